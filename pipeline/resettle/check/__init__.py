@@ -1,0 +1,1 @@
+"""Running the SQL of queries/ over a snapshot."""

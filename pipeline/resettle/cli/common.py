@@ -1,0 +1,40 @@
+"""Options and output that several commands share."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from resettle.policy.model import Policy
+
+PATH = click.Path(path_type=Path)
+
+policy_option = click.option(
+    "--policy", "policy_file", type=PATH, help="A DeschedulerPolicy. Default: a cautious one."
+)
+scheduler_option = click.option(
+    "--scheduler-config", type=PATH, help="The cluster's KubeSchedulerConfiguration."
+)
+kubeconfig_option = click.option(
+    "--kubeconfig", type=PATH, help="Default: $KUBECONFIG, ~/.kube/config, then in-cluster."
+)
+context_option = click.option("--context", help="The kubeconfig context to use.")
+
+
+def note(text: str) -> None:
+    """Progress, on stderr."""
+    click.echo(text, err=True)
+
+
+def warn(text: str) -> None:
+    click.echo(f"warning: {text}", err=True)
+
+
+def read_policy(file: Path | None) -> Policy:
+    """The policy in `file`, or the default one, with its warnings printed."""
+    from resettle.policy.load import load_policy
+
+    return load_policy(file, warn)

@@ -1,0 +1,1 @@
+"""Choosing the evictions, and writing them down for review."""

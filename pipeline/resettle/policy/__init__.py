@@ -1,0 +1,1 @@
+"""Reading a DeschedulerPolicy and a KubeSchedulerConfiguration."""

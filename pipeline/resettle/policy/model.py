@@ -1,0 +1,97 @@
+"""A policy as the later stages see it, whatever form its file had."""
+
+from msgspec import Struct
+
+from resettle.policy.rules import Strategy
+from resettle.selectors import Selector
+
+DEFAULT_PROTECTIONS = (
+    "DaemonSetPods",
+    "FailedBarePods",
+    "PodsWithLocalStorage",
+    "SystemCriticalPods",
+)
+
+
+class Evictor(Struct, frozen=True):
+    """DefaultEvictor's arguments."""
+
+    protections: tuple[str, ...] = DEFAULT_PROTECTIONS  # sorted names from podProtections
+    protected_storage_classes: tuple[str, ...] = ()
+    priority_threshold: int | None = None
+    priority_threshold_class: str | None = None
+    label_selector: Selector = ()
+    namespace_label_selector: Selector = ()
+    min_replicas: int = 0
+    min_pod_age_seconds: int = 0
+    honor_prefer_no_eviction: bool = True  # False only under an explicit Preferred
+    node_fit: bool | None = None  # None: not stated, so fit is proved
+    node_selector: Selector = ()
+
+
+class Profile(Struct, frozen=True):
+    name: str  # unique within the policy
+    evictor: Evictor = Evictor()
+    strategies: tuple[Strategy, ...] = ()
+
+
+class DisposableVolumes(Struct, frozen=True):
+    """Volumes that do not count as local storage."""
+
+    memory_backed: bool = False
+    annotated: bool = False  # those named in safe-to-evict-local-volumes
+    names: tuple[str, ...] = ()  # emptyDir names, as globs
+
+
+class Window(Struct, frozen=True):
+    """A maintenance window. One whose end is not after its start runs into the next day."""
+
+    days: tuple[int, ...]  # on which it opens; Monday is 0
+    start_minute: int
+    end_minute: int
+    time_zone: str = "UTC"
+
+
+class Brake(Struct, frozen=True):
+    """When apply halts. The first two are rises since the snapshot."""
+
+    not_ready_nodes_percent: float = 10.0
+    unexpected_pending_pods: int = 10
+    failures: int = 3
+
+
+class Settings(Struct, frozen=True):
+    """What stands under the policy's `resettle:` key."""
+
+    certain_moves_only: bool = False
+    controllers: tuple[str, ...] = ()  # further owner kinds that replace a pod with its like
+    schedulers: dict[str, str] = {}  # a schedulerName, to the profile that it behaves as
+    disposable_volumes: DisposableVolumes = DisposableVolumes()
+    ignored_opt_outs: tuple[str, ...] = ()  # opt-out annotations that protect nothing
+    plan_expiry_seconds: int = 24 * 3600
+    maintenance_windows: tuple[Window, ...] = ()
+    workload_evictions_at_a_time: int = 1
+    workload_evictions_total: int | None = None
+    cooldown_seconds: int = 3600
+    veto_seconds: int = 7 * 24 * 3600
+    brake: Brake = Brake()
+    namespace_groups: dict[str, tuple[str, ...]] = {}  # a group, to namespace globs
+
+
+class Prometheus(Struct, frozen=True):
+    url: str
+    token_secret_namespace: str | None = None
+    token_secret_name: str | None = None
+
+
+class Policy(Struct, frozen=True):
+    profiles: tuple[Profile, ...] = ()
+    node_selector: Selector = ()
+    max_per_node: int | None = None
+    max_per_namespace: int | None = None
+    max_total: int | None = None
+    grace_period_seconds: int | None = None
+    eviction_failure_events: bool = False
+    kubernetes_metrics: bool = False
+    prometheus: Prometheus | None = None
+    settings: Settings = Settings()

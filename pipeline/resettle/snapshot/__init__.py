@@ -1,0 +1,1 @@
+"""The snapshot format: typed Parquet tables of what placement depends on."""

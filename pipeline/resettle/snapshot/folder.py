@@ -1,0 +1,72 @@
+"""A snapshot, in memory or as a folder of Parquet files."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from resettle.errors import InputError
+from resettle.files import whole_folder
+from resettle.snapshot.rows import FORMAT_VERSION, TABLES, SnapshotInfo
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Every table of `rows.TABLES`, each in memory or as the path of its file."""
+
+    info: SnapshotInfo
+    tables: Mapping[str, pa.Table | Path]
+    digest: str = ""  # of the files; empty for a snapshot that was never written
+
+
+def is_snapshot(folder: Path) -> bool:
+    """Whether the folder holds a snapshot and nothing else."""
+    names = {entry.name for entry in folder.iterdir()}
+    return "snapshot.parquet" in names and names <= {f"{table}.parquet" for table in TABLES}
+
+
+def write_snapshot(snapshot: Snapshot, folder: Path) -> None:
+    with whole_folder(folder, "snapshot", is_snapshot) as scratch:
+        for name, table in snapshot.tables.items():
+            pq.write_table(table, scratch / f"{name}.parquet", compression="zstd")
+
+
+def open_snapshot(folder: Path) -> Snapshot:
+    if not (folder / "snapshot.parquet").is_file():
+        cause = "is not a snapshot" if folder.exists() else "does not exist"
+        raise InputError(
+            f"{folder}: {cause}; make one with `resettle export [--from DUMP] --out SNAPSHOT`"
+        )
+    files = {name: folder / f"{name}.parquet" for name in TABLES}
+    info = _read_info(files["snapshot"])
+    digest = hashlib.sha256()
+    for file in files.values():
+        try:
+            pq.read_metadata(file)
+            with file.open("rb") as stream:
+                digest.update(hashlib.file_digest(stream, "sha256").digest())
+        except (OSError, pa.ArrowException) as error:
+            raise _damaged(file, error) from error
+    return Snapshot(info, files, f"sha256:{digest.hexdigest()}")
+
+
+def _read_info(file: Path) -> SnapshotInfo:
+    try:
+        (row,) = pq.ParquetFile(file).read().to_pylist()
+        if row["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{file}: snapshot format {row['format_version']} is newer than this resettle "
+                f"reads ({FORMAT_VERSION}); upgrade resettle"
+            )
+        return msgspec.convert(row, SnapshotInfo)
+    except (OSError, pa.ArrowException, ValueError, KeyError, TypeError) as error:
+        raise _damaged(file, error) from error
+
+
+def _damaged(file: Path, error: Exception) -> InputError:
+    cause = f"is damaged ({error})" if file.exists() else "is missing"
+    return InputError(f"{file}: {cause}; export the snapshot again")

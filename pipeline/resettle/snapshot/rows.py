@@ -1,0 +1,328 @@
+"""One struct per snapshot table. The Parquet schemas are derived from these.
+
+Resource maps hold cpu in millicores and everything else in whole units (bytes, devices, pods).
+"""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from resettle.selectors import NodeSelectorTerm, Selector, SpreadConstraint
+
+FORMAT_VERSION = 1
+
+Labels = dict[str, str]
+Resources = dict[str, int]
+
+
+class Row(Struct, gc=False):
+    """Rows hold no cycles, so the garbage collector need not visit them."""
+
+
+class SnapshotInfo(Row):
+    """The single row that says what a snapshot is of."""
+
+    format_version: int
+    cluster: str
+    cluster_uid: str | None  # of the kube-system namespace
+    taken_at: datetime
+    kinds: tuple[str, ...]  # captured kinds, such as Pod; an empty table of another says nothing
+
+
+class Taint(Row):
+    key: str
+    value: str
+    effect: str
+
+
+class Image(Row):
+    name: str
+    size_bytes: int
+
+
+class Node(Row):
+    """One row per node."""
+
+    name: str
+    uid: str
+    labels: Labels = {}
+    annotations: Labels = {}  # only those that steer eviction
+    taints: tuple[Taint, ...] = ()
+    is_unschedulable: bool = False
+    is_ready: bool = True  # the Ready condition is True, or missing
+    allocatable: Resources = {}
+    images: tuple[Image, ...] = ()  # one entry per name
+    created_at: datetime | None = None
+
+
+class Toleration(Row):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class PreferredTerm(Row):
+    weight: int
+    term: NodeSelectorTerm
+
+
+class PodAffinityTerm(Row):
+    is_anti: bool
+    weight: int | None  # None: required
+    topology_key: str
+    selector: Selector | None  # matchLabelKeys and mismatchLabelKeys are merged in
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+
+class HostPort(Row):
+    port: int
+    protocol: str = "TCP"
+    ip: str = "0.0.0.0"
+
+
+class LocalVolume(Row):
+    name: str
+    kind: str  # emptyDir, memory (an emptyDir in memory) or hostPath
+
+
+class PodSpec(Row):
+    """The scheduling part of a pod spec. Pods, replacements and templates that agree share a row.
+
+    What differs between siblings (node, node pin, claim names) is in `pods`.
+    """
+
+    spec_id: int  # a hash of the other columns
+    scheduler_name: str = "default-scheduler"
+    priority_class_name: str | None = None
+    preemption_policy: str = "PreemptLowerPriority"
+    node_selector: Labels = {}
+    required_node_affinity: tuple[NodeSelectorTerm, ...] | None = None
+    preferred_node_affinity: tuple[PreferredTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    pod_affinity: tuple[PodAffinityTerm, ...] = ()
+    spread_constraints: tuple[SpreadConstraint, ...] = ()
+    requests: Resources = {}  # the scheduler's total: init containers, sidecars, overhead, resize
+    limits: Resources = {}  # totalled likewise, for quotas
+    scoring_cpu_millicores: int = 0  # with the scheduler's 100m for each absent request
+    scoring_memory_bytes: int = 0  # with its 200Mi
+    qos_class: str = "BestEffort"
+    host_ports: tuple[HostPort, ...] = ()
+    images: tuple[str, ...] = ()  # one per container, init containers last
+    container_count: int = 1  # app containers
+    local_volumes: tuple[LocalVolume, ...] = ()
+    unmodelled_volumes: tuple[str, ...] = ()  # kinds: ephemeral, or inline disks such as rbd
+    has_resource_claims: bool = False
+    has_scheduling_gates: bool = False
+    has_active_deadline: bool = False
+
+
+class Condition(Row):
+    type: str
+    status: str
+    reason: str | None = None
+    changed_at: datetime | None = None
+
+
+class ContainerStatus(Row):
+    kind: str  # app, init or ephemeral
+    restarts: int = 0
+    waiting_reason: str | None = None
+    terminated_reason: str | None = None
+    exit_code: int | None = None  # of a container that is terminated now
+
+
+class Pod(Row):
+    """One row per pod."""
+
+    namespace: str
+    name: str
+    uid: str
+    spec_id: int
+    replacement_spec_id: int  # the owner's template plus what admission added; else the pod's own
+    node_name: str | None = None
+    labels: Labels = {}
+    annotations: Labels = {}  # only those that steer eviction
+    phase: str = "Pending"
+    reason: str | None = None
+    is_ready: bool = False
+    priority: int | None = None
+    cpu_millicores: int = 0  # requested
+    memory_bytes: int = 0  # requested
+    pinned_node: str | None = None  # a daemon pod's metadata.name term, taken out of its spec
+    nominated_node: str | None = None
+    claims: tuple[str, ...] = ()  # persistentVolumeClaim volumes
+    owner_group: str | None = None  # of the controller reference, else the first; '' is core
+    owner_kind: str | None = None
+    owner_name: str | None = None
+    owner_uid: str | None = None
+    has_controller: bool = False  # whether that reference is marked as the controller
+    owner_kinds: tuple[str, ...] = ()  # of every reference
+    revision: str | None = None  # the template or controller revision hash label
+    replacement_labels: Labels | None = None  # None: the same as `labels`
+    replacement_pinned_node: str | None = None  # a daemon's node, or the template's nodeName
+    replacement_claims: tuple[str, ...] = ()
+    created_at: datetime | None = None
+    started_at: datetime | None = None
+    deleted_at: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    containers: tuple[ContainerStatus, ...] = ()
+
+
+class Owner(Row):
+    """One row per ReplicaSet, Deployment, StatefulSet, DaemonSet, Job, CronJob,
+    ReplicationController and Argo Rollout."""
+
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+    owner_kind: str | None = None  # its own controller
+    owner_name: str | None = None
+    owner_uid: str | None = None
+    is_deleting: bool = False
+    replicas: int | None = None
+    selector: Selector | None = None
+    template_spec_id: int | None = None
+    template_node_name: str | None = None
+    has_status: bool = False  # a controller has written observedGeneration
+    is_paused: bool = False  # spec.paused, a Rollout's pause conditions, a Job's suspend
+    update_strategy: str | None = None  # RollingUpdate, Recreate or OnDelete
+    has_surge: bool = False  # a DaemonSet's maxSurge is not zero
+    partition: int = 0
+    first_ordinal: int = 0
+    update_revision: str | None = None
+    is_ordered: bool = False  # a StatefulSet's podManagementPolicy is OrderedReady
+    has_replica_failure: bool = False
+    job_failures_left: int | None = None  # evictions that a Job survives; None: any number
+    job_waits_for_termination: bool = False  # its podReplacementPolicy is Failed
+
+
+class Namespace(Row):
+    """One row per namespace."""
+
+    name: str
+    uid: str
+    labels: Labels = {}
+    is_deleting: bool = False
+
+
+class Budget(Row):
+    """One row per PodDisruptionBudget."""
+
+    namespace: str
+    name: str
+    selector: Selector | None = None
+    min_available: str | None = None
+    max_unavailable: str | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
+    has_status: bool = False
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+
+
+class PriorityClass(Row):
+    """One row per priority class."""
+
+    name: str
+    value: int
+    is_global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
+
+
+class Service(Row):
+    """One row per Service."""
+
+    namespace: str
+    name: str
+    selector: Selector | None = None  # None when it selects no pods
+
+
+class Quota(Row):
+    """One row per ResourceQuota."""
+
+    namespace: str
+    name: str
+    hard: Resources = {}  # cpu, requests.cpu and limits.cpu are in millicores
+    used: Resources = {}
+    scopes: Selector = ()  # scopes (as Exists) and scopeSelector, keyed by scope name
+
+
+class Claim(Row):
+    """One row per PersistentVolumeClaim."""
+
+    namespace: str
+    name: str
+    phase: str = "Pending"
+    volume_name: str | None = None
+    storage_class: str | None = None
+    access_modes: tuple[str, ...] = ()
+    is_deleting: bool = False
+    ephemeral_pod_uid: str | None = None  # the pod that owns it, for a generic ephemeral volume
+
+
+class Volume(Row):
+    """One row per PersistentVolume."""
+
+    name: str
+    labels: Labels = {}  # only the zone and region labels
+    node_affinity: tuple[NodeSelectorTerm, ...] | None = None
+    driver: str | None = None  # the CSI driver, also of a migrated in-tree volume
+    handle: str | None = None  # a hash of the volume handle
+
+
+class AttachLimit(Row):
+    """One row per CSINode driver that states a limit."""
+
+    node_name: str
+    driver: str
+    max_volumes: int
+
+
+class VolumeAttachment(Row):
+    """One row per VolumeAttachment of a PersistentVolume."""
+
+    name: str
+    node_name: str
+    volume_name: str
+
+
+class NodeMetric(Row):
+    """One row per node, source and resource."""
+
+    node_name: str
+    source: str  # KubernetesMetrics, or the text of a Prometheus query
+    resource: str  # cpu (millicores), memory (bytes), or MetricResource (a share from 0 to 1)
+    value: float
+
+
+class PodMetric(Row):
+    """One row per pod that metrics.k8s.io reports."""
+
+    namespace: str
+    name: str
+    cpu_millicores: int
+    memory_bytes: int
+
+
+TABLES: dict[str, type[Row]] = {
+    "snapshot": SnapshotInfo,
+    "nodes": Node,
+    "pods": Pod,
+    "pod_specs": PodSpec,
+    "owners": Owner,
+    "namespaces": Namespace,
+    "budgets": Budget,
+    "priority_classes": PriorityClass,
+    "services": Service,
+    "quotas": Quota,
+    "claims": Claim,
+    "volumes": Volume,
+    "attach_limits": AttachLimit,
+    "volume_attachments": VolumeAttachment,
+    "node_metrics": NodeMetric,
+    "pod_metrics": PodMetric,
+}
