@@ -1,0 +1,100 @@
+"""A DuckDB database over one snapshot and one policy, which builds views as they are needed."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from resettle.check import catalog
+from resettle.check.policy_tables import policy_tables, strategies_of
+from resettle.errors import InputError
+from resettle.policy.model import Policy
+from resettle.policy.rules import RULES
+from resettle.policy.scheduler import SchedulerConfig
+from resettle.snapshot.folder import Snapshot
+
+USER_SELECTIONS = "user_selections"
+
+_NO_FINDINGS = """
+    SELECT 0::BIGINT AS strategy_id, '' AS kind, false AS is_hard, '' AS action, '' AS message
+    WHERE false
+"""
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    """An in-memory database that never fetches an extension, nor reads Python's variables."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+        }
+    )
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return connection
+
+
+class Database:
+    def __init__(
+        self, snapshot: Snapshot, policy: Policy, scheduler: SchedulerConfig | None = None
+    ) -> None:
+        self.snapshot = snapshot
+        self.policy = policy
+        self.scheduler = scheduler or SchedulerConfig()
+        self.connection = connect()
+        self.connection.execute(catalog.macros())
+        self._policy_tables = policy_tables(policy, self.scheduler)
+        self._built: set[str] = set()
+        enabled = {strategy.rule.table for _, strategy in strategies_of(policy)}
+        self._rule_is_enabled = {rule.table: rule.table in enabled for rule in RULES}
+
+    def names(self) -> set[str]:
+        """Everything that `need` can build."""
+        return {*self.snapshot.tables, *self._policy_tables, *catalog.views(), USER_SELECTIONS}
+
+    def need(self, *names: str) -> None:
+        """Build these views as tables, after whatever they read. Other names are passed over."""
+        for name in names:
+            if name not in self._built:
+                self._build(name)
+                self._built.add(name)
+
+    def sql(
+        self, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
+    ) -> duckdb.DuckDBPyConnection:
+        """Run `text`, and return the connection to fetch the result from."""
+        self.need(*sorted(catalog.words_in(text) & self.names()))
+        return self.connection.execute(text, parameters)
+
+    def _build(self, name: str) -> None:
+        if name in self.snapshot.tables:
+            self._attach(name)
+        elif name in self._policy_tables:
+            self.connection.from_arrow(self._policy_tables[name]()).create(name)
+        elif name == USER_SELECTIONS:
+            from resettle.check.user_rules import select_pods
+
+            self.connection.from_arrow(select_pods(self)).create(name)
+        elif view := catalog.views().get(name):
+            self._materialize(view)
+
+    def _attach(self, name: str) -> None:
+        table = self.snapshot.tables[name]
+        if isinstance(table, Path):
+            # A folder's name is neither a glob nor a partition.
+            literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(table.absolute()))
+            self.connection.read_parquet(literal, hive_partitioning=False).create_view(name)
+        else:
+            self.connection.register(name, table)
+
+    def _materialize(self, view: catalog.View) -> None:
+        rules = [self._rule_is_enabled[s] for s in view.sources if s in self._rule_is_enabled]
+        if view.layer == "rules" and rules and not any(rules):
+            self.connection.execute(f"CREATE TABLE {view.name} AS {_NO_FINDINGS}")
+            return
+        self.need(*view.sources)
+        try:
+            self.connection.execute(f"CREATE TABLE {view.name} AS\n{view.sql}")
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            raise InputError(f"cannot read the snapshot: {error}; export it again") from error

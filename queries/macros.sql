@@ -1,0 +1,74 @@
+-- Kubernetes' matching rules, each written once. They are available in every query.
+
+-- A content hash as a BIGINT. Ids hold within one snapshot; do not keep them.
+CREATE MACRO id_of(content) AS (hash(to_json(content)) >> 1)::BIGINT;
+
+-- Go's strconv.ParseInt: no spaces, underscores, fractions or exponents.
+CREATE MACRO as_integer(text) AS
+    CASE WHEN regexp_full_match(text, '[+-]?[0-9]+') THEN try_cast(text AS BIGINT) END;
+
+-- One requirement against a label's value, which is NULL where the key is missing.
+CREATE MACRO requirement_holds(requirement, label) AS coalesce(
+    CASE requirement.operator
+        WHEN 'In' THEN list_contains(requirement.values, label)
+        WHEN 'NotIn' THEN len(requirement.values) > 0
+            AND (label IS NULL OR NOT list_contains(requirement.values, label))
+        WHEN 'Exists' THEN label IS NOT NULL
+        WHEN 'DoesNotExist' THEN label IS NULL
+        WHEN 'Gt' THEN len(requirement.values) = 1
+            AND as_integer(label) > as_integer(requirement.values[1])
+        WHEN 'Lt' THEN len(requirement.values) = 1
+            AND as_integer(label) < as_integer(requirement.values[1])
+    END,
+    false
+);
+
+-- A NULL selector matches nothing, and an empty one everything.
+CREATE MACRO selector_matches(selector, labels) AS coalesce(
+    len(list_filter(selector, lambda needed: NOT requirement_holds(needed, labels[needed.key]))) = 0,
+    false
+);
+
+-- A map such as nodeSelector, as a selector.
+CREATE MACRO selector_of(labels) AS list_transform(
+    map_entries(labels),
+    lambda entry: {'key': entry.key, 'operator': 'In', 'values': [entry.value]}
+);
+
+-- An empty node selector term matches nothing, and so does one that does not parse.
+CREATE MACRO node_term_matches(term, name, labels) AS
+    len(term.expressions) + len(term.fields) > 0
+    AND len(list_filter(term.fields, lambda field: len(field.values) <> 1)) = 0
+    AND selector_matches(term.expressions, labels)
+    AND selector_matches(term.fields, MAP {'metadata.name': name});
+
+CREATE MACRO tolerates(tolerations, taint) AS len(list_filter(
+    tolerations,
+    lambda toleration: toleration.effect IN ('', taint.effect)
+        AND toleration.key IN ('', taint.key)
+        AND (toleration.operator = 'Exists'
+            OR (toleration.operator IN ('', 'Equal') AND toleration.value = taint.value))
+)) > 0;
+
+CREATE MACRO matches_any(text, globs) AS
+    len(list_filter(globs, lambda pattern: text GLOB pattern)) > 0;
+
+-- Whether a row of policy_strategies looks at a namespace.
+CREATE MACRO covers_namespace(strategy, namespace) AS
+    (len(strategy.include_namespaces) = 0 OR list_contains(strategy.include_namespaces, namespace))
+    AND NOT list_contains(strategy.exclude_namespaces, namespace);
+
+-- A selector as kubectl writes it.
+CREATE MACRO selector_text(selector) AS array_to_string(list_transform(
+    selector,
+    lambda part: CASE
+        WHEN part.operator = 'Exists' THEN part.key
+        WHEN part.operator = 'DoesNotExist' THEN '!' || part.key
+        WHEN part.operator = 'In' AND len(part.values) = 1 THEN part.key || '=' || part.values[1]
+        ELSE part.key || ' ' || lower(part.operator)
+            || ' (' || coalesce(array_to_string(part.values, ','), '') || ')'
+    END
+), ',');
+
+CREATE MACRO taint_text(taint) AS
+    taint.key || if(taint.value = '', '', '=' || taint.value) || ':' || taint.effect;
