@@ -1,0 +1,23 @@
+import pytest
+
+from tests.support.cluster import Cluster
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "control_plane" in item.fixturenames:
+            item.add_marker(pytest.mark.cluster)
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """One control plane for the whole run. Tests ask for `cluster`."""
+    with Cluster() as started:
+        yield started
+
+
+@pytest.fixture
+def cluster(control_plane):
+    """The control plane, emptied of what earlier tests made."""
+    control_plane.wipe()
+    return control_plane

@@ -1,0 +1,85 @@
+"""A stand-in for every node's kubelet: bound pods run at once, and deleted ones linger."""
+
+import threading
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from urllib3.exceptions import HTTPError
+
+from tests.support.api import ApiError, path_of
+
+# On a pod, or in its owner's template:
+#   crash    it runs in CrashLoopBackOff      unready  it runs and never becomes Ready
+#   stuck    once deleted, it never goes      given    its status is left as the test wrote it
+BEHAVIOUR = "test.resettle.dev/behaviour"
+
+
+def running_status(is_ready=True):
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    states = {"Initialized": True, "PodScheduled": True}
+    states |= {"Ready": is_ready, "ContainersReady": is_ready}
+    conditions = [
+        {"type": kind, "status": str(state), "lastTransitionTime": now}
+        for kind, state in states.items()
+    ]
+    return {"phase": "Running", "startTime": now, "conditions": conditions}
+
+
+def _crashing_status(pod):
+    container = pod["spec"]["containers"][0]
+    state = {"waiting": {"reason": "CrashLoopBackOff"}}
+    status = {"name": container["name"], "image": container["image"], "imageID": ""}
+    status |= {"ready": False, "restartCount": 3, "state": state}
+    return running_status(is_ready=False) | {"containerStatuses": [status]}
+
+
+class Kubelets:
+    def __init__(self, api):
+        self.termination_seconds = 0.3
+        self.last_change = time.monotonic()
+        self.observers = []  # each is called with the type and the pod of every change
+        self._api = api
+        self._stopped = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self._run, daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._stopped.set()
+
+    def _run(self):
+        while not self._stopped.wait(0.05):
+            with suppress(HTTPError, OSError, ValueError):
+                for change, pod in self._api.watch("Pod"):
+                    self.last_change = time.monotonic()
+                    if change == "ERROR":
+                        break
+                    for observer in self.observers:
+                        observer(change, pod)
+                    if change != "DELETED":
+                        self._tend(pod)
+
+    def _tend(self, pod):
+        meta = pod["metadata"]
+        behaviours = meta.get("annotations", {}).get(BEHAVIOUR, "").split(",")
+        if "deletionTimestamp" in meta:
+            if "stuck" not in behaviours:
+                timer = threading.Timer(self.termination_seconds, self._finish, [meta])
+                timer.daemon = True
+                timer.start()
+        elif pod["spec"].get("nodeName") and pod["status"]["phase"] == "Pending":
+            if "given" in behaviours:
+                return
+            if "crash" in behaviours:
+                status = _crashing_status(pod)
+            else:
+                status = running_status(is_ready="unready" not in behaviours)
+            with suppress(ApiError):  # deleted meanwhile
+                self._api.set_status("Pod", meta["namespace"], meta["name"], status)
+
+    def _finish(self, meta):
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": meta["uid"]}}
+        with suppress(ApiError, HTTPError):  # already gone, or the cluster is stopping
+            self._api.call("DELETE", path_of("Pod", meta["namespace"], meta["name"]), options)
