@@ -108,14 +108,3 @@ class Plan(Part, kw_only=True):
     scheduler_config: SchedulerConfig
     moves: tuple[Move, ...]  # by wave, and within one in the order to evict
     blocked: tuple[Blocked, ...]
-
-
-class Hold(Struct, frozen=True):
-    """What the records say of a workload: leave it alone, for one rule or (None) for all."""
-
-    namespace: str
-    workload: str
-    rule: str | None
-    reason: Literal["vetoed", "cooldown"]
-    message: str
-    until: datetime

@@ -1,0 +1,89 @@
+"""The contents of a receipt and of a veto."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT_VERSION = 1
+
+Time = Annotated[datetime, Meta(tz=True)]
+
+# running: under way, or the applier was killed. deferred: outside a maintenance window.
+Status = Literal["running", "applied", "halted", "interrupted", "deferred", "expired"]
+# pending: not tried. requested: sent, and the answer is not known.
+Outcome = Literal["pending", "requested", "evicted", "failed", "skipped", "vetoed"]
+
+
+class _Part(Struct, rename="camel", omit_defaults=True, kw_only=True):
+    """Keys are camelCase in the file, and left out where they hold the default."""
+
+
+class Entry(_Part, kw_only=True):
+    """What became of one eviction."""
+
+    namespace: str
+    pod: str
+    uid: str
+    workload: str
+    rule: str
+    outcome: Outcome
+    reason: str | None = None  # a stable word
+    message: str | None = None
+    node: str | None = None
+    predicted_node: str | None = None
+    actual_node: str | None = None
+    replacement: Literal["scheduled", "pending", "none"] = "scheduled"
+    replacement_pod: str | None = None
+    replacement_uid: str | None = None
+    was_ready: bool = True
+    leaves_finding: bool = False  # the plan lists part of this workload's finding as blocked
+    requested_at: Time | None = None
+    evicted_at: Time | None = None  # also set where the replacement then failed
+    finished_at: Time | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.pod}"
+
+
+class Record(_Part, kw_only=True, tag_field="record"):
+    format_version: int
+    cluster: str
+    plan_digest: str | None = None
+    commit: str | None = None
+    pull_request: str | None = None  # its URL
+
+
+class Receipt(Record, kw_only=True, tag="receipt"):
+    """What apply did with one plan, over all the runs that it took."""
+
+    status: Status
+    reason: str | None = None  # a stable word for why it stopped early
+    message: str | None = None
+    applied_by: str | None = None  # the Kubernetes user of the last run
+    approvers: tuple[str, ...] = ()
+    started_at: Time  # of the first run
+    finished_at: Time | None = None
+    evictions: tuple[Entry, ...] = ()
+
+    @property
+    def is_final(self) -> bool:
+        """Whether the plan needs no further run."""
+        return self.status in ("applied", "expired")
+
+
+class Subject(Struct, kw_only=True, frozen=True):
+    """A workload, with one rule."""
+
+    namespace: str
+    workload: str
+    rule: str
+
+
+class Veto(Record, kw_only=True, tag="veto"):
+    """People declined evictions: they deleted the manifests, or closed the pull request."""
+
+    vetoed_at: Time
+    vetoed_by: str | None = None
+    workloads: tuple[Subject, ...]

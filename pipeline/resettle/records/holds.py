@@ -1,0 +1,140 @@
+"""Which workloads the records say to leave alone, and until when."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from resettle.policy.model import Settings
+from resettle.records.documents import Entry, Receipt, Subject, Veto
+from resettle.records.folder import read_records
+
+# A finding "returns" if it takes another plan within this long of the end of the last hold.
+RETURN_WITHIN = timedelta(days=1)
+LONGEST_BACK_OFF = timedelta(days=7)
+# These findings return by design, so their return says nothing of a fight.
+RECURRING_RULES = ("PodLifeTime", "RemoveFailedPods")
+
+
+class Hold(Struct, frozen=True):
+    """What the records say of a workload: leave it alone, for one rule or (None) for all."""
+
+    namespace: str
+    workload: str
+    rule: str | None
+    reason: Literal["vetoed", "cooldown"]
+    message: str
+    until: datetime
+
+
+class _Visit(NamedTuple):
+    """One plan's evictions from one workload, for one rule."""
+
+    at: datetime
+    is_complete: bool  # it meant to mend the whole finding, and carried that out
+
+
+def read_holds(folder: Path, cluster_name: str, settings: Settings, now: datetime) -> list[Hold]:
+    """The holds in force at `now`: vetoes first, then the longest first."""
+    records = [record for record in read_records(folder) if record.cluster == cluster_name]
+    receipts = [record for record in records if isinstance(record, Receipt)]
+    holds = [*_vetoes(records, settings), *_cooldowns(receipts, settings)]
+    holds.sort(key=lambda h: (h.reason != "vetoed", now - h.until, h.namespace, h.workload))
+    longest: dict[tuple[str, str, str | None, str], Hold] = {}
+    for hold in holds:
+        if hold.until > now:
+            longest.setdefault((hold.namespace, hold.workload, hold.rule, hold.reason), hold)
+    return list(longest.values())
+
+
+def _vetoes(records: Iterable[Receipt | Veto], settings: Settings) -> Iterator[Hold]:
+    for record in records:
+        if isinstance(record, Veto):
+            at, subjects = record.vetoed_at, record.workloads
+        else:
+            vetoed = (entry for entry in record.evictions if entry.outcome == "vetoed")
+            at, subjects = record.started_at, tuple(map(_subject, vetoed))
+        until = _after(at, timedelta(seconds=settings.veto_seconds))
+        where = f" in {record.pull_request}" if record.pull_request else ""
+        message = f"vetoed{where} on {_show(at)}; left alone until {_show(until)}"
+        for subject in subjects:
+            yield Hold(subject.namespace, subject.workload, subject.rule, "vetoed", message, until)
+
+
+def _cooldowns(receipts: Iterable[Receipt], settings: Settings) -> Iterator[Hold]:
+    cooldown = timedelta(seconds=settings.cooldown_seconds)
+    if not cooldown:
+        return
+    for subject, visits in _visits(receipts).items():
+        last = visits[-1].at
+        until = _after(last, cooldown)
+        message = f"last moved on {_show(last)}; left alone until {_show(until)}"
+        yield Hold(subject.namespace, subject.workload, None, "cooldown", message, until)
+        returns = 0 if subject.rule in RECURRING_RULES else _returns(visits, cooldown)
+        if returns:
+            until = _after(last, _back_off(cooldown, returns))
+            message = (
+                f"this finding came back after it was mended, {returns + 1} plans in a row, so "
+                f"something keeps undoing the moves; left alone until {_show(until)}"
+            )
+            yield Hold(
+                subject.namespace, subject.workload, subject.rule, "cooldown", message, until
+            )
+
+
+def _visits(receipts: Iterable[Receipt]) -> dict[Subject, list[_Visit]]:
+    """Oldest first. A plan that took several runs has several receipts, and counts once."""
+    by_plan: dict[Subject, dict[object, _Visit]] = defaultdict(dict)
+    for receipt in receipts:
+        entries = defaultdict(list)
+        for entry in receipt.evictions:
+            if entry.replacement != "none":  # clearing a finished pod away moves nothing
+                entries[_subject(entry)].append(entry)
+        for subject, own in entries.items():
+            if times := [time for entry in own if (time := _moved_at(entry))]:
+                visit = _Visit(max(times), not any(map(_is_left_over, own)))
+                plan = receipt.plan_digest or receipt.started_at
+                by_plan[subject][plan] = max(visit, by_plan[subject].get(plan, visit))
+    return {subject: sorted(visits.values()) for subject, visits in by_plan.items()}
+
+
+def _moved_at(entry: Entry) -> datetime | None:
+    """A request that was never answered may have evicted, so it counts."""
+    return entry.evicted_at or (entry.requested_at if entry.outcome == "requested" else None)
+
+
+def _is_left_over(entry: Entry) -> bool:
+    is_moot = entry.reason in ("gone", "replaced", "mended")
+    return entry.leaves_finding or not (_moved_at(entry) or is_moot)
+
+
+def _returns(visits: list[_Visit], cooldown: timedelta) -> int:
+    """How often in a row the finding has come back. Finishing a capped job is no return."""
+    returns = 0
+    for earlier, later in pairwise(visits):
+        if later.at - earlier.at > _back_off(cooldown, returns) + RETURN_WITHIN:
+            returns = 0
+        elif earlier.is_complete:
+            returns += 1
+    return returns
+
+
+def _back_off(cooldown: timedelta, returns: int) -> timedelta:
+    doubled = cooldown.total_seconds() * 2 ** min(returns, 32)
+    return max(cooldown, timedelta(seconds=min(doubled, LONGEST_BACK_OFF.total_seconds())))
+
+
+def _subject(entry: Entry) -> Subject:
+    return Subject(namespace=entry.namespace, workload=entry.workload, rule=entry.rule)
+
+
+def _after(time: datetime, span: timedelta) -> datetime:
+    return time + min(span, datetime.max.replace(tzinfo=UTC) - time)
+
+
+def _show(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
