@@ -1,0 +1,203 @@
+"""From a policy file, in any of its forms, to the model."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from resettle.errors import InputError
+from resettle.policy import evictor, own_plugins, rules, tree, v1alpha1, v1alpha2, wrappers
+from resettle.policy.common_shapes import NAME
+from resettle.policy.model import Policy, Profile, Settings
+from resettle.policy.plugin import HINTS
+from resettle.policy.plugins import PLUGINS
+from resettle.policy.settings import SETTINGS
+from resettle.policy.shapes import (
+    Attributes,
+    Choice,
+    Key,
+    ListOf,
+    Section,
+    Text,
+    Unread,
+    ignored,
+    join,
+)
+from resettle.policy.top_level import TOP_LEVEL
+from resettle.policy.value import Source, Value, Warn, documents, folded
+from resettle.policy.wrappers import Found
+from resettle.shipped import shipped
+
+V1ALPHA1, V1ALPHA2 = "descheduler/v1alpha1", "descheduler/v1alpha2"
+
+USER_RULE = Section({**own_plugins.USER_QUERY.args.keys, "profile": Key("profile", Text())})
+_EVICTOR_KEYS = [key for key in evictor.ARGS.keys if key not in TOP_LEVEL.keys]
+_BODY = Section(
+    {
+        **TOP_LEVEL.keys,
+        "apiVersion": Key("", NAME),
+        "kind": Key("", Choice(wrappers.KIND)),
+        "$schema": Key("", Text()),
+        "metadata": ignored("a policy has no metadata"),
+        "deschedulingInterval": ignored("the schedule of your CI decides how often resettle runs"),
+        "profiles": Key("profiles", ListOf(Unread({"type": "object"}))),
+        "strategies": Key("strategies", Unread()),
+        "resettle": Key("settings", SETTINGS),
+        **{key: Key(key, Unread()) for key in _EVICTOR_KEYS},
+    },
+    HINTS,
+)
+
+
+def load_policy(path: Path | None, warn: Warn) -> Policy:
+    """The policy in the file at `path`, or the default one."""
+    path = path or shipped("policies") / "default.yaml"
+    contents = documents(path, warn)
+    found = wrappers.find_policies(contents)
+    if len(found) > 1:
+        lines = ", ".join(str(policy.body.line or policy.body.node.line) for policy in found)
+        raise InputError(f"{path}: holds {len(found)} policies, on lines {lines}; keep one")
+    if found:
+        return _read(found[0])
+    if len(older := wrappers.find_kind("Policy", contents)) == 1:
+        return _from_scheduler_policy(older[0])
+    kinds = sorted({kind for document in contents if (kind := document.peek("kind"))})
+    raise InputError(
+        f"{path}: holds no DeschedulerPolicy{f', only {kinds!r}' if kinds else ''}; expected one "
+        "bare, in a ConfigMap, or under deschedulerPolicy in Helm values"
+    )
+
+
+def from_document(document: dict[str, Any], source_name: str) -> Policy:
+    """The policy in a bare document that is already decoded. It cannot name other files."""
+    body = Value(tree.from_plain(document, source_name), Source(source_name, lambda text: None))
+    return _read(Found(body, body.get("apiVersion")))
+
+
+def _from_scheduler_policy(value: Value) -> Policy:
+    value.warn("a scheduler Policy: only its serviceAffinity and serviceAntiAffinity are read")
+    strategy = own_plugins.SERVICE_AFFINITY.build(own_plugins.service_labels(value), value)
+    default = load_policy(None, value.source.warn)
+    return replace(default, profiles=(replace(default.profiles[0], strategies=(strategy,)),))
+
+
+def _read(found: Found) -> Policy:
+    body = found.body
+    if not body.is_mapping:
+        raise body.mismatch("a mapping")
+    attributes = _BODY.read(body)
+    strays = {key: attributes.pop(key) for key in _EVICTOR_KEYS if key in attributes}
+    listed, strategies = attributes.pop("profiles", ()), attributes.pop("strategies", None)
+    if _has_strategies(found, bool(listed), strategies):
+        profiles = v1alpha1.read_strategies(strategies, _shared(strays, True), found.is_helm)
+    else:
+        shared = _shared(strays, False)
+        profiles = [v1alpha2.read_profile(value, shared) for value in listed]
+    settings = attributes.pop("settings", {})
+    if (user_rules := settings.pop("rules", ())) and not profiles:
+        profiles = [Profile("default", evictor.build({}, _shared(strays, False), body))]
+    profiles = _with_user_rules(_named_apart(profiles), user_rules, body)
+    if not any(profile.strategies for profile in profiles):
+        chart = "; the chart's default strategies do not run" if found.is_helm else ""
+        body.warn(f"enables no plugin, so nothing is checked or evicted{chart}")
+    if attributes.pop("metrics_collector", False):
+        attributes["kubernetes_metrics"] = True
+    _check_metrics(profiles, attributes, body)
+    return Policy(tuple(map(_in_order, profiles)), settings=Settings(**settings), **attributes)
+
+
+def _has_strategies(found: Found, has_profiles: bool, strategies: Value | None) -> bool:
+    """Whether to read `strategies` rather than `profiles`. The contents outrank apiVersion."""
+    version = Choice(V1ALPHA1, V1ALPHA2).read(found.api_version) if found.api_version else None
+    if not found.is_helm and not (version and found.body.get("kind")):
+        found.body.warn("apiVersion or kind is missing; read as a DeschedulerPolicy")
+    if has_profiles:
+        if strategies and strategies.entries():
+            if any((e.peek("enabled") or "").lower() != "false" for _, e in strategies.children()):
+                raise strategies.error("stands beside profiles; keep one of the two")
+            strategies.warn("ignored: all are disabled, and there are profiles")
+        if version == V1ALPHA1:
+            found.body.warn(f"profiles belong to {V1ALPHA2}; read as that")
+        return False
+    if strategies and version == V1ALPHA2:
+        strategies.warn(f"belongs to {V1ALPHA1}; read as that")
+    elif strategies and found.is_helm and version is None:
+        strategies.warn("charts from 0.30 ignore this and run their own defaults; followed it")
+    return strategies is not None
+
+
+def _shared(strays: dict[str, Value], is_v1alpha1: bool) -> Attributes:
+    """Evictor arguments at the top level. Out of place, they may protect but never loosen."""
+    shared: Attributes = {}
+    for name, value in strays.items():
+        key = evictor.ARGS.keys[name]
+        data = key.shape.read(value)
+        attributes = data if key.attribute is None else {key.attribute: data}
+        if not (is_v1alpha1 and name in evictor.LEGACY_FLAGS):
+            if evictor.loosens(attributes):
+                if "enabled" in attributes or "classes" in attributes:
+                    raise value.error("belongs in DefaultEvictor's args")
+                value.warn("ignored: it lets more pods go, and belongs in DefaultEvictor's args")
+                continue
+            value.warn("belongs in DefaultEvictor's args; honoured in every profile")
+            if name.startswith("ignore") and not data:
+                continue
+        join(shared, attributes, value)
+    return shared
+
+
+def _named_apart(profiles: list[Profile]) -> list[Profile]:
+    named: dict[str, Profile] = {}
+    for number, profile in enumerate(profiles, 1):
+        name = profile.name or f"profile-{number}"
+        while name in named:
+            name = f"{name}-{number}"
+        named[name] = replace(profile, name=name)
+    return list(named.values())
+
+
+def _with_user_rules(
+    profiles: list[Profile], values: tuple[Value, ...], body: Value
+) -> list[Profile]:
+    """Add each of `resettle.rules` to the profile whose evictor is to guard it."""
+    by_name = {profile.name: profile for profile in profiles}
+    for value in values:
+        attributes = USER_RULE.read(value)
+        if "profile" not in attributes and len({profile.evictor for profile in profiles}) > 1:
+            raise value.error(f"needs profile, to choose the evictor: one of {', '.join(by_name)}")
+        name = value.spelling(attributes.pop("profile", profiles[0].name), by_name, "profile")
+        strategy = own_plugins.USER_QUERY.build(attributes, value)
+        by_name[name] = replace(by_name[name], strategies=(*by_name[name].strategies, strategy))
+    seen = set()
+    for profile in by_name.values():
+        for each in profile.strategies:
+            if isinstance(each.rule, rules.UserQuery):
+                if folded(each.rule.name) in seen:
+                    raise body.error(f"two SQL rules are named {each.rule.name!r}; rename one")
+                seen.add(folded(each.rule.name))
+    return list(by_name.values())
+
+
+def _in_order(profile: Profile) -> Profile:
+    """Deschedule plugins, then balance plugins, then users' SQL, each as listed."""
+
+    def rank(strategy: rules.Strategy) -> tuple[bool, bool]:
+        rule = strategy.rule
+        return isinstance(rule, rules.UserQuery), PLUGINS[rule.plugin].point == "balance"
+
+    return replace(profile, strategies=tuple(sorted(profile.strategies, key=rank)))
+
+
+def _check_metrics(profiles: list[Profile], attributes: Attributes, body: Value) -> None:
+    sources = {
+        strategy.rule.metrics_source
+        for profile in profiles
+        for strategy in profile.strategies
+        if isinstance(strategy.rule, rules.LowUtilization)
+    }
+    place = next(wrappers.values_of("metricsUtilization", body), body)
+    if "Prometheus" in sources and "prometheus" not in attributes:
+        raise place.error("the source Prometheus needs an entry in metricsProviders, with its url")
+    if "KubernetesMetrics" in sources and not attributes.get("kubernetes_metrics"):
+        place.warn("KubernetesMetrics is missing from metricsProviders; added it")
+        attributes["kubernetes_metrics"] = True

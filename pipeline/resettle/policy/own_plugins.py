@@ -1,0 +1,116 @@
+"""The arguments of resettle's further plugins."""
+
+from pathlib import Path
+
+from resettle.errors import InputError
+from resettle.policy import rules, tree, wrappers
+from resettle.policy.common_shapes import LABEL, NAME, NAMES
+from resettle.policy.plugin import Plugin
+from resettle.policy.shapes import Attributes, Choice, Key, ListOf, Record, Text, Unread
+from resettle.policy.value import Value, documents
+from resettle.shipped import shipped
+
+_FILE = Unread({"type": "string"})
+_ADD_ONS = ListOf(
+    Record(
+        rules.AddOn,
+        name=Key("name", Text(), is_required=True),
+        priorityClass=Key(
+            "priority_class",
+            Choice("system-cluster-critical", "system-node-critical"),
+            is_required=True,
+        ),
+        patterns=Key("patterns", NAMES, is_required=True),
+        namespaces=Key("namespaces", NAMES),
+    )
+)
+
+
+def _path(value: Value) -> Path:
+    """The file that `value` names, relative to the policy."""
+    if value.source.folder is None:
+        raise value.error("this policy has no folder, so it cannot name a file")
+    return value.source.folder / Text().read(value)
+
+
+def _finish_audit(attributes: Attributes, place: Value) -> None:
+    if not attributes.get("add_ons"):
+        ready = documents(shipped("policies") / "priority-audit.yaml", place.source.warn)
+        (listed,) = wrappers.values_of("addOns", ready[0])
+        attributes["add_ons"] = _ADD_ONS.read(listed)
+
+
+def service_labels(scheduler_policy: Value) -> Attributes:
+    """The labels of an old scheduler Policy's serviceAffinity and serviceAntiAffinity."""
+
+    def labels(section: str, argument: str) -> tuple[str, ...]:
+        found: list[str] = []
+        entries = scheduler_policy.get(section)
+        for value in wrappers.values_of(argument, entries) if entries else ():
+            for word, item in value.entries().items():
+                item.spelling(word, ("label", "labels"), "key")
+                found += ListOf(LABEL).read(item) if item.is_list else [LABEL.read(item)]
+        return tuple(found)
+
+    return {
+        "affinity_labels": labels("predicates", "serviceAffinity"),
+        "anti_affinity_labels": labels("priorities", "serviceAntiAffinity"),
+    }
+
+
+def _finish_service_affinity(attributes: Attributes, place: Value) -> None:
+    older: Attributes = {}
+    if file := attributes.pop("file", None):
+        try:
+            found = wrappers.find_kind("Policy", documents(_path(file), place.source.warn))
+        except InputError as error:
+            raise file.error(str(error)) from error
+        if len(found) != 1:
+            raise file.error(f"holds {len(found)} scheduler policies (kind: Policy); expected one")
+        older = service_labels(found[0])
+    for name in ("affinity_labels", "anti_affinity_labels"):
+        attributes[name] = tuple(dict.fromkeys((*attributes.get(name, ()), *older.get(name, ()))))
+    if not any(attributes.values()):
+        raise place.error("names no label for service affinity or anti-affinity")
+    if both := sorted({*attributes["affinity_labels"]} & {*attributes["anti_affinity_labels"]}):
+        raise place.error(f"pods cannot both share and spread over {both[0]}")
+
+
+def _finish_user_query(attributes: Attributes, place: Value) -> None:
+    if ("file" in attributes) == ("sql" in attributes):
+        raise place.error("needs either file or sql")
+    if file := attributes.pop("file", None):
+        path = _path(file)
+        try:
+            attributes["sql"] = tree.read_text(path).replace("\r\n", "\n")
+        except InputError as error:
+            raise file.error(str(error)) from error
+        attributes.setdefault("name", "-".join(path.stem.replace(",", " ").split()))
+    if "name" not in attributes:
+        raise place.error("name is required")
+    if not attributes["sql"].strip():
+        raise place.error("the SQL is empty")
+
+
+SERVICE_AFFINITY = Plugin(
+    rules.ServiceAffinity,
+    {
+        "affinityLabels": Key("affinity_labels", ListOf(LABEL)),
+        "antiAffinityLabels": Key("anti_affinity_labels", ListOf(LABEL)),
+        "schedulerPolicyFile": Key("file", _FILE),
+    },
+    finish=_finish_service_affinity,
+)
+USER_QUERY = Plugin(
+    rules.UserQuery,
+    {"name": Key("name", NAME), "file": Key("file", _FILE), "sql": Key("sql", Text())},
+    finish=_finish_user_query,
+)
+PLUGINS = (
+    Plugin(rules.MakeRoom),
+    Plugin(rules.PriorityAudit, {"addOns": Key("add_ons", _ADD_ONS)}, finish=_finish_audit),
+    Plugin(rules.MisplacedDaemons),
+    Plugin(rules.TemplateDrift),
+    SERVICE_AFFINITY,
+    USER_QUERY,
+)

@@ -1,0 +1,152 @@
+"""The arguments of the plugins that mend placement rules."""
+
+from resettle.policy import rules
+from resettle.policy.common_shapes import (
+    FLAG,
+    KINDS,
+    NAMESPACE,
+    SPREAD_CONSTRAINT,
+    WHEN_UNSATISFIABLE,
+)
+from resettle.policy.plugin import Plugin, exclusive
+from resettle.policy.selector_text import LABEL_KEY, LABEL_VALUE
+from resettle.policy.shapes import (
+    Attributes,
+    Choice,
+    Json,
+    Key,
+    ListOf,
+    Record,
+    Section,
+    Shape,
+    Text,
+    stated,
+)
+from resettle.policy.value import Value
+from resettle.selectors import SpreadConstraint
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+_FULL_EVICTION = {"enableFullEviction": Key("enable_full_eviction", FLAG)}
+_TAINTS = ListOf(Text("a taint as key or key=value", rf"{LABEL_KEY}(?:={LABEL_VALUE})?"))
+
+
+def _finish_node_affinity(attributes: Attributes, place: Value) -> None:
+    types = attributes.pop("types", ())
+    if not types:
+        place.warn(f"nodeAffinityType is missing; took {REQUIRED}")
+    attributes.update(required=REQUIRED in types or not types, preferred=PREFERRED in types)
+
+
+def _restore_node_affinity(attributes: Attributes) -> Attributes:
+    is_on = {REQUIRED: attributes.get("required", True), PREFERRED: attributes.get("preferred")}
+    return {"types": [name for name in is_on if is_on[name]]}
+
+
+def _finish_taints(attributes: Attributes, place: Value) -> None:
+    exclusive(attributes, "included_taints", "excluded_taints", place, "taints")
+    if attributes.get("included_taints") == ():
+        place.warn("includedTaints is empty, so no taint counts; leave it out to count all")
+
+
+def _finish_spread(attributes: Attributes, place: Value) -> None:
+    constraints = set(attributes.get("constraints") or ["DoNotSchedule"])
+    if attributes.pop("include_soft", False):
+        constraints.add("ScheduleAnyway")
+    attributes["constraints"] = tuple(sorted(constraints))
+
+
+class _NamespaceSpread(Shape):
+    """A spread constraint with its namespace among its keys."""
+
+    _section = Section(
+        {"namespace": Key("namespace", NAMESPACE, is_required=True)} | SPREAD_CONSTRAINT
+    )
+
+    def read(self, value: Value) -> rules.NamespaceSpread:
+        attributes = self._section.read(value)
+        return rules.NamespaceSpread(attributes.pop("namespace"), SpreadConstraint(**attributes))
+
+    def write(self, data: rules.NamespaceSpread) -> Json:
+        return self._section.write({"namespace": data.namespace} | stated(data.constraint))
+
+    def schema(self) -> Json:
+        return self._section.schema()
+
+
+_CONSTRAINTS_OF_A_NAMESPACE = Section(
+    {
+        "namespace": Key("namespace", NAMESPACE, is_required=True),
+        "topologyspreadconstraints": Key(
+            "constraints", ListOf(Record(SpreadConstraint, **SPREAD_CONSTRAINT)), is_required=True
+        ),
+    }
+)
+
+
+def _finish_policy_spread(attributes: Attributes, place: Value) -> None:
+    nested = [
+        rules.NamespaceSpread(entry["namespace"], constraint)
+        for entry in attributes.pop("by_namespace", ())
+        for constraint in entry["constraints"]
+    ]
+    attributes["constraints"] = tuple(dict.fromkeys([*attributes.get("constraints", ()), *nested]))
+    if not attributes["constraints"]:
+        raise place.error(
+            "needs constraints; for those that pods carry, enable "
+            f"{rules.TopologySpread.plugin} instead"
+        )
+
+
+PLUGINS = (
+    Plugin(
+        rules.NodeAffinity,
+        {"nodeAffinityType": Key("types", ListOf(Choice(REQUIRED, PREFERRED)))} | _FULL_EVICTION,
+        finish=_finish_node_affinity,
+        restore=_restore_node_affinity,
+    ),
+    Plugin(
+        rules.NodeTaints,
+        {
+            "includePreferNoSchedule": Key("include_prefer_no_schedule", FLAG),
+            "excludedTaints": Key("excluded_taints", _TAINTS),
+            "includedTaints": Key("included_taints", _TAINTS),
+        }
+        | _FULL_EVICTION,
+        finish=_finish_taints,
+    ),
+    Plugin(rules.PodAntiAffinity, {"includePreferred": Key("include_preferred", FLAG)}),
+    Plugin(
+        rules.PodAffinity,
+        {"includePreferredAntiAffinity": Key("include_preferred_anti_affinity", FLAG)},
+    ),
+    Plugin(
+        rules.TopologySpread,
+        {
+            "constraints": Key("constraints", ListOf(WHEN_UNSATISFIABLE)),
+            "topologyBalanceNodeFit": Key("topology_balance_node_fit", FLAG),
+            "includeSoftConstraints": Key(
+                "include_soft", FLAG, "an older spelling; followed, but now written as constraints"
+            ),
+        },
+        point="balance",
+        finish=_finish_spread,
+    ),
+    Plugin(
+        rules.PolicySpread,
+        {
+            "constraints": Key("constraints", ListOf(_NamespaceSpread())),
+            "namespacedtopologyspreadconstraints": Key(
+                "by_namespace", ListOf(_CONSTRAINTS_OF_A_NAMESPACE)
+            ),
+        },
+        finish=_finish_policy_spread,
+    ),
+    Plugin(
+        rules.Duplicates,
+        {"excludeOwnerKinds": Key("exclude_owner_kinds", KINDS)},
+        point="balance",
+        v1alpha1_group="removeDuplicates",
+    ),
+)

@@ -1,0 +1,127 @@
+"""Finding a policy in a ConfigMap, Helm values, a Flux HelmRelease or an Argo CD Application."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from resettle.policy.plugin import CAPS
+from resettle.policy.value import Value, folded
+
+KIND = "DeschedulerPolicy"
+_HELM_KEY = "deschedulerPolicy"
+_VALUES_AS_TEXT = ("values", "valuesContent")
+_VALUES_ELSEWHERE = ("valuesFrom", "valueFiles", "valuesFiles")
+_POLICY_KEYS = ("profiles", "strategies", "resettle", *CAPS)
+
+
+@dataclass(frozen=True)
+class Found:
+    body: Value
+    api_version: Value | None
+    is_helm: bool = False
+
+
+def values_of(key: str, root: Value) -> Iterator[Value]:
+    """Every value of `key`, at any depth."""
+    for word, child in (*root.children(), *(("", item) for item in root.elements())):
+        if folded(word) == folded(key):
+            yield child
+        else:
+            yield from values_of(key, child)
+
+
+def _mappings(value: Value, words: tuple[str, ...]) -> Iterator[Value]:
+    """Every mapping, and those in the files that it embeds if they mention one of `words`."""
+    for item in value.elements():
+        yield from _mappings(item, words)
+    if not value.is_mapping:
+        return
+    yield value
+    data = value.get("data") if value.peek("kind") == "ConfigMap" else None
+    embedded = [file for _, file in data.children()] if data else []
+    for key, child in value.children():
+        if key in _VALUES_AS_TEXT and child.node.text:
+            # Argo CD reads `values` only where there is no `valuesObject`.
+            if value.get("valuesObject") is None:
+                embedded.append(child)
+            elif _HELM_KEY in child.node.text:
+                child.warn("ignored: valuesObject takes its place")
+        elif key != "annotations":  # kubectl keeps a copy of the whole object there
+            yield from _mappings(child, words)
+    for file in embedded:
+        if any(word.lower() in file.node.text.lower() for word in words):
+            for document in file.embedded():
+                yield from _mappings(document, words)
+
+
+def _is_kind(value: Value, kind: str) -> bool:
+    return folded(value.peek("kind") or "") == folded(kind)
+
+
+def find_kind(kind: str, documents: list[Value]) -> list[Value]:
+    """The objects of `kind`: bare, in a List, or in a ConfigMap."""
+    words = ("predicates", "priorities") if kind == "Policy" else (kind,)
+    return [
+        replace(value, path="")
+        for document in documents
+        for value in _mappings(document, words)
+        if _is_kind(value, kind) and (kind != "Policy" or any(map(value.get, words)))
+    ]
+
+
+def find_policies(documents: list[Value]) -> list[Found]:
+    found = []
+    for document in documents:
+        here = [
+            policy
+            for value in _mappings(document, (KIND, "descheduler/v1alpha"))
+            if (policy := _policy_in(value))
+        ]
+        if any(policy.is_helm for policy in here):
+            _check_other_values(document)
+        found += here
+    if found:
+        return found
+    # With nothing better, a document that only lacks its heading.
+    return [
+        Found(document, document.get("apiVersion"))
+        for document in documents
+        if document.get("kind") is None and (document.get("profiles") or document.get("strategies"))
+    ]
+
+
+def _policy_in(value: Value) -> Found | None:
+    version = (value.peek("apiVersion") or "").lower()
+    if _is_kind(value, KIND) or version.startswith("descheduler/"):
+        # Within Helm values, the mapping above has already given it.
+        is_helm_body = folded(value.path.rpartition(".")[2]) == folded(_HELM_KEY)
+        return None if is_helm_body else Found(replace(value, path=""), value.get("apiVersion"))
+    body = value.get(_HELM_KEY)
+    if body is None:
+        return None
+    for word, child in value.entries().items():
+        if folded(word) == folded(_HELM_KEY):
+            child.spelling(word, (_HELM_KEY,), "key")
+        elif word in _POLICY_KEYS:
+            raise child.error(f"stands beside {_HELM_KEY}; indent it under that key")
+    _refuse_templates(body)
+    version_value = body.get("apiVersion") or value.get("deschedulerPolicyAPIVersion")
+    return Found(replace(body, path=_HELM_KEY), version_value, is_helm=True)
+
+
+def _refuse_templates(value: Value) -> None:
+    if "{{" in value.node.text:
+        raise value.error("holds a Helm template; pass the output of `helm template` instead")
+    for child in (*(child for _, child in value.children()), *value.elements()):
+        _refuse_templates(child)
+
+
+def _check_other_values(document: Value) -> None:
+    """A release can take values from places that this file only points to."""
+    for key in _VALUES_ELSEWHERE:
+        for value in values_of(key, document):
+            if value.elements():
+                value.warn("not read; any part of the policy that stands there is left out")
+    for parameters in values_of("parameters", document):
+        for parameter in parameters.elements():
+            if f"{_HELM_KEY}." in (parameter.peek("name") or ""):
+                raise parameter.error("changes the policy; move it into the values")
