@@ -197,6 +197,7 @@ class Owner(Row):
     has_replica_failure: bool = False
     job_failures_left: int | None = None  # evictions that a Job survives; None: any number
     job_waits_for_termination: bool = False  # its podReplacementPolicy is Failed
+    owner_group: str | None = None  # the API group of its own controller
 
 
 class Namespace(Row):

@@ -1,0 +1,1 @@
+"""From a live cluster, or from kubectl dumps, to a snapshot."""

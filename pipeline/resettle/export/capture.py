@@ -1,0 +1,139 @@
+"""A cluster's objects, gathered one by one, and the snapshot that they make."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from msgspec import Struct
+
+from resettle.export.kinds import BY_NAME, PROMETHEUS_METRICS
+from resettle.export.objects.base import Json, decode, uid_of
+from resettle.export.objects.owners import CapturedOwner
+from resettle.export.objects.pods import CapturedPod
+from resettle.export.objects.shapes import Shapes
+from resettle.export.priorities import Priorities
+from resettle.export.replacement import Replacements
+from resettle.snapshot import rows
+from resettle.snapshot.arrow import table_of
+from resettle.snapshot.folder import Snapshot
+
+Key = tuple[str, str]  # namespace and name
+
+
+class _Entry(Struct, gc=False):
+    uid: str
+    version: int
+    parts: Sequence[Any]  # rows, or what becomes one
+
+
+class Capture:
+    """Keeps of each object only what its rows need. Not thread-safe."""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, dict[Key, _Entry]] = {}
+        self._keys_by_uid: dict[str, dict[str, Key]] = {}  # only for kinds that had a removal
+        self._prometheus: list[rows.NodeMetric] | None = None
+        self._shapes = Shapes()
+        self._replacements = Replacements(self._shapes)
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The captured kinds."""
+        extra = [] if self._prometheus is None else [PROMETHEUS_METRICS]
+        return tuple(sorted([*self._entries, *extra]))
+
+    @property
+    def cluster_uid(self) -> str | None:
+        entry = self._entries.get("Namespace", {}).get(("", "kube-system"))
+        return (entry.parts[0].uid or None) if entry else None
+
+    def count(self, kind: str) -> int:
+        return len(self._entries.get(kind, ()))
+
+    def add(self, kind: str, raw: Json) -> None:
+        """Add an object, or replace the one of its name unless that has a later resourceVersion.
+
+        Raises ValueError if it is malformed.
+        """
+        about = BY_NAME[kind]
+        given = decode(raw, about.wire_type)
+        metadata = given.metadata
+        key = (metadata.namespace if about.is_namespaced else "", metadata.name)
+        version = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
+        entries = self._entries.setdefault(kind, {})
+        known = entries.get(key)
+        if known is None or not 0 < version < known.version:
+            uid = uid_of(kind, key[0], metadata)
+            entries[key] = _Entry(uid, version, about.convert(given, self._shapes))
+            if kind in self._keys_by_uid:
+                self._keys_by_uid[kind][uid] = key
+
+    def remove(self, kind: str, uid: str) -> None:
+        """Does nothing if the object is unknown, or a successor has taken its name."""
+        entries = self._entries.get(kind, {})
+        if kind not in self._keys_by_uid:
+            self._keys_by_uid[kind] = {entry.uid: key for key, entry in entries.items()}
+        key = self._keys_by_uid[kind].pop(uid, None)
+        if key in entries and entries[key].uid == uid:
+            del entries[key]
+
+    def mark_captured(self, kind: str) -> None:
+        """Say that the kind was listed, even if it has no objects."""
+        self._entries.setdefault(BY_NAME[kind].name, {})
+
+    def forget(self, kind: str) -> None:
+        """Drop every object of a kind. It no longer counts as captured."""
+        self._entries.pop(kind, None)
+        self._keys_by_uid.pop(kind, None)
+
+    def set_prometheus_metrics(self, metrics: Sequence[rows.NodeMetric] | None) -> None:
+        """None: not captured."""
+        self._prometheus = None if metrics is None else list(metrics)
+
+    def pods_without_node(self) -> list[rows.Pod]:
+        """Pods that are bound to a node that is not here."""
+        nodes = {None, *(name for _, name in self._entries.get("Node", ()))}
+        pods = (entry.parts[0].row for entry in self._entries.get("Pod", {}).values())
+        return [pod for pod in pods if pod.node_name not in nodes]
+
+    def snapshot(self, cluster: str, taken_at: datetime) -> Snapshot:
+        """Rows are sorted, so the order in which objects came makes no difference."""
+        info = rows.SnapshotInfo(
+            rows.FORMAT_VERSION, cluster, self.cluster_uid, taken_at.astimezone(UTC), self.kinds
+        )
+        found: dict[str, list[Any]] = defaultdict(list, snapshot=[info])
+        for kind, entries in sorted(self._entries.items()):
+            table = found[BY_NAME[kind].table]
+            for key in sorted(entries):
+                table.extend(entries[key].parts)
+        found["node_metrics"].extend(self._prometheus or ())
+        priorities = Priorities(found["priority_classes"], self._shapes)
+        owners = {owner.row.uid: owner for owner in found["owners"]}
+        specs = self._complete(found["pods"], owners, priorities)
+        specs.update((o.shape.row.spec_id, o.shape.row) for o in found["owners"] if o.shape)
+        found["pod_specs"] = [specs[spec_id] for spec_id in sorted(specs)]
+        for name in ("pods", "owners"):
+            found[name] = [each.row for each in found[name]]
+        tables = {name: table_of(row, found[name]) for name, row in rows.TABLES.items()}
+        return Snapshot(info, tables)
+
+    def _complete(
+        self, pods: list[CapturedPod], owners: Mapping[str, CapturedOwner], priorities: Priorities
+    ) -> dict[int, rows.PodSpec]:
+        """Fill in the columns that depend on other objects. Returns the specs that they name."""
+        specs = {}
+        for pod in pods:
+            row = pod.row
+            owner = owners.get(row.owner_uid or "") if row.has_controller else None
+            made = self._replacements.of(pod, owner)
+            own = priorities.with_preemption_policy(pod.shape).row
+            successor = priorities.with_preemption_policy(made.shape).row
+            specs[own.spec_id], specs[successor.spec_id] = own, successor
+            row.spec_id, row.replacement_spec_id = own.spec_id, successor.spec_id
+            row.replacement_labels = made.labels
+            row.replacement_pinned_node = made.pinned_node
+            row.replacement_claims = made.claims
+            stated = pod.stated_priority
+            row.priority = priorities.value_of(pod.shape) if stated is None else stated
+        return specs

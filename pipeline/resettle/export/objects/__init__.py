@@ -1,0 +1,1 @@
+"""API objects, cut down to what placement depends on, and the snapshot rows they become."""

@@ -1,0 +1,60 @@
+"""Nodes."""
+
+from sys import intern
+
+from resettle.export.objects.base import (
+    ApiObject,
+    Condition,
+    Int64,
+    Wire,
+    sorted_labels,
+    steering_annotations,
+    uid_of,
+)
+from resettle.quantities import Quantity, parse_resources
+from resettle.snapshot import rows
+
+
+class Taint(Wire, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+
+class Spec(Wire, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class Image(Wire, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: Int64 = 0
+
+
+class Status(Wire, frozen=True):
+    allocatable: dict[str, Quantity] = {}
+    capacity: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class Node(ApiObject, frozen=True):
+    spec: Spec = Spec()
+    status: Status = Status()
+
+
+def node_row(node: Node) -> rows.Node:
+    metadata, status = node.metadata, node.status
+    images = {name: image.size_bytes for image in status.images for name in image.names}
+    return rows.Node(
+        name=metadata.name,
+        uid=uid_of("Node", "", metadata),
+        labels=sorted_labels(metadata.labels),
+        annotations=steering_annotations(metadata),
+        taints=tuple(rows.Taint(each.key, each.value, each.effect) for each in node.spec.taints),
+        is_unschedulable=node.spec.unschedulable,
+        is_ready=all(each.is_true() for each in status.conditions if each.type == "Ready"),
+        allocatable=parse_resources(status.allocatable or status.capacity),
+        images=tuple(rows.Image(intern(name), size) for name, size in sorted(images.items())),
+        created_at=metadata.creation_timestamp,
+    )

@@ -1,0 +1,164 @@
+"""The controllers that own pods, and their templates."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from resettle.export.objects.base import (
+    ApiObject,
+    Condition,
+    Int32,
+    Present,
+    Wire,
+    group_of,
+    uid_of,
+)
+from resettle.export.objects.jobs import JobFields
+from resettle.export.objects.pod_spec import Spec, claims_of
+from resettle.export.objects.selecting import LabelSelector, requirements, selector_of
+from resettle.export.objects.shapes import Shape, Shapes
+from resettle.snapshot import rows
+
+_ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
+_WITHOUT_REPLICAS = ("DaemonSet", "Job", "CronJob")
+
+
+class TemplateMetadata(Wire, frozen=True):
+    name: str = ""
+    labels: dict[str, str] = {}
+
+
+class ClaimTemplate(Wire, frozen=True):
+    metadata: TemplateMetadata = TemplateMetadata()
+
+
+class Template(Wire, frozen=True):
+    metadata: TemplateMetadata = TemplateMetadata()
+    spec: Spec = Spec()
+
+
+class RollingUpdate(Wire, frozen=True):
+    partition: Int32 = 0
+    max_surge: int | str = 0
+
+
+class Strategy(Wire, frozen=True):
+    type: str = ""
+    rolling_update: RollingUpdate = RollingUpdate()
+
+
+class Ordinals(Wire, frozen=True):
+    start: Int32 = 0
+
+
+class CommonSpec(JobFields, frozen=True):
+    """The fields of all kinds of owner together."""
+
+    replicas: Int32 = 1
+    template: Template = Template()
+    paused: bool = False
+    suspend: bool = False
+    strategy: Strategy = Strategy()
+    update_strategy: Strategy = Strategy()
+    ordinals: Ordinals = Ordinals()
+    pod_management_policy: str = "OrderedReady"
+    volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+
+
+class OwnerSpec(CommonSpec, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class ReplicationControllerSpec(CommonSpec, frozen=True):
+    selector: dict[str, str] = {}
+
+
+class Uncounted(Wire, frozen=True):
+    failed: tuple[str, ...] = ()
+
+
+class Status(Wire, frozen=True):
+    observed_generation: int | str = 0  # a Rollout's is text
+    start_time: datetime | None = None
+    update_revision: str = ""
+    current_pod_hash: str = ""
+    pause_conditions: tuple[Present, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+    failed: Int32 = 0
+    uncounted_terminated_pods: Uncounted = Uncounted()
+
+
+class Owner(ApiObject, frozen=True):
+    spec: OwnerSpec = OwnerSpec()
+    status: Status = Status()
+
+
+class ReplicationController(ApiObject, frozen=True):
+    spec: ReplicationControllerSpec = ReplicationControllerSpec()
+    status: Status = Status()
+
+
+class CapturedOwner(Struct, gc=False):
+    row: rows.Owner
+    shape: Shape | None  # None without a template
+    labels: dict[str, str]  # of the template
+    claims: tuple[tuple[str, str], ...]
+    claim_templates: tuple[str, ...]
+    has_had_one_template: bool
+
+
+def capture_owner(kind: str, owner: Owner | ReplicationController, shapes: Shapes) -> CapturedOwner:
+    template = owner.spec.template
+    shape = shapes.of(template.spec) if template.spec.containers else None
+    row = _row(kind, owner)
+    row.template_spec_id = shape.row.spec_id if shape else None
+    is_one_revision = kind == "ReplicaSet" and row.owner_kind in ("Deployment", "Rollout")
+    return CapturedOwner(
+        row,
+        shape,
+        template.metadata.labels,
+        claims_of(template.spec),
+        tuple(each.metadata.name for each in owner.spec.volume_claim_templates),
+        is_one_revision or kind == "Job" or owner.metadata.generation == 1,
+    )
+
+
+def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
+    metadata, spec, status = owner.metadata, owner.spec, owner.status
+    row = rows.Owner(
+        kind=kind,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        uid=uid_of(kind, metadata.namespace, metadata),
+        is_deleting=metadata.deletion_timestamp is not None,
+        replicas=None if kind in _WITHOUT_REPLICAS else spec.replicas,
+        template_node_name=spec.template.spec.node_name or None,
+        has_status=status.observed_generation not in (0, "0", "") or status.start_time is not None,
+        is_paused=spec.paused or spec.suspend or bool(status.pause_conditions),
+        update_revision=status.update_revision or status.current_pod_hash or None,
+        has_replica_failure=any(
+            each.type == "ReplicaFailure" and each.is_true() for each in status.conditions
+        ),
+    )
+    if isinstance(spec, ReplicationControllerSpec):
+        row.selector = requirements((), spec.selector or spec.template.metadata.labels)
+    else:
+        row.selector = selector_of(spec.selector)
+    if parent := metadata.controller():
+        row.owner_group = group_of(parent.api_version)
+        row.owner_kind, row.owner_name = parent.kind, parent.name
+        row.owner_uid = uid_of(parent.kind, metadata.namespace, parent)
+    if kind in _ROLLING_KINDS:
+        row.update_strategy = spec.update_strategy.type or spec.strategy.type or "RollingUpdate"
+    rolling = spec.update_strategy.rolling_update
+    if kind == "DaemonSet" and row.update_strategy == "RollingUpdate":
+        row.has_surge = rolling.max_surge not in (0, "0", "0%")
+    if kind == "StatefulSet":
+        row.partition = rolling.partition if row.update_strategy == "RollingUpdate" else 0
+        row.first_ordinal = spec.ordinals.start
+        row.is_ordered = spec.pod_management_policy != "Parallel"
+    if kind == "Job":
+        failed = status.failed + len(status.uncounted_terminated_pods.failed)
+        row.job_failures_left = spec.failures_left(failed)
+        row.job_waits_for_termination = spec.waits_for_termination()
+    return row

@@ -1,0 +1,169 @@
+"""The scheduling part of a pod spec, as the API spells it."""
+
+from msgspec import field
+
+from resettle.export.objects.base import Int32, Present, Wire
+from resettle.export.objects.selecting import LabelSelector, NodeSelector, NodeSelectorTerm
+from resettle.quantities import Quantity
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class Resources(Wire, frozen=True):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Wire, frozen=True):
+    container_port: Int32 = 0
+    host_port: Int32 = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Resources = Resources()
+    ports: tuple[Port, ...] = ()
+    restart_policy: str | None = None
+
+    def is_sidecar(self) -> bool:
+        """Meaningful for init containers."""
+        return self.restart_policy == "Always"
+
+
+class EmptyDir(Wire, frozen=True):
+    medium: str = ""
+
+
+class ClaimSource(Wire, frozen=True):
+    claim_name: str
+
+
+class PodVolume(Wire, frozen=True):
+    name: str = ""
+    empty_dir: EmptyDir | None = None
+    host_path: Present | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    fc: Present | None = None
+    flex_volume: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    portworx_volume: Present | None = None
+    rbd: Present | None = None
+    vsphere_volume: Present | None = None
+    # These tie a pod to no node.
+    projected: Present | None = None
+    config_map: Present | None = None
+    secret: Present | None = None
+    downward_api: Present | None = field(default=None, name="downwardAPI")
+    csi: Present | None = None
+    image: Present | None = None
+    nfs: Present | None = None
+    azure_file: Present | None = None
+    cephfs: Present | None = None
+    glusterfs: Present | None = None
+
+    def kind(self) -> str | None:
+        """The source, if it is local or a disk. A volume that names none is an emptyDir."""
+        if self.projected or self.config_map or self.secret or self.persistent_volume_claim:
+            return None
+        if self.downward_api or self.csi or self.image:
+            return None
+        if self.nfs or self.azure_file or self.cephfs or self.glusterfs:
+            return None
+        if self.empty_dir and self.empty_dir.medium == "Memory":
+            return "memory"
+        names = zip(self.__struct_fields__[1:], self.__struct_encode_fields__[1:], strict=True)
+        return next((spelt for name, spelt in names if getattr(self, name)), "emptyDir")
+
+
+class Toleration(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class PreferredNodes(Wire, frozen=True):
+    weight: Int32
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodes, ...] = field(default=(), name=_PREFERRED)
+
+
+class PodAffinityTerm(Wire, frozen=True):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class PreferredPods(Wire, frozen=True):
+    weight: Int32
+    pod_affinity_term: PodAffinityTerm
+
+
+class PodAffinity(Wire, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(default=(), name=_REQUIRED)
+    preferred: tuple[PreferredPods, ...] = field(default=(), name=_PREFERRED)
+
+
+class Affinity(Wire, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Wire, frozen=True):
+    topology_key: str
+    max_skew: Int32 = 1
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: Int32 = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+
+
+class Spec(Wire, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources = Resources()
+    overhead: dict[str, Quantity] = {}
+    volumes: tuple[PodVolume, ...] = ()
+    node_name: str = ""
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    scheduler_name: str = DEFAULT_SCHEDULER
+    priority_class_name: str = ""
+    priority: Int32 | None = None
+    preemption_policy: str = ""
+    host_network: bool = False
+    resource_claims: tuple[Present, ...] = ()
+    scheduling_gates: tuple[Present, ...] = ()
+    active_deadline_seconds: int | None = None
+    dns_policy: str = ""  # the API server always sets it, so it shows whether one has seen the pod
+
+
+def claims_of(spec: Spec) -> tuple[tuple[str, str], ...]:
+    """Pairs of a volume's name and its claim's."""
+    return tuple(
+        (volume.name, volume.persistent_volume_claim.claim_name)
+        for volume in spec.volumes
+        if volume.persistent_volume_claim is not None
+    )

@@ -1,0 +1,220 @@
+"""Pods."""
+
+from datetime import datetime
+from functools import lru_cache
+from sys import intern
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from resettle.export.objects.base import (
+    ApiObject,
+    Condition,
+    Int32,
+    Metadata,
+    Wire,
+    group_of,
+    steering_annotations,
+    uid_of,
+)
+from resettle.export.objects.label_keys import merge_affinity_keys, unmerge_spread_keys
+from resettle.export.objects.pod_spec import Resources, Spec, claims_of
+from resettle.export.objects.requests import Granted
+from resettle.export.objects.selecting import NodeSelector
+from resettle.export.objects.shapes import Shape, Shapes
+from resettle.quantities import Quantity
+from resettle.snapshot import rows
+
+CONTROLLER_REVISION = "controller-revision-hash"
+_NO_ANNOTATIONS: dict[str, str] = {}
+
+
+class StateDetail(Wire, frozen=True):
+    reason: str | None = None
+    exit_code: Int32 = 0
+
+
+class State(Wire, frozen=True):
+    waiting: StateDetail | None = None
+    terminated: StateDetail | None = None
+
+
+class ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    restart_count: Int32 = 0
+    state: State = State()
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
+
+
+class Status(Wire, frozen=True):
+    phase: str = ""
+    reason: str | None = None
+    nominated_node_name: str = ""
+    start_time: datetime | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+    ephemeral_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(ApiObject, frozen=True):
+    spec: Spec
+    status: Status = Status()
+
+
+class CapturedPod(Struct, gc=False):
+    """A pod's row, and what is needed to fill in the columns that depend on other objects."""
+
+    row: rows.Pod
+    shape: Shape
+    claims: tuple[tuple[str, str], ...]
+    stated_priority: int | None
+
+
+def capture_pod(pod: Pod, shapes: Shapes) -> CapturedPod:
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    owner = metadata.controller() or next(iter(metadata.owner_references), None)
+    pinned_node = None
+    if owner and owner.kind == "DaemonSet":
+        spec, pinned_node = _take_pin_apart(spec)
+    granted = _granted(spec, status)
+    shape = _shape(spec, granted, metadata, shapes)
+    claims = claims_of(spec) if spec.volumes else ()
+    labels = _shared_labels(tuple(metadata.labels.items()))
+    # A bound pod whose status was stripped counts as serving, which is the careful reading.
+    is_presumed_ready = not status.phase and not status.conditions and bool(spec.node_name)
+    conditions, is_ready = _conditions(status.conditions)
+    row = rows.Pod(
+        namespace=intern(metadata.namespace),
+        name=metadata.name,
+        uid=uid_of("Pod", metadata.namespace, metadata),
+        spec_id=shape.row.spec_id,
+        replacement_spec_id=shape.row.spec_id,
+        node_name=intern(spec.node_name) or None,
+        labels=labels,
+        annotations=_annotations(metadata, shape) if metadata.annotations else _NO_ANNOTATIONS,
+        phase=intern(status.phase) or ("Running" if spec.node_name else "Pending"),
+        reason=status.reason or None,
+        is_ready=is_ready or is_presumed_ready,
+        cpu_millicores=shape.row.requests.get("cpu", 0),
+        memory_bytes=shape.row.requests.get("memory", 0),
+        pinned_node=pinned_node,
+        nominated_node=status.nominated_node_name or None,
+        claims=tuple(sorted({claim for _, claim in claims})) if claims else (),
+        revision=labels.get(CONTROLLER_REVISION)
+        or labels.get("pod-template-hash")
+        or labels.get("rollouts-pod-template-hash"),
+        created_at=metadata.creation_timestamp,
+        started_at=status.start_time,
+        deleted_at=metadata.deletion_timestamp,
+        conditions=conditions,
+        containers=_containers(status),
+    )
+    if owner:
+        row.owner_group = intern(group_of(owner.api_version))
+        row.owner_kind, row.owner_name = intern(owner.kind), intern(owner.name)
+        row.owner_uid = intern(uid_of(owner.kind, metadata.namespace, owner))
+        row.has_controller = owner.controller
+        row.owner_kinds = _shared_kinds(tuple([each.kind for each in metadata.owner_references]))
+    return CapturedPod(row, shape, claims, spec.priority)
+
+
+def _shape(spec: Spec, granted: tuple[Granted, ...], metadata: Metadata, shapes: Shapes) -> Shape:
+    shape = shapes.of(spec, granted)
+    needs_merge = shape.affinity_label_keys and not spec.dns_policy
+    if needs_merge:
+        spec = merge_affinity_keys(spec, metadata.labels)
+    if shape.has_spread_label_keys:
+        spec = unmerge_spread_keys(spec, metadata.labels)
+    return shapes.of(spec, granted) if needs_merge or shape.has_spread_label_keys else shape
+
+
+def _take_pin_apart(spec: Spec) -> tuple[Spec, str | None]:
+    """The DaemonSet controller ties a pod to its node with `metadata.name In [node]`."""
+    nodes = spec.affinity.node_affinity
+    terms = nodes.required.node_selector_terms if nodes.required else ()
+    pins = {term.match_fields for term in terms}
+    if len(pins) != 1 or len(terms[0].match_fields) != 1:
+        return spec, None
+    (pin,) = terms[0].match_fields
+    if (pin.key, pin.operator, len(pin.values)) != ("metadata.name", "In", 1):
+        return spec, None
+    rest = tuple(replace(term, match_fields=()) for term in terms)
+    required = NodeSelector(rest) if all(term.match_expressions for term in rest) else None
+    affinity = replace(spec.affinity, node_affinity=replace(nodes, required=required))
+    return replace(spec, affinity=affinity), intern(pin.values[0])
+
+
+def _granted(spec: Spec, status: Status) -> tuple[Granted, ...]:
+    """Empty unless some container holds something other than what its spec asks for."""
+    held = [
+        (each.name, each.resources.requests, each.allocated_resources)
+        for each in status.container_statuses + status.init_container_statuses
+        if each.resources is not None
+    ]
+    if not held:
+        return ()
+    asked = {each.name: each.resources.requests for each in spec.containers + spec.init_containers}
+    if all(asked.get(name) == requests == allocated for name, requests, allocated in held):
+        return ()
+    is_infeasible = any(
+        (each.type, each.reason) == ("PodResizePending", "Infeasible") for each in status.conditions
+    )
+    return tuple(Granted(*each, is_infeasible) for each in held)
+
+
+def _annotations(metadata: Metadata, shape: Shape) -> dict[str, str]:
+    return steering_annotations(metadata, tuple(each.name for each in shape.row.local_volumes))
+
+
+def _containers(status: Status) -> tuple[rows.ContainerStatus, ...]:
+    found = []
+    for kind, statuses in (
+        ("app", status.container_statuses),
+        ("init", status.init_container_statuses),
+        ("ephemeral", status.ephemeral_container_statuses),
+    ):
+        for each in statuses:
+            found.append((kind, each.restart_count, each.state))
+    return _container_rows(tuple(found))
+
+
+# Siblings mostly arrive together, so small caches are enough to let them share their parts.
+
+
+@lru_cache(maxsize=4096)
+def _container_rows(found: tuple[tuple[str, int, State], ...]) -> tuple[rows.ContainerStatus, ...]:
+    return tuple(
+        rows.ContainerStatus(
+            kind,
+            restarts,
+            state.waiting.reason if state.waiting else None,
+            state.terminated.reason if state.terminated else None,
+            state.terminated.exit_code if state.terminated else None,
+        )
+        for kind, restarts, state in found
+    )
+
+
+@lru_cache(maxsize=1024)
+def _conditions(given: tuple[Condition, ...]) -> tuple[tuple[rows.Condition, ...], bool]:
+    """The rows, and whether the pod is Ready."""
+    found = tuple(map(_condition, given))
+    return found, any(each.type == "Ready" and each.status == "True" for each in found)
+
+
+@lru_cache(maxsize=4096)
+def _condition(given: Condition) -> rows.Condition:
+    status = intern(given.status.capitalize())
+    return rows.Condition(intern(given.type), status, given.reason, given.last_transition_time)
+
+
+@lru_cache(maxsize=4096)
+def _shared_labels(labels: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    return {intern(key): intern(value) for key, value in sorted(labels)}
+
+
+@lru_cache(maxsize=64)
+def _shared_kinds(kinds: tuple[str, ...]) -> tuple[str, ...]:
+    return kinds

@@ -1,0 +1,128 @@
+"""Pod specs without what differs between siblings, so that each is worked out only once."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from resettle.export.objects import requests
+from resettle.export.objects.base import sorted_labels
+from resettle.export.objects.label_keys import affinity_label_keys
+from resettle.export.objects.pod_spec import DEFAULT_SCHEDULER, Affinity, Spec
+from resettle.export.objects.requests import Granted
+from resettle.export.objects.selecting import selector_of, term_of, terms_of
+from resettle.selectors import SpreadConstraint
+from resettle.snapshot import rows
+
+_LOCAL_KINDS = ("emptyDir", "memory", "hostPath")
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Shape:
+    """Equal specs share one of these, so identity is equality."""
+
+    spec: Spec  # with a pod's defaults
+    granted: tuple[Granted, ...]  # empty unless the pod is being resized
+    row: rows.PodSpec
+    affinity_label_keys: tuple[str, ...]
+    has_spread_label_keys: bool
+
+
+class Shapes:
+    def __init__(self) -> None:
+        self._known: dict[bytes, Shape] = {}
+
+    def of(self, spec: Spec, granted: tuple[Granted, ...] = ()) -> Shape:
+        volumes = spec.volumes and tuple(each for each in spec.volumes if each.kind())
+        spec = replace(spec, node_name="", priority=None, dns_policy="", volumes=volumes)
+        key = hashlib.sha256(_encode((spec, granted))).digest()
+        shape = self._known.get(key)
+        if shape is None:
+            spec = requests.with_defaults(spec)
+            shape = self._known[key] = Shape(
+                spec,
+                granted,
+                _row(spec, granted),
+                affinity_label_keys(spec),
+                any(each.match_label_keys for each in spec.topology_spread_constraints),
+            )
+        return shape
+
+
+def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
+    nodes = spec.affinity.node_affinity
+    scoring = requests.scoring_requests(spec, granted)
+    volumes = sorted((each.name, each.kind() or "") for each in spec.volumes)
+    tolerations = {(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations}
+    row = rows.PodSpec(
+        spec_id=0,
+        scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
+        priority_class_name=spec.priority_class_name or None,
+        preemption_policy=spec.preemption_policy or "PreemptLowerPriority",
+        node_selector=sorted_labels(spec.node_selector),
+        required_node_affinity=terms_of(nodes.required),
+        preferred_node_affinity=tuple(
+            rows.PreferredTerm(each.weight, term_of(each.preference)) for each in nodes.preferred
+        ),
+        tolerations=tuple(rows.Toleration(*each) for each in sorted(tolerations)),
+        pod_affinity=tuple(_pod_affinity(spec.affinity)),
+        spread_constraints=tuple(_spread_constraints(spec)),
+        requests=requests.total_requests(spec, granted),
+        limits=requests.total_limits(spec),
+        scoring_cpu_millicores=scoring.get("cpu", 0),
+        scoring_memory_bytes=scoring.get("memory", 0),
+        qos_class=requests.qos_class(spec),
+        host_ports=_host_ports(spec),
+        images=tuple(each.image for each in spec.containers + spec.init_containers),
+        container_count=len(spec.containers),
+        local_volumes=tuple(rows.LocalVolume(*each) for each in volumes if each[1] in _LOCAL_KINDS),
+        unmodelled_volumes=tuple(sorted({kind for _, kind in volumes if kind not in _LOCAL_KINDS})),
+        has_resource_claims=bool(spec.resource_claims),
+        has_scheduling_gates=bool(spec.scheduling_gates),
+        has_active_deadline=spec.active_deadline_seconds is not None,
+    )
+    row.spec_id = int.from_bytes(hashlib.sha256(_encode(row)).digest()[:8]) >> 1
+    return row
+
+
+def _pod_affinity(affinity: Affinity) -> Iterator[rows.PodAffinityTerm]:
+    for is_anti, side in ((False, affinity.pod_affinity), (True, affinity.pod_anti_affinity)):
+        required = [(None, term) for term in side.required]
+        preferred = [(each.weight, each.pod_affinity_term) for each in side.preferred]
+        for weight, term in required + preferred:
+            yield rows.PodAffinityTerm(
+                is_anti,
+                weight,
+                term.topology_key,
+                selector_of(term.label_selector),
+                tuple(sorted(term.namespaces)),
+                selector_of(term.namespace_selector),
+            )
+
+
+def _spread_constraints(spec: Spec) -> Iterator[SpreadConstraint]:
+    for each in spec.topology_spread_constraints:
+        yield SpreadConstraint(
+            each.topology_key,
+            each.max_skew,
+            each.when_unsatisfiable,
+            selector_of(each.label_selector),
+            each.match_label_keys,
+            each.min_domains,
+            each.node_affinity_policy,
+            each.node_taints_policy,
+        )
+
+
+def _host_ports(spec: Spec) -> tuple[rows.HostPort, ...]:
+    running = (*spec.containers, *(each for each in spec.init_containers if each.is_sidecar()))
+    ports = {
+        (port.host_port, port.protocol or "TCP", port.host_ip or "0.0.0.0")
+        for container in running
+        for port in container.ports
+        if port.host_port > 0
+    }
+    return tuple(rows.HostPort(*each) for each in sorted(ports))

@@ -1,0 +1,143 @@
+"""Claims, volumes, attach limits and attachments."""
+
+import hashlib
+
+from msgspec import field
+
+from resettle.export.objects.base import ApiObject, Int32, Wire, sorted_labels, uid_of
+from resettle.export.objects.selecting import NodeSelector, terms_of
+from resettle.snapshot import rows
+
+_TOPOLOGY_LABELS = frozenset(
+    f"{prefix}.kubernetes.io/{level}"
+    for prefix in ("topology", "failure-domain.beta")
+    for level in ("zone", "region")
+)
+
+
+class ClaimSpec(Wire, frozen=True):
+    volume_name: str = ""
+    storage_class_name: str | None = None
+    access_modes: tuple[str, ...] = ()
+
+
+class ClaimStatus(Wire, frozen=True):
+    phase: str = "Pending"
+
+
+class Claim(ApiObject, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+
+def claim_row(claim: Claim) -> rows.Claim:
+    metadata, owner = claim.metadata, claim.metadata.controller()
+    # A StatefulSet also hands a claim to its pod when it scales down; those end in the pod's name.
+    is_ephemeral = owner and owner.kind == "Pod" and metadata.name.startswith(f"{owner.name}-")
+    return rows.Claim(
+        metadata.namespace,
+        metadata.name,
+        claim.status.phase,
+        claim.spec.volume_name or None,
+        claim.spec.storage_class_name,
+        tuple(sorted(claim.spec.access_modes)),
+        metadata.deletion_timestamp is not None,
+        uid_of("Pod", metadata.namespace, owner) if owner and is_ephemeral else None,
+    )
+
+
+class Disk(Wire, frozen=True):
+    """A CSI or in-tree source. Each kind has its own name for the handle."""
+
+    driver: str = ""
+    volume_handle: str = ""
+    volume_id: str = field(default="", name="volumeID")
+    pd_name: str = ""
+    disk_uri: str = field(default="", name="diskURI")
+    volume_path: str = ""
+
+
+class VolumeNodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = None
+
+
+class VolumeSpec(Wire, frozen=True):
+    node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
+    csi: Disk | None = None
+    aws_elastic_block_store: Disk | None = None
+    azure_disk: Disk | None = None
+    cinder: Disk | None = None
+    gce_persistent_disk: Disk | None = None
+    portworx_volume: Disk | None = None
+    vsphere_volume: Disk | None = None
+
+
+class Volume(ApiObject, frozen=True):
+    spec: VolumeSpec = VolumeSpec()
+
+
+def volume_row(volume: Volume) -> rows.Volume:
+    spec, labels = volume.spec, sorted_labels(volume.metadata.labels)
+    row = rows.Volume(
+        volume.metadata.name,
+        {key: value for key, value in labels.items() if key in _TOPOLOGY_LABELS},
+        terms_of(spec.node_affinity.required),
+    )
+    for disk, migrated_to in (
+        (spec.csi, None),
+        (spec.aws_elastic_block_store, "ebs.csi.aws.com"),
+        (spec.azure_disk, "disk.csi.azure.com"),
+        (spec.cinder, "cinder.csi.openstack.org"),
+        (spec.gce_persistent_disk, "pd.csi.storage.gke.io"),
+        (spec.portworx_volume, "pxd.portworx.com"),
+        (spec.vsphere_volume, "csi.vsphere.vmware.com"),
+    ):
+        if disk is not None:
+            in_tree = disk.volume_id or disk.pd_name or disk.disk_uri or disk.volume_path
+            row.driver = migrated_to or disk.driver
+            row.handle = hashlib.sha256((disk.volume_handle or in_tree).encode()).hexdigest()[:16]
+    return row
+
+
+class Allocatable(Wire, frozen=True):
+    count: Int32 | None = None
+
+
+class Driver(Wire, frozen=True):
+    name: str
+    allocatable: Allocatable = Allocatable()
+
+
+class CsiNodeSpec(Wire, frozen=True):
+    drivers: tuple[Driver, ...] | None = None
+
+
+class CsiNode(ApiObject, frozen=True):
+    spec: CsiNodeSpec = CsiNodeSpec()
+
+
+def attach_limit_rows(node: CsiNode) -> list[rows.AttachLimit]:
+    return [
+        rows.AttachLimit(node.metadata.name, driver.name, driver.allocatable.count)
+        for driver in sorted(node.spec.drivers or (), key=lambda driver: driver.name)
+        if driver.allocatable.count is not None
+    ]
+
+
+class AttachmentSource(Wire, frozen=True):
+    persistent_volume_name: str = ""
+
+
+class AttachmentSpec(Wire, frozen=True):
+    node_name: str = ""
+    source: AttachmentSource = AttachmentSource()
+
+
+class Attachment(ApiObject, frozen=True):
+    spec: AttachmentSpec = AttachmentSpec()
+
+
+def attachment_rows(attachment: Attachment) -> list[rows.VolumeAttachment]:
+    name, spec = attachment.metadata.name, attachment.spec
+    volume = spec.source.persistent_volume_name
+    return [rows.VolumeAttachment(name, spec.node_name, volume)] if volume else []

@@ -1,0 +1,35 @@
+"""What priority admission gives to a pod that no API server has seen, or will yet be made."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from resettle.export.objects.shapes import Shape, Shapes
+from resettle.snapshot.rows import PriorityClass
+
+_BUILT_IN = (
+    PriorityClass("system-cluster-critical", 2_000_000_000),
+    PriorityClass("system-node-critical", 2_000_001_000),
+)
+
+
+class Priorities:
+    def __init__(self, classes: Iterable[PriorityClass], shapes: Shapes) -> None:
+        self._shapes = shapes
+        self._classes = {each.name: each for each in (*_BUILT_IN, *classes)}
+        defaults = [each for each in self._classes.values() if each.is_global_default]
+        self._classes[""] = min(defaults, key=lambda each: each.value, default=PriorityClass("", 0))
+
+    def value_of(self, shape: Shape) -> int | None:
+        """None if the class is not known."""
+        found = self._classes.get(shape.spec.priority_class_name)
+        return found.value if found else None
+
+    def with_preemption_policy(self, shape: Shape) -> Shape:
+        if shape.spec.preemption_policy:
+            return shape
+        found = self._classes.get(shape.spec.priority_class_name)
+        if found is None or found.preemption_policy == shape.row.preemption_policy:
+            return shape
+        spec = replace(shape.spec, preemption_policy=found.preemption_policy)
+        return self._shapes.of(spec, shape.granted)
