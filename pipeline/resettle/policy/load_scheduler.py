@@ -15,12 +15,12 @@ _FILTERS = (
     *("NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "NodePorts"),
     *("NodeResourcesFit", "VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding"),
     *("VolumeZone", "PodTopologySpread", "InterPodAffinity", "DynamicResources"),
-    *("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"),
 )
 _DEFAULT_PLUGINS = {
     *_FILTERS,
     *DEFAULT_WEIGHTS,
     *("SchedulingGates", "PrioritySort", "DefaultPreemption", "DefaultBinder"),
+    *("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"),  # of older releases
 }
 _POINTS = (
     *("multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter"),

@@ -1,0 +1,44 @@
+"""resettle policy"""
+
+from pathlib import Path
+
+import click
+
+from resettle.cli.common import PATH, read_policy
+
+
+@click.group("policy")
+def command() -> None:
+    """Check or convert a policy."""
+
+
+@command.command()
+@click.argument("file", type=PATH, required=False)
+@click.option("--convert", is_flag=True, help="Print the policy as plain v1alpha2 instead.")
+def check(file: Path | None, convert: bool) -> None:
+    """Say what the policy in FILE will do, or what is wrong with it.
+
+    FILE holds a DeschedulerPolicy: bare, or in a ConfigMap, Helm values, a Flux HelmRelease or an
+    Argo CD Application. Without FILE, this shows the default policy.
+
+    \b
+    resettle policy check values.yaml
+    resettle policy check values.yaml --convert > policy.yaml
+    """
+    from resettle.output import printable
+    from resettle.policy.convert import to_yaml
+    from resettle.policy.describe import describe
+
+    policy = read_policy(file)
+    if convert:
+        click.echo(to_yaml(policy), nl=False)
+    else:
+        click.echo(printable("\n".join(describe(policy)), keep="\n"))
+
+
+@command.command()
+def schema() -> None:
+    """Print the JSON Schema of a policy, for editors."""
+    from resettle.policy.schema import schema_text
+
+    click.echo(schema_text(), nl=False)

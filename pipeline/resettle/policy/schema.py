@@ -1,0 +1,81 @@
+"""The JSON Schema of a bare v1alpha2 policy, made from the shapes that read one."""
+
+import json
+from typing import Any
+
+from resettle.policy import evictor
+from resettle.policy.common_shapes import LABEL_SELECTOR, NAMESPACES
+from resettle.policy.describe import PURPOSES
+from resettle.policy.load import USER_RULE, V1ALPHA2
+from resettle.policy.plugins import PLUGINS
+from resettle.policy.settings import SETTINGS
+from resettle.policy.shapes import Json
+from resettle.policy.top_level import TOP_LEVEL
+from resettle.policy.v1alpha2 import EVICTOR, POINTS
+from resettle.policy.wrappers import KIND
+
+
+def schema_text() -> str:
+    settings = SETTINGS.schema()
+    settings["properties"]["rules"] = _array(USER_RULE.schema())
+    properties = {
+        "apiVersion": {"const": V1ALPHA2},
+        "kind": {"const": KIND},
+        **TOP_LEVEL.schema()["properties"],
+        "profiles": _array(_profile()),
+        "resettle": settings,
+    }
+    schema = {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": f"{KIND}, as resettle reads it",
+        **_object(properties),
+        "required": ["apiVersion", "kind"],
+        "definitions": {EVICTOR: evictor.ARGS.schema()}
+        | {
+            name: {"description": PURPOSES[plugin.rule]} | plugin.args.schema()
+            for name, plugin in PLUGINS.items()
+        },
+    }
+    shared = {"LabelSelector": LABEL_SELECTOR.schema(), "Namespaces": NAMESPACES.schema()}
+    compact = _with_references(schema, shared)
+    compact["definitions"] |= shared
+    return json.dumps(compact, indent=2) + "\n"
+
+
+def _with_references(part: Any, shared: Json) -> Any:
+    if not isinstance(part, dict):
+        return part
+    for name, definition in shared.items():
+        if part == definition:
+            return {"$ref": f"#/definitions/{name}"}
+    return {key: _with_references(child, shared) for key, child in part.items()}
+
+
+def _object(properties: Json) -> Json:
+    return {"type": "object", "additionalProperties": False, "properties": properties}
+
+
+def _array(items: Json) -> Json:
+    return {"type": ["array", "null"], "items": items}
+
+
+def _profile() -> Json:
+    names = [EVICTOR, *PLUGINS]
+    entry = _object({"name": {"enum": names}, "args": {"type": "object"}}) | {
+        "required": ["name"],
+        "allOf": [
+            {
+                "if": {"properties": {"name": {"const": name}}},
+                "then": {"properties": {"args": {"$ref": f"#/definitions/{name}"}}},
+            }
+            for name in names
+        ],
+    }
+    points = {}
+    for point in POINTS:
+        at_home = [name for name, plugin in PLUGINS.items() if plugin.point == point] or [EVICTOR]
+        listed = _array({"enum": at_home})
+        points[point] = _object({"enabled": listed, "disabled": listed})
+    return _object(
+        {"name": {"type": "string"}, "pluginConfig": _array(entry), "plugins": _object(points)}
+    )
