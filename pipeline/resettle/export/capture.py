@@ -48,6 +48,9 @@ class Capture:
         entry = self._entries.get("Namespace", {}).get(("", "kube-system"))
         return (entry.parts[0].uid or None) if entry else None
 
+    def node_names(self) -> set[str]:
+        return {name for _, name in self._entries.get("Node", ())}
+
     def count(self, kind: str) -> int:
         return len(self._entries.get(kind, ()))
 
@@ -93,7 +96,7 @@ class Capture:
 
     def pods_without_node(self) -> list[rows.Pod]:
         """Pods that are bound to a node that is not here."""
-        nodes = {None, *(name for _, name in self._entries.get("Node", ()))}
+        nodes = {None, *self.node_names()}
         pods = (entry.parts[0].row for entry in self._entries.get("Pod", {}).values())
         return [pod for pod in pods if pod.node_name not in nodes]
 

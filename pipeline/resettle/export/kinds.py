@@ -28,6 +28,11 @@ class Kind:
         return group_of(self.api_version)
 
     @property
+    def resource(self) -> str:
+        """As kubectl and RBAC messages spell it."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+    @property
     def path(self) -> str:
         """Lists the kind in all namespaces."""
         return f"/{'apis' if self.group else 'api'}/{self.api_version}/{self.plural}"

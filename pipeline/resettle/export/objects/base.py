@@ -8,8 +8,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
-from functools import cache
-from typing import Annotated, Any, TypedDict, TypeVar
+from typing import Annotated, TypedDict, TypeVar
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -120,21 +119,16 @@ def steering_annotations(metadata: Metadata, volume_names: tuple[str, ...] = ())
     return kept
 
 
-@cache
-def _decoder(wire_type: type) -> msgspec.json.Decoder[Any]:
-    return msgspec.json.Decoder(wire_type, strict=False)
-
-
 _VERBATIM_NUMBERS = msgspec.json.Decoder(float_hook=str)
 
 
 def decode(raw: Json, wire_type: type[T]) -> T:
     """Raises ValueError. Tools that rewrite dumps leave nulls, and numbers where text belongs."""
-    decoder: msgspec.json.Decoder[T] = _decoder(wire_type)
     try:
-        return decoder.decode(raw)
+        return msgspec.json.decode(raw, type=wire_type, strict=False)
     except msgspec.ValidationError:
-        return decoder.decode(msgspec.json.encode(_as_text(_VERBATIM_NUMBERS.decode(raw))))
+        mended = msgspec.json.encode(_as_text(_VERBATIM_NUMBERS.decode(raw)))
+        return msgspec.json.decode(mended, type=wire_type, strict=False)
 
 
 def _as_text(value: object, keeps_nulls: bool = False) -> object:
@@ -150,3 +144,21 @@ def _as_text(value: object, keeps_nulls: bool = False) -> object:
         case bool():
             return str(value).lower()
     return "" if value is None else str(value)
+
+
+def name_in(raw: Json) -> str:
+    """For messages about an object that may be malformed."""
+    try:
+        metadata = decode(raw, _Named).metadata
+    except ValueError:
+        return "without a name"
+    return repr("/".join(filter(None, (metadata.namespace, metadata.name))))
+
+
+class _Name(Wire, frozen=True):
+    name: str
+    namespace: str = ""
+
+
+class _Named(Wire, frozen=True):
+    metadata: _Name

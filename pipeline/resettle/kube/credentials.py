@@ -1,0 +1,181 @@
+"""Finding the cluster and the credentials that kubectl would use.
+
+The official client's loaders read them. Where those differ from kubectl, kubectl is followed.
+"""
+
+import copy
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import quote
+
+import yaml
+from kubernetes.config import ConfigException, incluster_config, kube_config
+
+from resettle.errors import InputError, ResettleError
+
+_REREAD_SECONDS = 60  # a token file may be rotated at any time
+_EXPIRY_MARGIN_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Route:
+    """Everything that goes into opening a connection."""
+
+    server: str
+    authority_file: str | None = None
+    certificate_file: str | None = None
+    key_file: str | None = None
+    verifies: bool = True
+    server_name: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    cluster_name: str
+    route: Route
+    headers: tuple[tuple[str, str], ...] = field(repr=False)
+    reload_at: float  # as time.time()
+    is_in_cluster: bool = False
+
+
+class Source:
+    """Loads credentials again and again, always for the same context."""
+
+    def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
+        self._files = _files(kubeconfig)
+        self._context = context
+        if not self._files and (context or not os.environ.get("KUBERNETES_SERVICE_HOST")):
+            looked_at = os.environ.get("KUBECONFIG") or "~/.kube/config"
+            raise InputError(
+                f"no cluster to talk to: there is no kubeconfig in {looked_at}; give --kubeconfig"
+            )
+
+    def load(self) -> Credentials:
+        where = ", ".join(map(str, self._files)) or "the pod's service account"
+        try:
+            return self._from_files() if self._files else _in_cluster()
+        except yaml.YAMLError as error:  # its own message would quote the line, secrets and all
+            mark = getattr(error, "problem_mark", None)
+            place = f"{mark.name}: line {mark.line + 1}" if mark else where
+            raise InputError(f"{place}: this is not valid YAML") from error
+        except (ConfigException, OSError) as error:
+            raise InputError(f"{where}: {error}") from error
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"{where}: this is not a valid kubeconfig") from error
+
+    def _from_files(self) -> Credentials:
+        merger = kube_config.KubeConfigMerger("")
+        for file in self._files:
+            merger.paths.append(str(file))
+            merger.load_config(str(file))
+        merger.config_saved = copy.deepcopy(merger.config_files)
+        self._context = self._chosen_context(merger)
+        loader = kube_config.KubeConfigLoader(
+            merger.config,
+            self._context,
+            config_base_path=None,
+            config_persister=merger.save_changes,  # an OIDC provider may rotate its refresh token
+        )
+        loaded = SimpleNamespace(api_key={})
+        with _logged_errors() as errors:
+            loader.load_and_set(loaded)
+        if errors:  # the loader would carry on as an anonymous user
+            raise ResettleError(
+                f"the credential plugin of context {self._context!r} failed: {errors[0]}"
+            )
+        context = loader.current_context["context"]
+        users = {each["name"]: each.value.get("user") for each in merger.config.value["users"]}
+        user = users.get(context.get("user")) or {}
+        if expiry := getattr(loader, "expiry", None):
+            reload_at = max(expiry.timestamp() - _EXPIRY_MARGIN_SECONDS, time.time() + 1)
+        else:
+            reload_at = float("inf") if "exec" in user else time.time() + _REREAD_SECONDS
+        headers = (*_authorization(loaded), *_impersonation(user))
+        return Credentials(str(context["cluster"]), _route(loaded), headers, reload_at)
+
+    def _chosen_context(self, merger: Any) -> str:
+        """For kubectl the first file's current-context wins; for the loader, the last one's."""
+        current = (each.get("current-context") for each in merger.config_files.values())
+        chosen: str | None = self._context or next(filter(None, current), None)
+        names = [each["name"] for each in merger.config.value["contexts"]]
+        if chosen is None or chosen not in names:
+            cause = f"there is no context {chosen!r}" if chosen else "no current-context is set"
+            raise ConfigException(f"{cause}; give --context, one of: {', '.join(names) or 'none'}")
+        return chosen
+
+
+def _files(kubeconfig: Path | None) -> list[Path]:
+    if kubeconfig is not None:
+        if not kubeconfig.expanduser().exists():
+            raise InputError(f"{kubeconfig}: this kubeconfig does not exist")
+        return [kubeconfig.expanduser()]
+    listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
+    paths = (Path(each).expanduser() for each in listed.split(os.pathsep) if each)
+    return [path for path in dict.fromkeys(paths) if path.exists() and path.stat().st_size]
+
+
+def _in_cluster() -> Credentials:
+    loaded = SimpleNamespace(api_key={})
+    incluster_config.load_incluster_config(loaded, try_refresh_token=False)
+    reload_at = time.time() + _REREAD_SECONDS
+    return Credentials("cluster", _route(loaded), tuple(_authorization(loaded)), reload_at, True)
+
+
+def _route(loaded: SimpleNamespace) -> Route:
+    given = vars(loaded)
+    if not str(given.get("host")).startswith(("https://", "http://")):
+        raise ConfigException("the cluster's `server` must be a URL that starts with https://")
+    return Route(
+        given["host"],
+        given.get("ssl_ca_cert"),
+        given.get("cert_file"),
+        given.get("key_file"),
+        given.get("verify_ssl", True),
+        given.get("tls_server_name"),
+        given.get("proxy"),
+    )
+
+
+def _authorization(loaded: SimpleNamespace) -> Iterator[tuple[str, str]]:
+    if token := loaded.api_key.get("BearerToken", "").strip():
+        if not (token.isascii() and token.isprintable()):
+            raise ConfigException("the token holds a line break, or is not ASCII")
+        scheme, _, secret = token.partition(" ")
+        yield "Authorization", f"{scheme.capitalize()} {secret}"
+
+
+def _impersonation(user: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """The loader ignores these, which would give a session more rights than kubectl has."""
+    for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
+        if user.get(key):
+            yield header, str(user[key])
+    for group in user.get("as-groups") or ():
+        yield "Impersonate-Group", str(group)
+    for key, values in (user.get("as-user-extra") or {}).items():
+        for value in values:
+            yield f"Impersonate-Extra-{quote(key, safe='')}", str(value)
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[str]]:
+    errors: list[str] = []
+
+    def take(record: logging.LogRecord) -> bool:
+        is_ours = record.module == "kube_config" and record.levelno >= logging.ERROR
+        if is_ours:
+            errors.append(record.getMessage())
+        return not is_ours
+
+    logging.root.addFilter(take)
+    try:
+        yield errors
+    finally:
+        logging.root.removeFilter(take)
