@@ -1,7 +1,7 @@
 -- Kubernetes' matching rules, each written once. They are available in every query.
 
 -- A content hash as a BIGINT. Ids hold within one snapshot; do not keep them.
-CREATE MACRO id_of(content) AS (hash(to_json(content)) >> 1)::BIGINT;
+CREATE MACRO id_of(content) AS (md5_number(to_json(content)::VARCHAR) >> 65)::BIGINT;
 
 -- Go's strconv.ParseInt: no spaces, underscores, fractions or exponents.
 CREATE MACRO as_integer(text) AS
@@ -42,6 +42,36 @@ CREATE MACRO node_term_matches(term, name, labels) AS
     AND selector_matches(term.expressions, labels)
     AND selector_matches(term.fields, MAP {'metadata.name': name});
 
+CREATE MACRO requirement(key, operator, "values") AS
+    {'key': key, 'operator': operator, 'values': "values"::VARCHAR[]};
+
+-- A term made of label requirements. Without any it matches every node, since no key is empty.
+CREATE MACRO node_term(expressions) AS {
+    'expressions': if(len(expressions) > 0, expressions, [requirement('', 'DoesNotExist', [])]),
+    'fields': []::STRUCT(key VARCHAR, operator VARCHAR, "values" VARCHAR[])[]
+};
+
+-- nodeSelector and required node affinity must both pass, so the first joins each term.
+CREATE MACRO node_terms(node_selector, required) AS if(
+    required IS NULL,
+    [node_term(list_sort(selector_of(node_selector)))],
+    list_transform(
+        list_filter(required, lambda given: len(given.expressions) + len(given.fields) > 0),
+        lambda kept: {
+            'expressions': kept.expressions || list_sort(selector_of(node_selector)),
+            'fields': kept.fields
+        }
+    )
+);
+
+-- Which pods a selector means: in these namespaces, or in any that the second selector matches.
+CREATE MACRO pod_selector(namespaces, namespace_selector, selector) AS {
+    'namespaces': namespaces::VARCHAR[],
+    'namespace_selector':
+        namespace_selector::STRUCT(key VARCHAR, operator VARCHAR, "values" VARCHAR[])[],
+    'selector': selector
+};
+
 CREATE MACRO tolerates(tolerations, taint) AS len(list_filter(
     tolerations,
     lambda toleration: toleration.effect IN ('', taint.effect)
@@ -72,3 +102,12 @@ CREATE MACRO selector_text(selector) AS array_to_string(list_transform(
 
 CREATE MACRO taint_text(taint) AS
     taint.key || if(taint.value = '', '', '=' || taint.value) || ':' || taint.effect;
+
+CREATE MACRO duration_text(seconds) AS CASE
+    WHEN seconds >= 172800 THEN (seconds // 86400) || ' days'
+    WHEN seconds >= 7200 THEN (seconds // 3600) || ' hours'
+    WHEN seconds >= 120 THEN (seconds // 60) || ' minutes'
+    ELSE seconds || ' seconds'
+END;
+
+CREATE MACRO seconds_between(earlier, later) AS floor(epoch(later) - epoch(earlier))::BIGINT;

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from resettle.check import catalog
 from resettle.check.policy_tables import policy_tables, strategies_of
@@ -17,7 +18,8 @@ from resettle.snapshot.folder import Snapshot
 USER_SELECTIONS = "user_selections"
 
 _NO_FINDINGS = """
-    SELECT 0::BIGINT AS strategy_id, '' AS kind, false AS is_hard, '' AS action, '' AS message
+    SELECT 0::BIGINT AS strategy_id, '' AS kind, false AS is_hard, '' AS action, 0 AS pod_id,
+        '' AS message
     WHERE false
 """
 
@@ -64,8 +66,15 @@ class Database:
         self, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
     ) -> duckdb.DuckDBPyConnection:
         """Run `text`, and return the connection to fetch the result from."""
-        self.need(*sorted(catalog.words_in(text) & self.names()))
+        self._need_sources(text)
         return self.connection.execute(text, parameters)
+
+    def table(self, text: str) -> pa.Table:
+        self._need_sources(text)
+        return self.connection.sql(text).to_arrow_table()
+
+    def _need_sources(self, text: str) -> None:
+        self.need(*sorted(catalog.words_in(text) & self.names()))
 
     def _build(self, name: str) -> None:
         if name in self.snapshot.tables:

@@ -1,0 +1,92 @@
+"""Running users' own SQL where it sees the snapshot and nothing else."""
+
+import threading
+from typing import TYPE_CHECKING
+
+import duckdb
+import pyarrow as pa
+
+from resettle.check import catalog
+from resettle.check.policy_tables import strategies_of
+from resettle.errors import InputError
+from resettle.policy.rules import UserQuery
+
+if TYPE_CHECKING:
+    from resettle.check.database import Database
+
+TIME_LIMIT_SECONDS = 120
+_SCHEMA = pa.schema(
+    {
+        "strategy_id": pa.int64(),
+        "namespace": pa.string(),
+        "name": pa.string(),
+        "reason": pa.string(),
+    }
+)
+
+
+def select_pods(database: "Database") -> pa.Table:
+    """The rows of every user rule in the policy."""
+    parts = [
+        _run(database, index, strategy.rule)
+        for index, (_, strategy) in enumerate(strategies_of(database.policy))
+        if isinstance(strategy.rule, UserQuery)
+    ]
+    return pa.concat_tables([_SCHEMA.empty_table(), *parts])
+
+
+def _run(database: "Database", strategy_id: int, rule: UserQuery) -> pa.Table:
+    sandbox = _sandbox(database, rule)
+    watchdog = threading.Timer(TIME_LIMIT_SECONDS, sandbox.interrupt)
+    watchdog.start()
+    try:
+        statements = sandbox.extract_statements(rule.sql)
+        if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+            raise InputError(f"rule {rule.name}: its SQL must be exactly one SELECT")
+        result = sandbox.sql(rule.sql)
+        if missing := {"namespace", "name", "reason"} - {c.lower() for c in result.columns}:
+            raise InputError(
+                f"rule {rule.name}: its SQL must return the columns namespace, name and reason, "
+                f"and lacks {', '.join(sorted(missing))}"
+            )
+        rows = result.select(
+            f"{strategy_id}::BIGINT AS strategy_id, namespace::VARCHAR AS namespace, "
+            "name::VARCHAR AS name, coalesce(reason::VARCHAR, 'selected') AS reason"
+        )
+        return rows.to_arrow_table().cast(_SCHEMA)
+    except duckdb.InterruptException as error:
+        raise InputError(f"rule {rule.name}: stopped after {TIME_LIMIT_SECONDS} s") from error
+    except duckdb.Error as error:
+        raise InputError(f"rule {rule.name}: {error}") from error
+    finally:
+        watchdog.cancel()
+        sandbox.close()
+
+
+def _sandbox(database: "Database", rule: UserQuery) -> duckdb.DuckDBPyConnection:
+    """A second database with copies of the views that the rule names, and no way out."""
+    from resettle.check.database import USER_SELECTIONS, connect
+
+    sandbox = connect()
+    sandbox.execute(catalog.macros())
+    for name in sorted(catalog.words_in(rule.sql) & database.names()):
+        if not _reads(name, USER_SELECTIONS):
+            table = database.table(f"SELECT {_place_columns(database, name)} FROM {name}")
+            sandbox.register(name, table)
+    sandbox.execute(
+        "SET temp_directory = ''; SET enable_external_access = false; SET lock_configuration = true"
+    )
+    return sandbox
+
+
+def _place_columns(database: "Database", name: str) -> str:
+    """As in `resettle query`, every view has `cluster` and `taken_at`: the rule's only clock."""
+    own = {column[0] for column in database.sql(f"DESCRIBE {name}").fetchall()}
+    added = [column for column in ("cluster", "taken_at") if column not in own]
+    return ", ".join(["*", *(f"(SELECT {column} FROM snapshot) AS {column}" for column in added)])
+
+
+def _reads(name: str, source: str) -> bool:
+    """Whether a view rests on `source`. A rule cannot read the findings that it adds to."""
+    view = catalog.views().get(name)
+    return name == source or (view is not None and any(_reads(s, source) for s in view.sources))

@@ -1,0 +1,38 @@
+-- One row per node and resource that it offers: what is allocatable, and what the pods that hold
+-- room on it request. cpu is in millicores, the rest in whole units.
+WITH holders AS (
+    SELECT node_name, spec_id, count(*) AS pods
+    FROM pod_facts
+    WHERE holds_room
+    GROUP BY ALL
+),
+
+spec_requests AS (
+    SELECT spec_id, unnest(map_keys(requests)) AS resource, unnest(map_values(requests)) AS amount
+    FROM pod_specs
+    UNION ALL
+    SELECT spec_id, 'pods', 1 FROM pod_specs
+),
+
+requested AS (
+    SELECT node_name, resource, sum(amount::DOUBLE * pods) AS amount
+    FROM holders
+    JOIN spec_requests USING (spec_id)
+    GROUP BY ALL
+),
+
+offered AS (
+    SELECT
+        name AS node_name,
+        unnest(map_keys(allocatable)) AS resource,
+        unnest(map_values(allocatable)) AS allocatable
+    FROM nodes
+)
+
+SELECT
+    node_name,
+    resource,
+    allocatable,
+    least(coalesce(requested.amount, 0), 9e18)::BIGINT AS requested
+FROM offered
+LEFT JOIN requested USING (node_name, resource)

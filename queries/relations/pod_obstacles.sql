@@ -1,0 +1,181 @@
+-- One row per pod and fact that stands in the way of evicting it under any profile.
+-- `reason` is the one that a plan gives. `is_about_replacement`: it does not apply where no
+-- replacement is due.
+WITH owned AS (
+    SELECT
+        pod_facts.pod_id,
+        pod_facts.name,
+        pod_facts.is_finished,
+        pod_facts.is_terminating,
+        pod_facts.is_ready,
+        pods.owner_kind,
+        pods.owner_uid,
+        pods.owner_kind || '/' || pods.owner_name AS owner,
+        pods.has_controller,
+        pods.owner_group || '/' || pods.owner_kind IN (
+            'apps/ReplicaSet', 'apps/StatefulSet', 'apps/DaemonSet', 'batch/Job', '/ReplicationController'
+        ) AS is_built_in,
+        list_has_any(controllers, [pods.owner_kind, pods.owner_kind || '.' || pods.owner_group])
+            AS is_named,
+        list_contains(snapshot.kinds, pods.owner_kind) AS is_kind_captured
+    FROM pod_facts
+    JOIN pods USING (uid)
+    CROSS JOIN policy_settings
+    CROSS JOIN snapshot
+    WHERE pods.owner_kind IS NOT NULL
+),
+
+sizes AS (
+    SELECT owner_uid, count(*) AS pods
+    FROM owned
+    WHERE NOT is_finished AND NOT is_terminating
+    GROUP BY owner_uid
+),
+
+-- An OrderedReady StatefulSet makes a pod only when all with lower ordinals are Ready.
+ordered AS (
+    SELECT
+        pod_id,
+        owner,
+        try_cast(regexp_extract(owned.name, '[0-9]+$') AS BIGINT) - owners.first_ordinal AS position,
+        count(*) FILTER (is_ready AND NOT is_terminating) OVER (
+            PARTITION BY owners.uid ORDER BY position ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS ready_before
+    FROM owned
+    JOIN owners ON owners.uid = owned.owner_uid
+    WHERE owners.is_ordered
+),
+
+of_owners AS (
+    SELECT
+        pod_id,
+        CASE
+            WHEN NOT is_built_in THEN NULL
+            WHEN NOT has_controller THEN ['unknown', owner || ' owns it but does not control it',
+                'let a controller manage the pod']
+            WHEN owners.uid IS NULL AND is_kind_captured THEN ['unknown',
+                'its owner ' || owner || ' is not in the snapshot, so no replacement may come',
+                'delete the pod by hand if it is an orphan']
+            WHEN owners.uid IS NULL AND owned.owner_kind = 'Job' THEN ['unknown',
+                'Jobs were not captured, and an eviction might fail ' || owner, 'add Jobs to the dump']
+            WHEN owners.is_deleting THEN ['rollout', owner || ' is being deleted', 'wait until it has gone']
+            WHEN owners.kind = 'Job' AND owners.is_paused THEN ['rollout', owner || ' is suspended',
+                'wait until it has stopped its pods']
+            WHEN owners.has_replica_failure THEN ['no-place',
+                owner || ' cannot create pods (ReplicaFailure)', 'mend the cause that its status gives']
+            WHEN owners.job_failures_left <= 0 THEN ['protected', 'an eviction would fail ' || owner,
+                'raise its backoffLimit, or ignore DisruptionTarget in its podFailurePolicy']
+            WHEN owners.kind NOT IN ('Job', 'DaemonSet') AND sizes.pods > owners.replicas THEN ['rollout',
+                owner || ' is scaling down, so no replacement would come', 'wait until it has']
+        END AS obstacle
+    FROM owned
+    LEFT JOIN owners ON owners.uid = owned.owner_uid
+    LEFT JOIN sizes ON sizes.owner_uid = owned.owner_uid
+),
+
+of_specs AS (
+    SELECT
+        spec_id AS replacement_spec_id,
+        CASE
+            WHEN policy_schedulers.scheduler_name IS NULL THEN ['unknown',
+                'its scheduler ' || spec.scheduler_name || ' is not modelled',
+                'pass --scheduler-config, or map the name to a profile under resettle.schedulers']
+            WHEN unmodelled IS NOT NULL THEN ['unknown',
+                'its scheduler ' || spec.scheduler_name || ' is not modelled: ' || unmodelled,
+                'move the pod by hand']
+            WHEN has_resource_claims THEN ['unknown', 'its replacement claims devices, which are not modelled',
+                'move the pod by hand']
+            WHEN has_scheduling_gates THEN ['unknown', 'its replacement would start with a scheduling gate',
+                'move the pod by hand']
+            WHEN len(unmodelled_volumes) > 0 THEN ['unknown',
+                'its replacement needs a volume that is not modelled (' || unmodelled_volumes[1] || ')',
+                'move the pod by hand']
+            WHEN priority_class_name IS NOT NULL AND priorities.name IS NULL
+                AND list_contains(snapshot.kinds, 'PriorityClass') THEN ['no-place',
+                'its replacement could not be created: the priority class ' || priority_class_name
+                || ' is gone', 'create the priority class again']
+        END AS obstacle
+    FROM pod_specs AS spec
+    LEFT JOIN policy_schedulers USING (scheduler_name)
+    LEFT JOIN priorities ON priorities.name = spec.priority_class_name
+    CROSS JOIN snapshot
+),
+
+of_replacements AS (
+    SELECT pod_id, 'owner' AS name, obstacle FROM of_owners
+    UNION ALL
+    SELECT pod_id, 'spec', obstacle
+    FROM pod_facts
+    JOIN (FROM of_specs WHERE obstacle IS NOT NULL) USING (replacement_spec_id)
+    UNION ALL
+    SELECT pod_id, 'rollout', ['rollout', workload || ' is in a rollout', 'wait until it has finished']
+    FROM rollouts
+    JOIN pod_facts USING (pod_id)
+    UNION ALL
+    SELECT pod_id, 'ordinal', ['no-place',
+        owner || ' would not replace it while a pod with a lower ordinal is not Ready', 'mend that pod']
+    FROM ordered
+    WHERE ready_before < position
+    UNION ALL
+    SELECT pod_id, 'namespace', ['no-place', 'its namespace is being deleted', 'wait until it has gone']
+    FROM pod_facts
+    JOIN namespace_labels USING (namespace)
+    WHERE is_deleting
+    UNION ALL
+    SELECT pod_id, 'claim', CASE
+        WHEN is_lost THEN ['no-place', 'its claim ' || claim || ' is lost or being deleted', 'mend the claim']
+        ELSE ['unknown', 'its claim ' || claim || ' is not bound to a volume in the snapshot',
+            'capture claims and volumes, or wait until it is bound']
+    END
+    FROM pod_claims
+    WHERE is_replacement AND (is_lost OR NOT is_bound)
+    UNION ALL
+    SELECT DISTINCT pod_id, 'namespaces', ['unknown',
+        'its pod affinity reads namespace labels, which were not captured', 'add namespaces to the dump']
+    FROM affinity_terms
+    JOIN pod_shapes ON pod_shapes.replacement_shape_id = affinity_terms.shape_id
+    WHERE is_uncertain AND NOT is_anti AND weight IS NULL
+),
+
+of_evictions AS (
+    SELECT pod_id, 'controller' AS name, ['unknown',
+        'resettle does not know how its controller ' || owner || ' replaces pods',
+        'name the kind ' || owner_kind || ' under resettle.controllers if it simply makes another'
+    ] AS obstacle
+    FROM owned
+    WHERE NOT is_built_in AND NOT is_named AND owner_kind <> 'Node'
+    UNION ALL
+    SELECT pod_id, 'several-budgets', ['budget',
+        'the API refuses to evict a pod with several budgets: ' || string_agg(budget, ', ' ORDER BY budget),
+        'narrow their selectors so that one covers the pod']
+    FROM pod_budgets
+    WHERE is_consulted
+    GROUP BY pod_id
+    HAVING count(*) > 1
+    UNION ALL
+    SELECT
+        pod_id,
+        if(never_allows, 'budget-of-zero', 'budget-used-up'),
+        if(
+            never_allows,
+            ['budget', 'the budget ' || budget || ' never allows a disruption', 'loosen it, or add a replica'],
+            ['budget', 'the budget ' || budget || ' allows no disruption now', 'mend its unready pods']
+        )
+    FROM pod_budgets
+    WHERE is_charged AND disruptions_allowed <= 0
+)
+
+SELECT
+    pod_id,
+    name AS obstacle,
+    given.obstacle[1] AS reason,
+    given.obstacle[2] AS message,
+    given.obstacle[3] AS remedy,
+    is_about_replacement
+FROM (
+    SELECT *, true AS is_about_replacement FROM of_replacements
+    UNION ALL
+    SELECT *, false FROM of_evictions
+) AS given
+JOIN (SELECT pod_id, is_finished FROM pod_facts) USING (pod_id)
+WHERE given.obstacle IS NOT NULL AND NOT (is_finished AND is_about_replacement)

@@ -1,0 +1,26 @@
+-- One row per spread constraint that some live pod is under. A daemon pod is under none: its node
+-- pin leaves it one domain. `workload` is the one with the most such pods.
+WITH carriers AS (
+    SELECT shape_id, workload, count(*) AS pods
+    FROM pod_facts
+    JOIN pod_shapes USING (pod_id)
+    WHERE is_live AND NOT is_daemon
+    GROUP BY ALL
+)
+
+SELECT
+    group_id,
+    namespace,
+    workload,
+    source,
+    strategy_id,
+    topology_key,
+    max_skew,
+    when_unsatisfiable,
+    min_domains,
+    selector_id,
+    selector_text(pod_selector.selector) AS selector,
+    pool_id
+FROM shape_spreads
+JOIN carriers USING (shape_id)
+QUALIFY row_number() OVER (PARTITION BY group_id ORDER BY carriers.pods DESC, workload) = 1

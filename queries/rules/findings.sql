@@ -1,0 +1,51 @@
+-- One row per finding of an enabled rule: about a pod, a workload's constraint, or a node.
+-- `is_hard`: a rule that the scheduler enforces is broken.
+-- `action` is what could mend it: move, restart (anywhere), remove (no replacement is due),
+-- make-room, or report (no eviction). `subject_id` names the term or group within the snapshot.
+-- Under a cap, findings with the lowest `urgency` go first.
+WITH found AS (
+    SELECT
+        NULL::VARCHAR AS rule, NULL::VARCHAR AS namespace, NULL::VARCHAR AS workload,
+        NULL::INTEGER AS pod_id, NULL::VARCHAR AS node_name, NULL::BIGINT AS subject_id,
+        NULL::BIGINT AS urgency
+    WHERE false
+    UNION ALL BY NAME FROM node_affinity_findings
+    UNION ALL BY NAME FROM node_taint_findings
+    UNION ALL BY NAME FROM unsuited_workload_findings
+    UNION ALL BY NAME FROM pod_anti_affinity_findings
+    UNION ALL BY NAME FROM pod_affinity_findings
+    UNION ALL BY NAME FROM topology_spread_findings
+    UNION ALL BY NAME FROM policy_spread_findings
+    UNION ALL BY NAME FROM service_affinity_findings
+    UNION ALL BY NAME FROM critical_pod_findings
+    UNION ALL BY NAME FROM add_on_priority_findings
+    UNION ALL BY NAME FROM daemon_findings
+    UNION ALL BY NAME FROM template_drift_findings
+    UNION ALL BY NAME FROM duplicate_findings
+    UNION ALL BY NAME FROM low_utilization_findings
+    UNION ALL BY NAME FROM high_utilization_findings
+    UNION ALL BY NAME FROM pod_lifetime_findings
+    UNION ALL BY NAME FROM failed_pod_findings
+    UNION ALL BY NAME FROM restart_findings
+    UNION ALL BY NAME FROM user_findings
+)
+
+SELECT
+    strategy_id,
+    policy_strategies.profile,
+    coalesce(found.rule, policy_strategies.rule) AS rule,
+    found.kind,
+    found.is_hard,
+    found.action,
+    coalesce(found.namespace, pod_facts.namespace) AS namespace,
+    coalesce(found.workload, pod_facts.workload) AS workload,
+    pod_facts.name AS pod,
+    pod_facts.uid AS pod_uid,
+    coalesce(found.node_name, pod_facts.node_name) AS node_name,
+    found.message,
+    pod_id,
+    found.subject_id,
+    coalesce(found.urgency, 0) AS urgency
+FROM found
+JOIN policy_strategies USING (strategy_id)
+LEFT JOIN pod_facts USING (pod_id)
