@@ -19,8 +19,10 @@ COMMANDS = (
     "propose",
     "verify",
     "apply",
+    "gitops",
     "query",
     "report",
+    "store",
     "policy",
 )
 

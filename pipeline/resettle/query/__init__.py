@@ -1,0 +1,1 @@
+"""Anyone's SQL over one snapshot, several, or a store."""

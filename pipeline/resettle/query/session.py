@@ -1,0 +1,236 @@
+"""A DuckDB connection in which each table and view spans snapshots, and exists once it is named."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import pyarrow as pa
+import pyarrow.dataset as ds
+
+from resettle.check import catalog
+from resettle.check.database import Database, connect
+from resettle.errors import InputError, ResettleError
+from resettle.output import printable
+from resettle.policy.model import Policy
+from resettle.query.pruning import LISTING, snapshots_read
+from resettle.query.sources import Key, Part, empty_database, narrowed, open_parts
+from resettle.snapshot.rows import TABLES
+
+KEYS = pa.schema([("cluster", pa.string()), ("taken_at", pa.timestamp("us", "UTC"))])
+RECEIPTS = "receipts"
+
+_NO_SUCH_TABLE = re.compile(r'Table with name "?(\w+)"? does not exist!(\nDid you mean .*)?')
+
+
+class Records(NamedTuple):
+    folder: Path
+    clusters: Collection[str] = ()  # empty: all
+
+
+def open_session(
+    locations: Sequence[str],
+    policy: Policy | None = None,
+    records: Path | None = None,
+    clusters: Collection[str] = (),
+    last: int | None = None,
+) -> "Session":
+    """Over these snapshot folders and stores, or only some `clusters` and their `last` few."""
+    if records and not records.is_dir():
+        raise InputError(f"{records}: is not a folder of records")
+    parts = narrowed(open_parts(locations), clusters, last)
+    return Session(parts, policy, Records(records, clusters) if records else None)
+
+
+class Session:
+    """With a `policy`, every view is evaluated under it, even those that a store holds."""
+
+    def __init__(
+        self, parts: Sequence[Part], policy: Policy | None = None, records: Records | None = None
+    ) -> None:
+        self.parts = parts
+        self.policy = policy
+        self.records = records
+        self.connection = connect()
+        self.connection.execute(catalog.macros())
+        self.connection.register(LISTING, _listing([part.key for part in parts]))
+        self._whole = {LISTING}  # attached for every snapshot, and for good
+        self._pruned: set[str] = set()  # attached for the last statement only
+        self._evaluated: dict[tuple[Key, str], pa.Table] = {}
+        self._last_database: tuple[Key, Database] | None = None
+
+    @cached_property
+    def _empty(self) -> Database:
+        return empty_database()
+
+    def narrowed(self, last: int | None) -> "Session":
+        """A session over the `last` few snapshots of each cluster."""
+        parts = narrowed(self.parts, (), last)
+        return self if len(parts) == len(self.parts) else Session(parts, self.policy, self.records)
+
+    def names(self) -> set[str]:
+        return {LISTING, RECEIPTS, *self._empty.names()}
+
+    def _is_known(self, name: str) -> bool:
+        return name in TABLES or name in catalog.views() or name in self.names()
+
+    def sql(
+        self, text: str, parameters: Mapping[str, object] | None = None
+    ) -> duckdb.DuckDBPyRelation:
+        """The result of the last statement. Fetch it under `explaining`, before the next call."""
+        with self.explaining():
+            if not self.connection.extract_statements(text):
+                raise InputError("there is no SQL to run")
+            self._forget_pruned()
+            read = snapshots_read(self.connection, text, parameters or {})
+            self._attach_all(dict.fromkeys(catalog.words_in(text)) if read is None else read)
+            return self.connection.sql(text, params=parameters or None)
+
+    def attach(self, names: Iterable[str]) -> None:
+        """Make these available on `connection`, for every snapshot."""
+        with self.explaining():
+            self._forget_pruned()
+            self._attach_all(dict.fromkeys(names))
+
+    def columns(self, name: str) -> list[tuple[str, str]]:
+        """The name and type of each column. Reads no snapshot."""
+        blank = Session([])
+        blank._empty = self._empty
+        if name == RECEIPTS:
+            from resettle.query.receipts import receipts_table
+
+            result = blank.connection.from_arrow(receipts_table(None))
+        else:
+            result = blank.sql(f'FROM "{name}"')
+        return [
+            (column, str(kind)) for column, kind in zip(result.columns, result.types, strict=True)
+        ]
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns DuckDB's errors, which show the line and position, into ours."""
+        try:
+            yield
+        except (duckdb.OutOfMemoryException, duckdb.InternalException) as error:
+            raise ResettleError(printable(str(error), keep="\n")) from error
+        except duckdb.InterruptException as error:
+            raise KeyboardInterrupt from error
+        except (duckdb.Error, pa.ArrowException) as error:
+            message = _NO_SUCH_TABLE.sub(self._suggest, str(error))
+            raise InputError(printable(message, keep="\n\t")) from error
+
+    def _suggest(self, missing: re.Match[str]) -> str:
+        if missing[1].lower() == RECEIPTS and not self.records:
+            return "Receipts are read from the records folder; give it with --records."
+        if self._is_known(missing[1].lower()):
+            return f"The view {missing[1]} must be named in the SQL itself, and not in a string."
+        close = difflib.get_close_matches(missing[1].lower(), self.names(), n=1)
+        hint = f"Did you mean {close[0]}?" if close else "`resettle query --list` shows them all."
+        return f"There is no table or view named {missing[1]}. {hint}"
+
+    def _forget_pruned(self) -> None:
+        for name in self._pruned:
+            self.connection.execute(f'DROP VIEW IF EXISTS temp."{name}"')
+        self._pruned.clear()
+
+    def _attach_all(self, read: Mapping[str, set[Key] | None]) -> None:
+        wanted = {
+            name: {part.key: part for part in self.parts if keys is None or part.key in keys}
+            for name, keys in sorted(read.items())
+            if name not in self._whole and self._is_known(name)
+        }
+        if wanted.pop(RECEIPTS, None) is not None and self.records:
+            self._attach_receipts(self.records)
+        for part in self.parts:  # one snapshot at a time, so that its views share their work
+            for name, parts in wanted.items():
+                if part.key in parts and not self._file(part, name):
+                    self._evaluate(part, name)
+        for name, parts in wanted.items():
+            self._attach(name, list(parts.values()))
+            (self._whole if len(parts) == len(self.parts) else self._pruned).add(name)
+
+    def _attach_receipts(self, records: Records) -> None:
+        from resettle.query.receipts import receipts_table
+
+        self.connection.register(RECEIPTS, receipts_table(*records))
+        self._whole.add(RECEIPTS)
+
+    def _file(self, part: Part, name: str) -> str | None:
+        return part.file(name) if self.policy is None or name in TABLES else None
+
+    def _evaluate(self, part: Part, name: str) -> None:
+        if (part.key, name) in self._evaluated:
+            return
+        if self._last_database is None or self._last_database[0] != part.key:
+            self._last_database = part.key, part.database(self.policy)
+        self._evaluated[part.key, name] = _keyed(self._last_database[1], name)
+
+    def _attach(self, name: str, parts: Sequence[Part]) -> None:
+        files = [(part, file) for part in parts if (file := self._file(part, name))]
+        pieces: list[object] = list(_datasets(files))
+        tables = [self._evaluated[p.key, name] for p in parts if not self._file(p, name)]
+        if tables or not pieces:
+            tables = tables or [_keyed(self._empty, name).slice(0, 0)]
+            pieces.append(pa.concat_tables(tables, promote_options="permissive"))
+        for number, piece in enumerate(pieces):
+            self.connection.register(f"_{name}_{number}", piece)
+        union = " UNION ALL BY NAME ".join(f'FROM "_{name}_{n}"' for n in range(len(pieces)))
+        self.connection.execute(f'CREATE OR REPLACE TEMP VIEW "{name}" AS {union}')
+
+
+def _listing(keys: Sequence[Key]) -> pa.Table:
+    """`keys` is in order."""
+    previous, is_latest = [], []
+    for index, (cluster, _) in enumerate(keys):
+        previous.append(keys[index - 1][1] if index and keys[index - 1][0] == cluster else None)
+        is_latest.append(index + 1 == len(keys) or keys[index + 1][0] != cluster)
+    extra = [("previous_taken_at", KEYS.field("taken_at").type), ("is_latest", pa.bool_())]
+    columns = [[key[0] for key in keys], [key[1] for key in keys], previous, is_latest]
+    return pa.table(columns, schema=pa.schema([*KEYS, *extra]))
+
+
+def _keyed(database: Database, name: str) -> pa.Table:
+    """One snapshot's table or view, with the snapshot's cluster and time in front."""
+    database.need(name)
+    table = database.connection.table(name).to_arrow_table()
+    info = database.snapshot.info
+    keys = [
+        pa.repeat(pa.scalar(value, field.type), len(table))
+        for value, field in zip((info.cluster, info.taken_at), KEYS, strict=True)
+    ]
+    rest = [column for column in table.column_names if column not in KEYS.names]
+    return pa.table([*keys, *table.select(rest).columns], [*KEYS.names, *rest])
+
+
+def _datasets(files: Sequence[tuple[Part, str]]) -> Iterator[ds.Dataset]:
+    """One per file system. Filters that DuckDB pushes down skip further files."""
+    groups: list[list[tuple[Part, str]]] = []
+    for part, file in files:
+        group = next((g for g in groups if g[0][0].filesystem.equals(part.filesystem)), None)
+        if group is None:
+            groups.append([(part, file)])
+        else:
+            group.append((part, file))
+    parquet = ds.ParquetFileFormat()
+    for group in groups:
+        newest, file = max(group, key=lambda each: each[0].key[1])
+        try:
+            stored = parquet.inspect(file, newest.filesystem)
+        except OSError as error:
+            raise InputError(f"{file}: cannot read: {error}") from error
+        yield ds.FileSystemDataset.from_paths(
+            [file for _, file in group],
+            pa.schema([*KEYS, *(field for field in stored if field.name not in KEYS.names)]),
+            parquet,
+            newest.filesystem,
+            [_partition(*part.key) for part, _ in group],
+        )
+
+
+def _partition(cluster: str, taken_at: object) -> ds.Expression:
+    time = pa.scalar(taken_at, KEYS.field("taken_at").type)
+    return (ds.field("cluster") == cluster) & (ds.field("taken_at") == time)

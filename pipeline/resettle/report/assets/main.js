@@ -1,0 +1,77 @@
+// Reads the data, and redraws the sections when a control changes.
+
+const COLUMNS = {
+  counts: ["namespace", "rule", "findings", "hardFindings"],
+  findings: ["namespace", "workload", "pod", "node", "rule", "isHard", "message"],
+  workloads: ["namespace", "workload", "zones"],
+  nodes: ["name", "zone", "state", "pods", "cpu", "memory"],
+  findingTrend: ["time", "namespace", "rule", "value"],
+  skewTrend: ["time", "namespace", "value"],
+};
+const SECTIONS = { trend, namespaces, zones, nodes, findings };
+
+const byId = (id) => document.getElementById(id);
+const distinct = (...lists) => [...new Set(lists.flat())].sort();
+
+function prepare(raw) {
+  const cluster = { ...raw, times: raw.times.flat() };
+  for (const [table, columns] of Object.entries(COLUMNS)) {
+    cluster[table] = raw[table].map((row) => Object.fromEntries(columns.map((name, index) => [name, row[index]])));
+  }
+  const column = (name, ...tables) => tables.flatMap((table) => cluster[table].map((row) => row[name]));
+  cluster.rules = distinct(column("rule", "findingTrend"));
+  cluster.namespaces = distinct(column("namespace", "workloads", "findingTrend")).filter(Boolean);
+  cluster.zones = distinct(column("zone", "nodes"), column("zones", "workloads").flat().map(([zone]) => zone));
+  // A stray node with no zone must not make every workload look uneven.
+  const named = cluster.zones.filter(Boolean);
+  for (const row of cluster.workloads) {
+    row.zones = new Map(row.zones);
+    row.pods = sum([...row.zones.values()]);
+    const counts = named.map((zone) => row.zones.get(zone) ?? 0);
+    row.skew = counts.length ? largest(counts) - Math.min(...counts) : 0;
+  }
+  cluster.workloads.sort((a, b) => b.skew - a.skew || b.pods - a.pods);
+  cluster.nodes.sort((a, b) => Math.max(b.cpu, b.memory) - Math.max(a.cpu, a.memory));
+  return cluster;
+}
+
+function currentFilter() {
+  const namespace = byId("namespace").value;
+  const words = byId("text").value.toLowerCase().split(/\s+/).filter(Boolean);
+  const hasEveryWord = (text) => words.every((word) => text.includes(word));
+  return {
+    covers: (each) => !namespace || each === namespace,
+    matches: (...texts) => !words.length || hasEveryWord(texts.join(" ").toLowerCase()),
+  };
+}
+
+function drawSections() {
+  const filter = currentFilter();
+  byId("trend").hidden = shown.times.length < 2;
+  for (const [id, draw] of Object.entries(SECTIONS)) {
+    byId(id).querySelector(".body").replaceChildren(element("div", {}, draw(shown, filter)));
+  }
+}
+
+function showCluster() {
+  shown = prepare(clusters[byId("cluster").selectedIndex]);
+  const chosen = byId("namespace").value;
+  byId("title").textContent = shown.name;
+  byId("taken").textContent = `Pod placement at ${timeText(shown.times.at(-1))} UTC`;
+  byId("namespace").replaceChildren(new Option("All", ""), ...shown.namespaces.map((name) => new Option(name, name)));
+  byId("namespace").value = shown.namespaces.includes(chosen) ? chosen : "";
+  byId("tiles").replaceChildren(...tiles(shown));
+  drawSections();
+}
+
+const clusters = JSON.parse(byId("data").textContent);
+let shown;
+
+byId("cluster").append(...clusters.map(({ name }) => new Option(name)));
+byId("cluster-label").hidden = clusters.length < 2;
+byId("cluster").addEventListener("change", showCluster);
+byId("namespace").addEventListener("change", drawSections);
+byId("text").addEventListener("input", drawSections);
+byId("theme").addEventListener("change", ({ target }) => (document.documentElement.style.colorScheme = target.value));
+byId("filters").addEventListener("submit", (event) => event.preventDefault());
+showCluster();

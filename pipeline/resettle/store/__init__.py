@@ -1,0 +1,1 @@
+"""A store: many snapshots of many clusters, with their findings, on a disk or in S3."""

@@ -1,0 +1,66 @@
+"""One snapshot of a store, read table by table as it is needed."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from resettle.errors import InputError
+from resettle.snapshot.arrow import table_of
+from resettle.snapshot.folder import Snapshot
+from resettle.snapshot.rows import FORMAT_VERSION, TABLES, SnapshotInfo
+from resettle.store.layout import COMMIT_TABLE, POLICY_KEY, Write
+from resettle.store.location import Store
+
+
+def _read(store: Store, file: str) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(store.get(file))).read()
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{store.address(file)}: is damaged ({error})") from error
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables(Mapping[str, pa.Table]):
+    store: Store
+    write: Write
+    info: SnapshotInfo
+
+    def __getitem__(self, name: str) -> pa.Table:
+        if name not in self:
+            raise KeyError(name)
+        if name == COMMIT_TABLE:
+            return table_of(SnapshotInfo, [self.info])
+        return _read(self.store, self.write.file(name))
+
+    def __contains__(self, name: object) -> bool:
+        return name in TABLES
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(TABLES)
+
+    def __len__(self) -> int:
+        return len(TABLES)
+
+
+def read_snapshot(store: Store, write: Write) -> tuple[Snapshot, dict[str, Any]]:
+    """The snapshot, and the document of the policy that it was added under."""
+    file = write.file(COMMIT_TABLE)
+    commit = _read(store, file)
+    try:
+        (row,) = commit.to_pylist()
+        if row["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{store.address(file)}: snapshot format {row['format_version']} is newer than "
+                f"this resettle reads ({FORMAT_VERSION}); upgrade resettle"
+            )
+        row |= {"cluster": write.cluster, "taken_at": write.taken_at}
+        info = msgspec.convert(row, SnapshotInfo)
+        policy = json.loads(commit.schema.metadata[POLICY_KEY])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{store.address(file)}: is damaged ({error})") from error
+    return Snapshot(info, _Tables(store, write, info)), policy
