@@ -1,0 +1,1 @@
+"""The little that resettle needs of GitHub, GitLab and Gitea."""

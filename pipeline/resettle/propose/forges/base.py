@@ -1,0 +1,76 @@
+"""What every forge offers, in one vocabulary."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import takewhile
+from typing import Literal
+
+from resettle.propose.forges.api import Api
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    number: int
+    url: str
+    state: Literal["open", "merged", "closed"]
+    branch: str | None  # None if it comes from a fork, whose branch may have any name
+    base: str
+    head: str  # the commit
+    body: str
+    updated_at: datetime
+    ended_at: datetime | None
+    merge_commit: str | None
+
+
+@dataclass(frozen=True)
+class Review:
+    begun: bool
+    approvers: tuple[str, ...]
+
+
+class Forge(ABC):
+    git_user: str  # who a token logs in as, over HTTPS
+    head_ref: str  # where git keeps a pull request's last commit, by its number
+
+    def __init__(self, api: Api, web_url: str) -> None:
+        self.api = api
+        self.web_url = web_url
+
+    def pull_requests(self, since: datetime) -> list[PullRequest]:
+        """Those that are open and those touched since `since`, oldest first."""
+        # Open ones are listed first: one that ends meanwhile is then seen twice, not missed.
+        found = {pull.number: pull for pull in self.open_ones()}
+        recent = takewhile(lambda pull: pull.updated_at >= since, self.by_last_update())
+        found |= {pull.number: pull for pull in recent}
+        return [found[number] for number in sorted(found)]
+
+    @abstractmethod
+    def open_ones(self) -> Iterator[PullRequest]: ...
+
+    @abstractmethod
+    def by_last_update(self) -> Iterator[PullRequest]:
+        """Pull requests in any state, the latest first."""
+
+    @abstractmethod
+    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest: ...
+
+    @abstractmethod
+    def describe(self, number: int, title: str, body: str) -> None: ...
+
+    @abstractmethod
+    def close(self, number: int, body: str) -> None:
+        """Close it and set its body, in one request."""
+
+    @abstractmethod
+    def review(self, number: int) -> Review: ...
+
+    @abstractmethod
+    def comments(self, number: int) -> Iterator[str]: ...
+
+    @abstractmethod
+    def comment(self, number: int, body: str) -> None: ...
+
+    @abstractmethod
+    def file_url(self, commit: str, path: str) -> str: ...

@@ -1,0 +1,121 @@
+"""GitLab, where a pull request is a merge request."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Literal
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from resettle.propose.forges.base import Forge, PullRequest, Review
+
+_PAGE: dict[str, object] = {"per_page": 100}
+# "locked" lasts while a merge is under way.
+_STATES: dict[str, Literal["merged", "closed"]] = {"merged": "merged", "closed": "closed"}
+
+
+class _MergeRequest(Struct):
+    iid: int
+    web_url: str
+    state: str
+    source_branch: str
+    target_branch: str
+    target_project_id: int
+    updated_at: datetime
+    source_project_id: int | None = None
+    sha: str | None = None
+    description: str | None = None
+    closed_at: datetime | None = None
+    merged_at: datetime | None = None
+    merge_commit_sha: str | None = None
+    squash_commit_sha: str | None = None
+
+
+class _User(Struct):
+    username: str
+
+
+class _Approval(Struct):
+    user: _User
+
+
+class _Approvals(Struct):
+    approved_by: list[_Approval] = []
+
+
+class _Note(Struct):
+    body: str
+    type: str | None = None
+    system: bool = False
+
+
+class GitLab(Forge):
+    git_user = "oauth2"
+    head_ref = "refs/merge-requests/{}/head"
+
+    def open_ones(self) -> Iterator[PullRequest]:
+        return self._list({"state": "opened"})
+
+    def by_last_update(self) -> Iterator[PullRequest]:
+        return self._list({"state": "all", "order_by": "updated_at", "sort": "desc"})
+
+    def open(self, branch: str, base: str, title: str, body: str) -> PullRequest:
+        fields = {
+            "source_branch": branch,
+            "target_branch": base,
+            "title": title,
+            "description": body,
+        }
+        return _convert(self.api.call("POST", "/merge_requests", _MergeRequest, fields))
+
+    def describe(self, number: int, title: str, body: str) -> None:
+        self._edit(number, {"title": title, "description": body})
+
+    def close(self, number: int, body: str) -> None:
+        self._edit(number, {"state_event": "close", "description": body})
+
+    def review(self, number: int) -> Review:
+        approvals = self.api.call("GET", f"/merge_requests/{number}/approvals", _Approvals)
+        approvers = tuple(sorted(approval.user.username for approval in approvals.approved_by))
+        return Review(bool(approvers) or any(map(_is_review, self._notes(number))), approvers)
+
+    def comments(self, number: int) -> Iterator[str]:
+        return (note.body for note in self._notes(number))
+
+    def comment(self, number: int, body: str) -> None:
+        self.api.call("POST", f"/merge_requests/{number}/notes", _Note, {"body": body})
+
+    def file_url(self, commit: str, path: str) -> str:
+        return f"{self.web_url}/-/blob/{commit}/{quote(path)}"
+
+    def _list(self, query: dict[str, str]) -> Iterator[PullRequest]:
+        return map(_convert, self.api.pages("/merge_requests", _MergeRequest, _PAGE | query))
+
+    def _edit(self, number: int, fields: dict[str, str]) -> None:
+        self.api.call("PUT", f"/merge_requests/{number}", _MergeRequest, fields)
+
+    def _notes(self, number: int) -> Iterator[_Note]:
+        return self.api.pages(f"/merge_requests/{number}/notes", _Note, _PAGE)
+
+
+def _is_review(note: _Note) -> bool:
+    """A thread, a comment on the diff, or a verdict. A lone comment may be any bot's."""
+    if note.system:
+        return note.body.startswith(("requested changes", "approved this merge request"))
+    return note.type in ("DiffNote", "DiscussionNote")
+
+
+def _convert(request: _MergeRequest) -> PullRequest:
+    is_own = request.source_project_id == request.target_project_id
+    return PullRequest(
+        number=request.iid,
+        url=request.web_url,
+        state=_STATES.get(request.state, "open"),
+        branch=request.source_branch if is_own else None,
+        base=request.target_branch,
+        head=request.sha or "",
+        body=request.description or "",
+        updated_at=request.updated_at,
+        ended_at=request.merged_at or request.closed_at,
+        merge_commit=request.merge_commit_sha or request.squash_commit_sha,
+    )

@@ -1,0 +1,64 @@
+"""The branch that keeps the records."""
+
+import random
+import tempfile
+import time
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from resettle.policy.model import Settings
+from resettle.propose.git import Git, LostRace, Update
+from resettle.propose.layout import RECORDS_BRANCH
+from resettle.records.documents import Receipt, Veto
+from resettle.records.folder import add_record, read_records, record_path
+from resettle.records.holds import Hold, read_holds
+
+_PUSH_ATTEMPTS = 20  # every cluster of a fleet writes here
+
+
+class Ledger:
+    """A copy of the branch in `folder`, and one cluster's records in it."""
+
+    def __init__(self, git: Git, commit: str | None, cluster: str, scratch: Path) -> None:
+        self._git, self._commit, self._cluster = git, commit, cluster
+        self.folder = Path(tempfile.mkdtemp(prefix="records-", dir=scratch))
+        if commit:
+            git.fetch([commit])
+            git.extract(commit, self.folder)
+        self.records = [one for one in read_records(self.folder) if one.cluster == cluster]
+
+    @property
+    def receipts(self) -> list[Receipt]:
+        return [record for record in self.records if isinstance(record, Receipt)]
+
+    def last_receipt(self, digest: str) -> Receipt | None:
+        return max(
+            (receipt for receipt in self.receipts if receipt.plan_digest == digest),
+            key=lambda one: (one.is_final, one.finished_at or one.started_at),
+            default=None,
+        )
+
+    def holds(self, settings: Settings, now: datetime) -> list[Hold]:
+        return read_holds(self.folder, self._cluster, settings, now)
+
+    def add(self, records: Sequence[Receipt | Veto], message: str) -> None:
+        """Commit and push. A record's name follows from its content, so nothing can conflict."""
+        files = {record_path(one).as_posix(): add_record(one, self.folder) for one in records}
+        for attempt in range(_PUSH_ATTEMPTS):
+            tree = self._git.tree_with(self._commit, files)
+            if self._commit and tree == self._git.object_at(self._commit):
+                break
+            commit = self._git.commit(tree, self._commit, message)
+            try:
+                self._git.push(Update(RECORDS_BRANCH, self._commit, commit))
+            except LostRace:
+                if attempt + 1 == _PUSH_ATTEMPTS:
+                    raise
+                time.sleep(random.uniform(0, attempt / 2))
+                self._commit = self._git.remote_heads()[1].get(RECORDS_BRANCH)
+                self._git.fetch([self._commit] if self._commit else [])
+            else:
+                self._commit = commit
+                break
+        self.records += records

@@ -1,0 +1,119 @@
+"""What origin and its forge hold for one cluster, read at one moment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from resettle.errors import InputError
+from resettle.plan.document import Move, Plan
+from resettle.plan.folder import manifest_path, read_plan
+from resettle.plan.verify import plan_digest
+from resettle.propose import layout, texts
+from resettle.propose.forges.base import Forge, PullRequest
+from resettle.propose.git import Git
+from resettle.propose.ledger import Ledger
+
+PLAN_FILE = "plan.yaml"
+
+
+@dataclass(frozen=True)
+class Remote:
+    """How to reach origin, and a scratch folder for what is read from it."""
+
+    git: Git
+    forge: Forge | None
+    base: str | None  # None: origin's default branch
+    scratch: Path
+    warn: Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class StoredPlan:
+    """A plan as resettle proposed it, and what reviewers have left of it."""
+
+    plan: Plan
+    digest: str
+    kept: tuple[Move, ...]
+    deleted: tuple[Move, ...]
+
+
+class Repository:
+    def __init__(self, remote: Remote, cluster: str) -> None:
+        self.git, self.forge, self.scratch = remote.git, remote.forge, remote.scratch
+        self.warn = remote.warn
+        self.cluster = cluster
+        self._plans: dict[str, tuple[Plan, str] | None] = {}
+        default, self.heads = self.git.remote_heads()
+        base = remote.base or default
+        if base is None or base not in self.heads:
+            missing = f"no branch {base}" if base else "no default branch"
+            raise InputError(
+                f"{self.git.folder}: origin has {missing}; push a first commit, or give --base"
+            )
+        self.base, self.base_commit = base, self.heads[base]
+        self.proposed = {
+            slot: commit
+            for branch, commit in sorted(self.heads.items())
+            if (slot := layout.slot_on(branch, cluster))
+        }
+        self.git.fetch([self.base_commit, *self.proposed.values()])
+        folders = self.git.folders(self.base_commit, layout.PLANS)
+        self.merged = [name for name in folders if layout.is_slot(name, cluster)]
+
+    def pull_requests(self, since: datetime) -> list[tuple[str, PullRequest]]:
+        """The cluster's open and recent pull requests, with their slots, oldest first."""
+        if self.forge is None:
+            return []
+        ours = [
+            (slot, pull, self.forge.head_ref.format(pull.number))
+            for pull in self.forge.pull_requests(since)
+            if pull.base == self.base and (slot := layout.slot_on(pull.branch, self.cluster))
+        ]
+        # For one that has ended, Gitea's API gives the branch's commit of today.
+        last = self.git.remote_refs([ref for _, pull, ref in ours if pull.state != "open"])
+        return [(slot, replace(pull, head=last.get(ref, pull.head))) for slot, pull, ref in ours]
+
+    def ledger(self) -> Ledger:
+        return Ledger(self.git, self.heads.get(layout.RECORDS_BRANCH), self.cluster, self.scratch)
+
+    def is_untouched(self, commit: str) -> bool:
+        """Whether resettle made this commit. An amended one no longer has the tree it names."""
+        tree = self.git.object_at(commit) or ""
+        return texts.tree_trailer(tree) in self.git.message(commit).splitlines()
+
+    def plan_id(self, commit: str, slot: str) -> str | None:
+        return self.git.object_at(commit, f"{layout.folder_of(slot)}/{PLAN_FILE}")
+
+    def plan_at(self, commit: str, slot: str) -> tuple[Plan, str] | None:
+        """The slot's plan and its digest, if `commit` holds a readable one."""
+        blob = self.plan_id(commit, slot)
+        if blob and blob not in self._plans:
+            folder, content = self.scratch / blob, self.git.read(blob)
+            folder.mkdir(exist_ok=True)
+            (folder / PLAN_FILE).write_bytes(content)
+            try:
+                self._plans[blob] = read_plan(folder), plan_digest(content)
+            except InputError as error:
+                place = f"{commit[:12]}:{layout.folder_of(slot)}"
+                self.warn(str(error).replace(str(folder), place))
+                self._plans[blob] = None
+        return self._plans[blob] if blob else None
+
+    def stored_plan(self, commit: str, slot: str) -> StoredPlan | None:
+        """Reviewers may have edited or deleted plan.yaml too, so resettle's own commit is read."""
+        found = self.plan_at(commit, slot)
+        own = self.git.last_with_line(commit, texts.slot_trailer(slot))
+        original = self.plan_at(own, slot) if own else None
+        if original and (found is None or found[0].taken_at == original[0].taken_at):
+            found = original
+        if found is None:
+            return None
+        plan, digest = found
+        files = self.git.files(commit, layout.folder_of(slot))
+        kept: list[Move] = []
+        deleted: list[Move] = []
+        for move in plan.moves:
+            is_there = Path(manifest_path(move)).as_posix() in files
+            (kept if is_there else deleted).append(move)
+        return StoredPlan(plan, digest, tuple(kept), tuple(deleted))
