@@ -50,4 +50,6 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def to_yaml(policy: Policy) -> str:
-    return yaml.dump(to_document(policy), Dumper=_Dumper, sort_keys=False, width=100)
+    return yaml.dump(
+        to_document(policy), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
+    )

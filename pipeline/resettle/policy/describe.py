@@ -144,7 +144,7 @@ def _limits(policy: Policy) -> Iterator[str]:
     yield f"Evictions in one plan: {f'at most {listed}' if listed else 'no cap'}."
     yield f"Evictions of one workload at a time: {settings.workload_evictions_at_a_time}."
     if policy.node_selector:
-        yield f"Evicts only from nodes that match {format_selector(policy.node_selector)}."
+        yield f"Looks only at pods on nodes that match {format_selector(policy.node_selector)}."
     if settings.certain_moves_only:
         yield "Makes certain moves only."
     if policy.grace_period_seconds is not None:

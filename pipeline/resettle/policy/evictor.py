@@ -63,8 +63,18 @@ ARGS = Section(
 )
 
 
-def loosens(attributes: Attributes) -> bool:
-    """Whether these arguments let more pods go than the defaults do."""
+def honours_misplaced(attributes: Attributes, place: Value) -> bool:
+    """Out of its place, an argument may protect pods but never let more of them go."""
+    if not _loosens(attributes):
+        place.warn("belongs in DefaultEvictor's args; honoured as if it stood there")
+        return True
+    if "enabled" in attributes or "classes" in attributes:
+        raise place.error("belongs in DefaultEvictor's args")
+    place.warn("ignored: it lets more pods go, and belongs in DefaultEvictor's args")
+    return False
+
+
+def _loosens(attributes: Attributes) -> bool:
     return (
         any(attributes.get(flag) for flag in LEGACY_FLAGS if flag.startswith("evict"))
         or bool(attributes.get("disabled"))

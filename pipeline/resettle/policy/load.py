@@ -127,22 +127,14 @@ def _has_strategies(found: Found, has_profiles: bool, strategies: Value | None) 
 
 
 def _shared(strays: dict[str, Value], is_v1alpha1: bool) -> Attributes:
-    """Evictor arguments at the top level. Out of place, they may protect but never loosen."""
+    """The evictor arguments at the top level that are to reach every profile."""
     shared: Attributes = {}
     for name, value in strays.items():
-        key = evictor.ARGS.keys[name]
-        data = key.shape.read(value)
-        attributes = data if key.attribute is None else {key.attribute: data}
-        if not (is_v1alpha1 and name in evictor.LEGACY_FLAGS):
-            if evictor.loosens(attributes):
-                if "enabled" in attributes or "classes" in attributes:
-                    raise value.error("belongs in DefaultEvictor's args")
-                value.warn("ignored: it lets more pods go, and belongs in DefaultEvictor's args")
-                continue
-            value.warn("belongs in DefaultEvictor's args; honoured in every profile")
-            if name.startswith("ignore") and not data:
-                continue
-        join(shared, attributes, value)
+        attributes = evictor.ARGS.keys[name].read(value)
+        is_at_home = is_v1alpha1 and name in evictor.LEGACY_FLAGS
+        asks_nothing = name.startswith("ignore") and not attributes[name]
+        if (is_at_home or evictor.honours_misplaced(attributes, value)) and not asks_nothing:
+            join(shared, attributes, value)
     return shared
 
 

@@ -176,6 +176,7 @@ class Key:
     """One key of a mapping, and the attribute that it sets.
 
     Without an attribute, the shape reads as attributes that join those of the mapping.
+    With an empty one, the value is checked and then dropped.
     A key with a warning is tolerated: it is read, but never written or offered in the schema.
     """
 
@@ -183,6 +184,14 @@ class Key:
     shape: Shape
     warning: str | None = None
     is_required: bool = False
+
+    def read(self, value: Value) -> Attributes:
+        data = self.shape.read(value)
+        if self.warning:
+            value.warn(self.warning)
+        if self.attribute is None:
+            return dict(data)
+        return {self.attribute: data} if self.attribute else {}
 
 
 def ignored(why: str) -> Key:
@@ -208,11 +217,7 @@ class Section(Shape):
                 (text for key, text in self.hints.items() if folded(key) == folded(word)), ""
             )
             key = self.keys[item.spelling(word, self.keys, "key", hint)]
-            data = key.shape.read(item)
-            if key.warning:
-                item.warn(key.warning)
-            if key.attribute != "":
-                join(attributes, data if key.attribute is None else {key.attribute: data}, item)
+            join(attributes, key.read(item), item)
         for name, key in self.keys.items():
             if key.is_required and key.attribute not in attributes:
                 raise value.error(f"{name} is required")

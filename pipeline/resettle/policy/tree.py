@@ -1,6 +1,8 @@
 """YAML or JSON text as a tree whose every value knows its line."""
 
 import codecs
+import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,6 +24,13 @@ _BOMS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_JSON_ESCAPE = re.compile(r"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
+_HINTS = {
+    "\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}": "replace the no-break space with a plain one",
+    "```": "remove the Markdown fence",
+    "{{": "if this is a template, render it first",
+}
 
 
 @dataclass(slots=True)
@@ -86,12 +95,14 @@ def from_plain(data: Any, source: str, depth: int = 0) -> Node:
 def parse(text: str, source: str, within: Node | None = None) -> list[Node]:
     """The documents in `text`. `within` is the scalar that held it, if it was embedded."""
     builder = _Builder(source, within)
+    if text.lstrip().startswith("{"):
+        text = _JSON_ESCAPE.sub(_as_yaml_escape, text)
     try:
         return builder.documents(yaml.parse(text, Loader=_LOADER))
     except yaml.MarkedYAMLError as error:
         line = builder.line(error.problem_mark)
-        lines = text.splitlines()
-        near = lines[error.problem_mark.line :][:1] if error.problem_mark else []
+        index = error.problem_mark.line if error.problem_mark else 0
+        near = text.split("\n")[max(0, index - 1) : index + 1]
         raise InputError(
             f"{source}:{line}: not valid YAML: {error.problem}{_hint(''.join(near))}"
         ) from error
@@ -100,10 +111,13 @@ def parse(text: str, source: str, within: Node | None = None) -> list[Node]:
         raise InputError(f"{source}: not valid YAML: {cause}") from error
 
 
-def _hint(line: str) -> str:
-    if "\t" in line:
-        return "; indent with spaces, not tabs"
-    return "; if this is a template, render it first" if "{{" in line else ""
+def _as_yaml_escape(match: re.Match[str]) -> str:
+    """JSON spells a character past U+FFFF as two escapes, which YAML refuses."""
+    return "\\U{:08x}".format(ord(json.loads(f'"{match[0]}"'))) if match[1] else match[0]
+
+
+def _hint(near: str) -> str:
+    return next((f"; {hint}" for sign, hint in _HINTS.items() if sign in near), "")
 
 
 class _Builder:

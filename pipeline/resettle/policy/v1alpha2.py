@@ -77,11 +77,14 @@ def _read_config(entry: Value) -> tuple[str, Attributes]:
     name = _plugin_name(name_value)
     section = _arguments(name)
     attributes = section.read(args) if args else {}
-    for word, item in beside.children():
-        if word.lower() not in map(str.lower, section.keys):
-            item.spelling(word, [*own, *section.keys], "key", HINTS.get(word, ""))
-        item.warn("belongs under args; honoured as if it stood there")
-    join(attributes, section.read(beside), entry)
+    for word, item in beside.entries().items():
+        key = section.keys[item.spelling(word, [*own, *section.keys], "key", HINTS.get(word, ""))]
+        stray = key.read(item)
+        if name != EVICTOR:
+            item.warn("belongs under args; honoured as if it stood there")
+        elif not evictor.honours_misplaced(stray, item):
+            continue
+        join(attributes, stray, item)
     return name, attributes
 
 

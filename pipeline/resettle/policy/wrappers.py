@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from resettle.policy.plugin import CAPS
+from resettle.policy.plugin import HINTS
 from resettle.policy.value import Value, folded
 
 KIND = "DeschedulerPolicy"
 _HELM_KEY = "deschedulerPolicy"
 _VALUES_AS_TEXT = ("values", "valuesContent")
 _VALUES_ELSEWHERE = ("valuesFrom", "valueFiles", "valuesFiles")
-_POLICY_KEYS = ("profiles", "strategies", "resettle", *CAPS)
+# The chart has a nodeSelector of its own, for the descheduler's pod.
+_POLICY_KEYS = {"profiles", "strategies", *HINTS} - {"nodeSelector"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def _mappings(value: Value, words: tuple[str, ...]) -> Iterator[Value]:
     if not value.is_mapping:
         return
     yield value
-    data = value.get("data") if value.peek("kind") == "ConfigMap" else None
+    data = value.get("data") if _is_kind(value, "ConfigMap") else None
     embedded = [file for _, file in data.children()] if data else []
     for key, child in value.children():
         if key in _VALUES_AS_TEXT and child.node.text:
@@ -69,7 +70,7 @@ def find_kind(kind: str, documents: list[Value]) -> list[Value]:
 
 
 def find_policies(documents: list[Value]) -> list[Found]:
-    found = []
+    found, others = [], []
     for document in documents:
         here = [
             policy
@@ -79,14 +80,14 @@ def find_policies(documents: list[Value]) -> list[Found]:
         if any(policy.is_helm for policy in here):
             _check_other_values(document)
         found += here
-    if found:
-        return found
-    # With nothing better, a document that only lacks its heading.
-    return [
-        Found(document, document.get("apiVersion"))
-        for document in documents
-        if document.get("kind") is None and (document.get("profiles") or document.get("strategies"))
-    ]
+        if not here and document.get("kind") is None:
+            others.append(document)
+    for document in others:
+        if not found and (document.get("profiles") or document.get("strategies")):
+            found.append(Found(document, document.get("apiVersion")))  # it only lacks its heading
+        elif stray := next((v for key, v in document.children() if key in _POLICY_KEYS), None):
+            raise stray.error("stands outside the policy, in a document of its own")
+    return found
 
 
 def _policy_in(value: Value) -> Found | None:

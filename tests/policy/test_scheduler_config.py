@@ -1,0 +1,115 @@
+import pytest
+import yaml
+
+from resettle.errors import InputError
+from resettle.policy.load_scheduler import load_scheduler_config
+from resettle.policy.scheduler import DEFAULT_WEIGHTS, SchedulerConfig, SchedulerProfile
+from resettle.selectors import NodeSelectorTerm, Requirement, SpreadConstraint
+from tests.builders import PREFERRED, REQUIRED, ZONE
+
+HEADING = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+
+
+@pytest.fixture
+def load(read):
+    return lambda document: load_scheduler_config(read.write(document), read.warnings.append)
+
+
+def of_profile(**profile):
+    return HEADING | {"profiles": [profile]}
+
+
+def configured(**plugins):
+    return of_profile(pluginConfig=[{"name": name, "args": a} for name, a in plugins.items()])
+
+
+def test_saying_nothing_is_the_default_scheduler(load):
+    document = HEADING | {"leaderElection": {"leaderElect": False}}
+    config_map = {"kind": "ConfigMap", "data": {"config.yaml": yaml.safe_dump(document)}}
+    assert load(document) == load(config_map) == SchedulerConfig()
+    assert load_scheduler_config(None, pytest.fail) == SchedulerConfig()
+
+
+def test_every_argument_reaches_the_model(load):
+    term = {"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]}
+    scoring = {
+        "type": "RequestedToCapacityRatio",
+        "resources": [{"name": "cpu", "weight": 3}, {"name": "memory"}],
+        "requestedToCapacityRatio": {"shape": [{"score": 0}, {"utilization": 100, "score": 10}]},
+    }
+    document = configured(
+        NodeResourcesFit={
+            "scoringStrategy": scoring,
+            "ignoredResources": ["a.test/b"],
+            "ignoredResourceGroups": ["c.test"],
+        },
+        NodeResourcesBalancedAllocation={"resources": [{"name": "cpu"}]},
+        PodTopologySpread={"defaultingType": "List", "defaultConstraints": [{"topologyKey": ZONE}]},
+        InterPodAffinity={"hardPodAffinityWeight": 0, "ignorePreferredTermsOfExistingPods": True},
+        NodeAffinity={"addedAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}},
+        VolumeBinding={"bindTimeoutSeconds": 1},
+    )
+    assert load(document | {"percentageOfNodesToScore": 50}).profiles == (
+        SchedulerProfile(
+            "default-scheduler",
+            scoring_strategy="RequestedToCapacityRatio",
+            scoring_resources=(("cpu", 3), ("memory", 1)),
+            scoring_shape=((0, 0), (100, 10)),
+            balanced_resources=("cpu",),
+            ignored_resources=("a.test/b",),
+            ignored_resource_groups=("c.test",),
+            default_constraints=(SpreadConstraint(ZONE),),
+            added_affinity=(NodeSelectorTerm((Requirement("cores", "Gt", ("4",)),)),),
+            hard_pod_affinity_weight=0,
+            ignore_preferred_terms_of_existing_pods=True,
+            percentage_of_nodes_to_score=50,
+        ),
+    )
+
+
+def test_the_score_point_outranks_multi_point_which_outranks_the_defaults(load):
+    plugins = {
+        "multiPoint": {
+            "enabled": [{"name": "NodeAffinity", "weight": 5}, {"name": "TaintToleration"}],
+            "disabled": [{"name": "ImageLocality"}],
+        },
+        "score": {"enabled": [{"name": "NodeAffinity", "weight": 7}]},
+        "postFilter": {"disabled": [{"name": "*"}]},
+    }
+    (profile,) = load(of_profile(schedulerName="packer", plugins=plugins)).profiles
+    expected = DEFAULT_WEIGHTS | {"NodeAffinity": 7, "TaintToleration": 1}
+    del expected["ImageLocality"]
+    assert profile == SchedulerProfile("packer", expected, preempts=False)
+
+
+def test_all_scores_can_be_off(load):
+    plugins = {"score": {"disabled": [{"name": "*"}]}}
+    assert load(of_profile(plugins=plugins)).profiles[0].weights == {}
+
+
+@pytest.mark.parametrize(
+    ("document", "why"),
+    [
+        (HEADING | {"extenders": [{"urlPrefix": "http://127.0.0.1"}]}, "extender"),
+        (of_profile(plugins={"permit": {"enabled": [{"name": "Gangs"}]}}), "Gangs"),
+        (configured(NodeAffinity={"addedAffinity": {PREFERRED: [{"weight": 1}]}}), "preferred"),
+    ],
+)
+def test_what_the_model_cannot_follow_is_said(load, read, document, why):
+    assert why in load(document).profiles[0].unmodelled
+    assert read.warned(why)
+
+
+@pytest.mark.parametrize(
+    ("document", "cause"),
+    [
+        ({"kind": "Policy", "predicates": [{}]}, "goes to --policy"),
+        (HEADING | {"profile": []}, r":3: profile: .* did you mean profiles\?"),
+        (HEADING | {"profiles": [{}, {}]}, "a second profile"),
+        (configured(NodeResourcesFit={"scoringStrategy": {"type": "MostAllocate"}}), "mean Most"),
+        (configured(PodTopologySpread={"defaultConstraints": [{"topologyKey": "a"}]}), "List"),
+    ],
+)
+def test_a_bad_configuration_is_refused(load, document, cause):
+    with pytest.raises(InputError, match=cause):
+        load(document)
