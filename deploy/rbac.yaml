@@ -102,11 +102,6 @@ rules:
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]
     verbs: [list]
-  # The cluster's identity, and the pause flag.
-  - apiGroups: [""]
-    resources: [namespaces]
-    resourceNames: [kube-system]
-    verbs: [get]
   # A pod's UID is compared just before its eviction.
   - apiGroups: [""]
     resources: [pods]

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.cluster import Cluster
+from tests.support.kubelets import TERMINATION_SECONDS
 
 
 def pytest_collection_modifyitems(items):
@@ -20,4 +21,5 @@ def control_plane():
 def cluster(control_plane):
     """The control plane, emptied of what earlier tests made."""
     control_plane.wipe()
+    control_plane.kubelets.termination_seconds = TERMINATION_SECONDS
     return control_plane

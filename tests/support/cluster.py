@@ -253,6 +253,18 @@ class Cluster(Api):
         )
         key = ["openssl", "genrsa", "-out", home / "accounts.key", "2048"]
         subprocess.run(key, check=True, capture_output=True)
+        clients = [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            "/CN=clients",
+        ]
+        clients += ["-keyout", home / "clients.key", "-out", home / "clients.crt"]
+        subprocess.run(clients, check=True, capture_output=True)
         (home / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         server = self._spawn(
             self._stack,
@@ -264,6 +276,7 @@ class Cluster(Api):
             f"--secure-port={self.port}",
             "--endpoint-reconciler-type=none",
             f"--token-auth-file={home}/tokens.csv",
+            f"--client-ca-file={home}/clients.crt",
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://127.0.0.1",

@@ -13,6 +13,7 @@ from tests.support.api import ApiError, path_of
 #   crash    it runs in CrashLoopBackOff      unready  it runs and never becomes Ready
 #   stuck    once deleted, it never goes      given    its status is left as the test wrote it
 BEHAVIOUR = "test.resettle.dev/behaviour"
+TERMINATION_SECONDS = 0.2
 
 
 def running_status(is_ready=True):
@@ -36,7 +37,7 @@ def _crashing_status(pod):
 
 class Kubelets:
     def __init__(self, api):
-        self.termination_seconds = 0.3
+        self.termination_seconds = TERMINATION_SECONDS
         self.last_change = time.monotonic()
         self.observers = []  # each is called with the type and the pod of every change
         self._api = api
