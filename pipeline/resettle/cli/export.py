@@ -114,7 +114,8 @@ def _from_cluster(
 
 
 def _warn_of_missing_nodes(capture: Capture) -> None:
-    if strays := capture.pods_without_node():
+    nodes = {None, *capture.node_names()}
+    if strays := [pod for pod in capture.pods() if pod.node_name not in nodes]:
         first = min((pod.namespace, pod.name, pod.node_name) for pod in strays)
         others = f", and {len(strays) - 1:,} more like it" if strays[1:] else ""
         warn(

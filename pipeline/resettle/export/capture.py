@@ -14,8 +14,8 @@ from resettle.export.objects.pods import CapturedPod
 from resettle.export.objects.shapes import Shapes
 from resettle.export.priorities import Priorities
 from resettle.export.replacement import Replacements
+from resettle.export.tables import table_by_columns
 from resettle.snapshot import rows
-from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot
 
 Key = tuple[str, str]  # namespace and name
@@ -94,11 +94,9 @@ class Capture:
         """None: not captured."""
         self._prometheus = None if metrics is None else list(metrics)
 
-    def pods_without_node(self) -> list[rows.Pod]:
-        """Pods that are bound to a node that is not here."""
-        nodes = {None, *self.node_names()}
-        pods = (entry.parts[0].row for entry in self._entries.get("Pod", {}).values())
-        return [pod for pod in pods if pod.node_name not in nodes]
+    def pods(self) -> list[rows.Pod]:
+        """In no order, and without the columns that depend on other objects."""
+        return [entry.parts[0].row for entry in self._entries.get("Pod", {}).values()]
 
     def snapshot(self, cluster: str, taken_at: datetime) -> Snapshot:
         """Rows are sorted, so the order in which objects came makes no difference."""
@@ -118,7 +116,7 @@ class Capture:
         found["pod_specs"] = [specs[spec_id] for spec_id in sorted(specs)]
         for name in ("pods", "owners"):
             found[name] = [each.row for each in found[name]]
-        tables = {name: table_of(row, found[name]) for name, row in rows.TABLES.items()}
+        tables = {name: table_by_columns(row, found[name]) for name, row in rows.TABLES.items()}
         return Snapshot(info, tables)
 
     def _complete(

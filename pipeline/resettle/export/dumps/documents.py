@@ -1,14 +1,15 @@
 """From frames to objects in a Capture: lists are opened, and their items get their kind."""
 
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 
 import msgspec
 from msgspec import Raw, Struct, field
 
 from resettle.export.capture import Capture
 from resettle.export.dumps import framing
-from resettle.export.dumps.framing import DumpError, Frame
+from resettle.export.dumps.framing import TRUNCATED, DumpError, Frame
 from resettle.export.kinds import Kind, find_kind
 from resettle.export.objects.base import name_in
 
@@ -61,7 +62,13 @@ class Documents:
         self._capture = capture
         self._objects = 0
 
-    def read(self, frames: Iterable[Frame]) -> None:
+    def read(self, frames: Iterator[Frame]) -> None:
+        try:
+            self._read(frames)
+        except DumpError as fault:
+            raise _truncation(frames) or fault from None
+
+    def _read(self, frames: Iterator[Frame]) -> None:
         listed, waiting = ("", ""), _Waiting()
         for frame in frames:
             own = _header(frame)
@@ -100,7 +107,7 @@ class Documents:
         try:
             self._capture.add(kind.name, frame.raw)
         except ValueError as error:
-            cause = f"the {kind.name} {name_in(frame.raw)} is malformed or truncated: {error}"
+            cause = f"the {kind.name} {name_in(frame.raw)} is malformed: {error}"
             raise DumpError(cause, frame.line) from error
         if known_cluster and b"kube-system" in frame.raw:
             alone = Capture()
@@ -126,6 +133,15 @@ class Documents:
             item = Frame("item", bytes(raw), frame.line)
             own = _header(item)
             self._object(item, own if own[0] else _item_header(item, header))
+
+
+def _truncation(rest: Iterator[Frame]) -> DumpError | None:
+    """If the file breaks off right after a faulty object, that is the cause to name."""
+    try:
+        list(islice(rest, 2))
+    except DumpError as error:
+        return error if TRUNCATED in str(error) else None
+    return None
 
 
 def _header(frame: Frame) -> tuple[str, str]:

@@ -42,6 +42,12 @@ def read_dumps(paths: Sequence[Path], warn: Warn) -> Capture:
         raise _refusal(source, "there are no nodes in it, so no pod can be placed")
     if "Pod" not in capture.kinds:
         raise _refusal(source, "there are no pods in it")
+    namespaces = {pod.namespace for pod in capture.pods()}
+    if len(namespaces) == 1 and "Namespace" not in capture.kinds:
+        warn(
+            f"{source}: every pod is in the namespace {min(namespaces)}; if the dump was made "
+            "without --all-namespaces, nodes will seem emptier than they are"
+        )
     return capture
 
 
