@@ -2,13 +2,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format
+.PHONY: demo test lint format bench
 
 demo: .venv/.installed
 	$(BIN)/resettle demo
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
+
+# docs/benchmarks.md lists the variables.
+flag = $(if $(2),--$(1) $(2))
+bench: .venv/.installed-dev
+	@$(BIN)/python -m benchmarks $(call flag,parts,$(PARTS)) $(call flag,peer,$(PEER)) \
+		$(call flag,seed,$(SEED)) $(call flag,runs,$(RUNS)) $(call flag,shapes,$(SHAPES)) \
+		$(call flag,live-nodes,$(LIVE_NODES)) $(call flag,dump-nodes,$(DUMP_NODES)) \
+		$(call flag,shape-nodes,$(SHAPE_NODES)) $(call flag,loading-nodes,$(LOADING_NODES)) \
+		$(call flag,evictions,$(EVICTIONS)) $(call flag,quality-nodes,$(QUALITY_NODES)) \
+		$(call flag,quality-seeds,$(QUALITY_SEEDS))
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
