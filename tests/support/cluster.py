@@ -51,6 +51,7 @@ class Cluster(Api):
         self._stack, self._scheduler = ExitStack(), ExitStack()
         self.home = Path(self._stack.enter_context(tempfile.TemporaryDirectory(prefix="cluster-")))
         self.port = free_port()
+        self.etcd_url = f"http://127.0.0.1:{free_port()}"
         self.authority = self.home / "apiserver.crt"
         self.token = secrets.token_hex(16)
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
@@ -238,7 +239,7 @@ class Cluster(Api):
 
     def _start_api(self):
         home = self.home
-        etcd, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        etcd, peer = self.etcd_url, f"http://127.0.0.1:{free_port()}"
         self._spawn(
             self._stack,
             "etcd",

@@ -12,7 +12,7 @@ from tests.support.api import ApiError, path_of
 # On a pod, or in its owner's template:
 #   crash    it runs in CrashLoopBackOff      unready  it runs and never becomes Ready
 #   stuck    once deleted, it never goes      given    its status is left as the test wrote it
-BEHAVIOUR = "test.resettle.dev/behaviour"
+BEHAVIOUR = "test.resettle.io/behaviour"
 TERMINATION_SECONDS = 0.2
 
 

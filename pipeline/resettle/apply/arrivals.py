@@ -1,0 +1,129 @@
+"""Waiting for an evicted pod to go, and for its replacement to arrive."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+from resettle.apply.census import Census
+from resettle.apply.objects import Object
+from resettle.plan.document import Move
+
+# The replacement of an unready pod may never be Ready. It gets this long to take its place, so
+# that the next recheck counts it there.
+PLACEMENT_SECONDS = 10.0
+
+
+class Result(NamedTuple):
+    is_success: bool
+    reason: str
+    message: str
+    replacement: Object | None = None
+
+
+class _Progress(IntEnum):
+    CRASHED = 0
+    UNBOUND = 1
+    STARTING = 2
+    READY = 3
+
+
+@dataclass
+class Arrival:
+    move: Move
+    since: float  # when the wait began, on the monotonic clock
+    patience: float  # seconds for the pod to go, past its grace period; then for the replacement
+    earlier_pods: frozenset[str]  # UIDs that cannot be the replacement
+    awaits_replacement: bool
+    awaits_ready: bool = True
+    mending_nodes: Sequence[
+        Container[str]
+    ] = ()  # one of these must hold the node, if any are given
+    is_ours: bool = True  # False: the pod left, and no receipt says that we evicted it
+    is_adopted: bool = False  # we did not see it begin, so any newer sibling may be the one
+    gone_at: float | None = None
+
+    def look(self, census: Census, taken: set[str], now: float) -> Result | None:
+        """The result, or None to go on waiting. Adds the replacement's UID to `taken`."""
+        if old := census.pod(self.move.uid):
+            if now - self.since < old.metadata.deletion_grace_period_seconds + self.patience:
+                return None
+            return Result(False, "still-terminating", "the evicted pod has not gone away")
+        if self.gone_at is None:
+            self.gone_at = now
+        if not self.awaits_replacement:
+            return Result(True, "not-awaited", _NOT_AWAITED[self.move.replacement])
+        shortfall = census.shortfall(self.move.owner_uid)
+        pod = None if self.is_adopted and shortfall else self._choose(census, taken)
+        if pod:
+            taken.add(pod.metadata.uid)
+        elif shortfall == 0:
+            return Result(True, "not-due", "its owner wants no replacement any more")
+        if self.awaits_ready:
+            return self._judge(pod, is_overdue=now - self.gone_at >= self.patience)
+        is_placed = pod is not None and bool(pod.spec.node_name)
+        if is_placed or now - self.gone_at >= min(self.patience, PLACEMENT_SECONDS):
+            return Result(True, "not-awaited", "it was not Ready itself", pod)
+        return None
+
+    def _choose(self, census: Census, taken: set[str]) -> Object | None:
+        newcomers = [
+            pod
+            for pod in census.pods_of(self.move.owner_uid)
+            if not (pod.metadata.uid in self.earlier_pods or pod.metadata.uid in taken)
+            and not pod.is_leaving
+            and self._can_replace(pod)
+        ]
+        newcomers.sort(key=lambda pod: str(pod.metadata.creation_timestamp), reverse=True)
+        if self.is_adopted:
+            alive = [pod for pod in newcomers if pod.status.phase != "Failed"]
+            return min(alive or newcomers, key=_progress, default=None)
+        return max(newcomers, key=_progress, default=None)
+
+    def _can_replace(self, pod: Object) -> bool:
+        owner = pod.owner
+        kind = owner.kind if owner else None
+        if kind == "StatefulSet":
+            return pod.metadata.name == self.move.pod
+        return kind != "DaemonSet" or pod.spec.node_name in ("", self.move.node)
+
+    def _judge(self, pod: Object | None, is_overdue: bool) -> Result | None:
+        if pod is None:
+            missing = Result(False, "replacement-missing", "no replacement appeared")
+            return missing if is_overdue else None
+        name, node, progress = pod.metadata.name, pod.spec.node_name, _progress(pod)
+        if progress == _Progress.READY:
+            if self.mending_nodes and not any(node in nodes for nodes in self.mending_nodes):
+                message = f"{name} landed on {node}, where it mends nothing"
+                return Result(False, "not-mended", message, pod)
+            return Result(True, "ready", f"{name} is Ready on {node}", pod)
+        has_restarted = any(container.restart_count for container in pod.containers)
+        if progress == _Progress.CRASHED or (is_overdue and has_restarted):
+            return Result(False, "replacement-crashed", f"{name} crashes on {node}", pod)
+        if not is_overdue:
+            return None
+        if pod.status.phase == "Pending":
+            scheduled = pod.condition("PodScheduled")
+            causes = [scheduled.message if scheduled else "", *_waiting_reasons(pod)]
+            cause = "".join(f": {text}" for text in causes if text)
+            return Result(False, "replacement-pending", f"{name} stays Pending{cause}", pod)
+        return Result(False, "replacement-unready", f"{name} on {node} is not Ready", pod)
+
+
+_NOT_AWAITED = {
+    "none": "no replacement is due",
+    "pending": "its replacement is expected to stay Pending",
+    "scheduled": "nothing waits on its replacement",
+}
+
+
+def _waiting_reasons(pod: Object) -> list[str]:
+    return [each.state.waiting.reason for each in pod.containers if each.state.waiting]
+
+
+def _progress(pod: Object) -> _Progress:
+    if pod.is_true("Ready") or pod.status.phase == "Succeeded":
+        return _Progress.READY
+    if pod.status.phase == "Failed" or "CrashLoopBackOff" in _waiting_reasons(pod):
+        return _Progress.CRASHED
+    return _Progress.STARTING if pod.spec.node_name else _Progress.UNBOUND

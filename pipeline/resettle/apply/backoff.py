@@ -1,0 +1,46 @@
+"""When to ask again for an eviction that was not granted, and when to stop asking."""
+
+import time
+
+from resettle.apply.eviction import Answer
+from resettle.apply.landings import workload_of
+from resettle.apply.options import Options
+from resettle.plan.document import Move
+
+# The cluster works, and says "not now". Past the deadline these skip a move; faults halt the run.
+PASSING_OBJECTIONS = ("budget", "webhook", "changed")
+_LONGEST_DELAY = 5.0
+
+
+class Backoff:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self._not_before: dict[str, float] = {}  # by UID
+        # A workload's moves share a deadline, so that a shut budget is waited for only once.
+        self._objected_since: dict[tuple[str, str], float] = {}
+        self._failing_since: dict[str, float] = {}  # by UID
+
+    def not_before(self, move: Move) -> float:
+        """On the monotonic clock; zero for a move that has not been refused."""
+        return self._not_before.get(move.uid, 0.0)
+
+    def accepted(self, move: Move) -> None:
+        self._objected_since.pop(workload_of(move), None)
+
+    def refused(self, move: Move, answer: Answer) -> tuple[float | None, float]:
+        """The seconds until the next try, or None past the deadline; and the seconds waited."""
+        clock, options = time.monotonic(), self._options
+        is_objection = answer.reason in PASSING_OBJECTIONS
+        if is_objection or clock - self.not_before(move) > max(options.api_seconds, 60):
+            self._failing_since.pop(move.uid, None)  # the last fault was not part of this outage
+        if is_objection:
+            waited = clock - self._objected_since.setdefault(workload_of(move), clock)
+            left = options.budget_seconds - waited
+        else:
+            waited = clock - self._failing_since.setdefault(move.uid, clock)
+            left = options.api_seconds - waited
+        if left <= 0:
+            return None, waited
+        delay = min(answer.retry_after or min(0.2 + waited / 4, _LONGEST_DELAY), left)
+        self._not_before[move.uid] = clock + delay
+        return delay, waited

@@ -1,0 +1,63 @@
+"""When no further eviction may start: the plan's time is up, or the cluster is in trouble."""
+
+from collections import Counter
+from datetime import datetime
+
+from resettle.apply import windows
+from resettle.apply.census import Census
+from resettle.apply.objects import Object
+from resettle.apply.stop import Stop, halt
+from resettle.plan.document import Baseline
+from resettle.plan.folder import ANNOTATION_PREFIX
+from resettle.policy.model import Brake, Settings
+
+PAUSE_NAMESPACE = "kube-system"
+PAUSE_ANNOTATION = f"{ANNOTATION_PREFIX}paused"
+
+
+def check_window(settings: Settings, now: datetime) -> None:
+    if not windows.is_open(settings.maintenance_windows, now):
+        opening = windows.next_opening(settings.maintenance_windows, now)
+        when = (
+            f"; the next opens on {opening:%a %Y-%m-%d at %H:%M} {opening.tzinfo}"
+            if opening
+            else ""
+        )
+        raise Stop("deferred", "outside-window", f"no maintenance window is open{when}")
+
+
+def check_pause(namespace: Object) -> None:
+    note = namespace.metadata.annotations.get(PAUSE_ANNOTATION)
+    if note is not None and note.lower() != "false":
+        raise halt(
+            "paused",
+            f"the cluster is paused ({PAUSE_ANNOTATION}={note}); to go on, run "
+            f"`kubectl annotate namespace {PAUSE_NAMESPACE} {PAUSE_ANNOTATION}-`",
+        )
+
+
+def check_health(
+    census: Census, baseline: Baseline, limits: Brake, expected: Counter[str | None]
+) -> None:
+    """`expected` counts, by owner UID, the pods that may be Pending because of the plan."""
+    nodes = len(census.is_ready_by_node)
+    not_ready = nodes - sum(census.is_ready_by_node.values())
+    rise = _percent(not_ready, nodes) - _percent(baseline.not_ready_nodes, baseline.nodes)
+    if round(rise, 6) > limits.not_ready_nodes_percent:
+        raise halt(
+            "nodes-not-ready",
+            f"{not_ready} of {nodes} nodes are NotReady, against {baseline.not_ready_nodes} of "
+            f"{baseline.nodes} in the snapshot; the policy allows a rise of "
+            f"{limits.not_ready_nodes_percent:g} percentage points",
+        )
+    pending = (census.unbound_pods() - expected).total()
+    if pending - baseline.pending_pods > limits.unexpected_pending_pods:
+        raise halt(
+            "pods-pending",
+            f"Pending pods that the plan did not expect have risen from {baseline.pending_pods} "
+            f"to {pending}; the policy allows a rise of {limits.unexpected_pending_pods}",
+        )
+
+
+def _percent(part: int, whole: int) -> float:
+    return 100 * part / whole if whole else 0.0

@@ -1,0 +1,106 @@
+"""What the brake and the wait for replacements need to know, kept current change by change."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from resettle.apply.objects import Json, Object, decode_object
+from resettle.plan.document import Move
+
+_OWNER_KINDS = {
+    ("apps/v1", "ReplicaSet"),
+    ("apps/v1", "StatefulSet"),
+    ("apps/v1", "DaemonSet"),
+    ("batch/v1", "Job"),
+    ("v1", "ReplicationController"),
+}
+_KINDS = {"Pod", "Node", *(kind for _, kind in _OWNER_KINDS)}
+
+
+class Census:
+    """All nodes and unbound pods; in detail, only the plan's pods, their siblings and owners."""
+
+    def __init__(self, moves: Collection[Move]) -> None:
+        self.is_ready_by_node: dict[str, bool] = {}  # by UID
+        self._names = {(move.namespace, move.pod) for move in moves}
+        self._owner_uids = {move.owner_uid for move in moves if move.owner_uid}
+        self._pods: dict[str, Object] = {}
+        self._uid_by_name: dict[tuple[str, str], str] = {}
+        self._children: dict[str, set[str]] = defaultdict(set)
+        self._owner_by_unbound_pod: dict[str, str | None] = {}
+        self._owners: dict[str, Object] = {}
+        self._unwatched_owners: set[str] = set()
+        self._uids: dict[str, set[str]] = defaultdict(set)  # by kind
+        self._doubted: dict[str, set[str]] = defaultdict(set)
+
+    def doubt(self, kind: str) -> None:
+        """The kind is being listed again. Until that is done, what was known is kept."""
+        self._doubted[kind] |= self._uids.pop(kind, set())
+
+    def drop_doubted(self, kind: str) -> None:
+        for uid in self._doubted.pop(kind, set()) - self._uids[kind]:
+            self.remove(kind, uid)
+
+    def add(self, kind: str, raw: Json) -> None:
+        if kind not in _KINDS:
+            return
+        item = decode_object(raw)
+        uid = item.metadata.uid
+        self.remove(kind, uid)
+        self._uids[kind].add(uid)
+        if kind == "Pod":
+            self._add_pod(item)
+        elif kind == "Node":
+            self.is_ready_by_node[uid] = item.condition("Ready") is None or item.is_true("Ready")
+        elif uid in self._owner_uids:
+            self._owners[uid] = item
+
+    def remove(self, kind: str, uid: str) -> None:
+        self._uids[kind].discard(uid)
+        self.is_ready_by_node.pop(uid, None)
+        self._owners.pop(uid, None)
+        self._owner_by_unbound_pod.pop(uid, None)
+        if (pod := self._pods.pop(uid, None)) and pod.owner:
+            self._children[pod.owner.uid].discard(uid)
+
+    def pod(self, uid: str) -> Object | None:
+        return self._pods.get(uid)
+
+    def has_successor(self, move: Move) -> bool:
+        """Whether another pod now bears the name."""
+        uid = self._uid_by_name.get((move.namespace, move.pod))
+        return uid != move.uid and uid in self._pods
+
+    def pods_of(self, owner_uid: str | None) -> Iterable[Object]:
+        return (self._pods[uid] for uid in self._children.get(owner_uid or "", ()))
+
+    def uids_of(self, owner_uid: str | None) -> frozenset[str]:
+        return frozenset(self._children.get(owner_uid or "", ()))
+
+    def unbound_pods(self) -> Counter[str | None]:
+        """Counted by owner UID."""
+        return Counter(self._owner_by_unbound_pod.values())
+
+    def shortfall(self, owner_uid: str | None) -> int | None:
+        """How many pods an owner has yet to make. None: it makes pods, but states no number."""
+        if owner_uid in self._unwatched_owners:
+            return None
+        owner = self._owners.get(owner_uid or "")
+        if owner is None or owner.is_leaving or owner.spec.suspend:
+            return 0
+        if owner.spec.replicas is None:
+            return 0 if owner.is_true("Complete") else None
+        live = sum(not (pod.is_leaving or pod.is_finished) for pod in self.pods_of(owner_uid))
+        return max(0, owner.spec.replicas - live)
+
+    def _add_pod(self, pod: Object) -> None:
+        meta, owner = pod.metadata, pod.owner
+        if not (pod.spec.node_name or pod.is_finished or pod.is_leaving):
+            self._owner_by_unbound_pod[meta.uid] = owner.uid if owner else None
+        if (meta.namespace, meta.name) in self._names:
+            self._pods[meta.uid] = pod
+            self._uid_by_name[meta.namespace, meta.name] = meta.uid
+        if owner and owner.uid in self._owner_uids:
+            self._pods[meta.uid] = pod
+            self._children[owner.uid].add(meta.uid)
+            if (owner.api_version, owner.kind) not in _OWNER_KINDS:
+                self._unwatched_owners.add(owner.uid)

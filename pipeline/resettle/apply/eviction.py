@@ -1,0 +1,143 @@
+"""Asking the Eviction API for one pod, and making sense of the answer."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Literal, NamedTuple, Self
+
+import msgspec
+
+from resettle.apply.brake import check_pause
+from resettle.apply.identity import read_kube_system
+from resettle.apply.objects import decode_object
+from resettle.apply.stop import Stop
+from resettle.errors import ResettleError
+from resettle.kube.client import ApiError, Client, ConnectionFailed, Response
+from resettle.plan.document import Move, Plan
+from resettle.plan.folder import eviction
+
+REQUEST_SECONDS = 20.0  # the server can take 10 to report a wrong UID
+_THREADS = 8
+
+
+class Answer(NamedTuple):
+    """wait: ask again. recheck: judge it again first. refused: a failure. halt: ask no more."""
+
+    kind: Literal["evicted", "gone", "wait", "recheck", "skip", "refused", "halt"]
+    reason: str = ""
+    message: str = ""
+    retry_after: float | None = None
+    is_in_doubt: bool = False  # a request may have taken effect, or may yet
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+    message: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: tuple[_Cause, ...] = ()
+
+
+class _Status(msgspec.Struct):
+    details: _Details
+
+
+class Evictor:
+    def __init__(self, client: Client, plan: Plan, may_send: Callable[[], bool]) -> None:
+        """`may_send` has the last word before each eviction leaves."""
+        self._client, self._plan, self.may_send = client, plan, may_send
+        self._pool = ThreadPoolExecutor(_THREADS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+    def submit(self, move: Move, marks: object, is_in_doubt: bool) -> Future[Answer]:
+        """`marks` are the pod's as it was judged. `is_in_doubt` carries over from the last try."""
+        deadline = time.monotonic() + REQUEST_SECONDS
+
+        def attempt() -> Answer:
+            answer = self._look(move, marks, is_in_doubt, deadline) or self._post(move)
+            return answer._replace(is_in_doubt=answer.is_in_doubt or is_in_doubt)
+
+        return self._pool.submit(attempt)
+
+    def _look(self, move: Move, marks: object, is_in_doubt: bool, deadline: float) -> Answer | None:
+        """A reason not to ask. The API charges a budget before it compares UIDs, so we do first."""
+        held_back = Answer("recheck", "delayed", "the request was held back")
+        if not self.may_send():
+            return held_back
+        try:
+            kube_system = read_kube_system(self._client, REQUEST_SECONDS, retry=False)
+            found = self._client.request("GET", _path(move), timeout=REQUEST_SECONDS, retry=False)
+            if found.status not in (200, 404):
+                return _fault(found)
+            pod = decode_object(found.body) if found.status == 200 else None
+            if pod is None or pod.metadata.uid != move.uid or pod.is_leaving:
+                reason = "replaced" if pod and pod.metadata.uid != move.uid else "gone"
+                return Answer("evicted") if is_in_doubt else Answer("gone", reason)
+            check_pause(kube_system)
+        except Stop as stop:
+            return Answer("halt", stop.reason, str(stop))
+        except (ResettleError, ValueError) as error:
+            if isinstance(error, ApiError) and error.status == 403:
+                return Answer("halt", "forbidden", str(error))
+            return Answer("wait", "api-error", str(error))
+        if pod.marks != marks:
+            return Answer("recheck", "changed", "the pod has changed since it was rechecked")
+        return None if self.may_send() and time.monotonic() < deadline else held_back
+
+    def _post(self, move: Move) -> Answer:
+        path, body = f"{_path(move)}/eviction", eviction(self._plan, move)
+        try:
+            return interpret(self._client.request("POST", path, body, timeout=REQUEST_SECONDS))
+        except ResettleError as error:
+            was_sent = isinstance(error, ConnectionFailed) and error.was_sent
+            return Answer("wait", "api-error", str(error), is_in_doubt=was_sent)
+
+
+def interpret(response: Response) -> Answer:
+    """The meaning of the Eviction API's answer."""
+    status, causes = response.status, _causes(response)
+    message = " ".join(filter(None, [response.message, *causes.values()]))
+    if status in (200, 201):
+        return Answer("evicted")
+    if status == 404:
+        return Answer("wait", "not-found", message)  # the next look at the pod tells who took it
+    if status == 409:
+        return Answer("wait", "conflict", message)
+    if "NamespaceTerminating" in causes:
+        return Answer("skip", "namespace-terminating", message)
+    if status == 500 and "more than one PodDisruptionBudget" in message:
+        return Answer("skip", "several-budgets", message)
+    is_overdrawn = "budget is negative" in message or "DisruptedPods" in message
+    if status in (403, 429) and ("DisruptionBudget" in causes or is_overdrawn):
+        return Answer("wait", "budget", message, response.retry_after)
+    if status == 429 and "admission webhook" in message:
+        return Answer("wait", "webhook", message, response.retry_after)
+    if status in (400, 422) or (status == 403 and "cannot create resource" not in message):
+        return Answer("refused", "refused", f"the API server refused (HTTP {status}): {message}")
+    return _fault(response)._replace(is_in_doubt=status >= 500)
+
+
+def _fault(response: Response) -> Answer:
+    message = f"{response.message} (HTTP {response.status})"
+    if response.status == 403:
+        return Answer("halt", "forbidden", f"{message}; deploy/rbac.yaml grants what is needed")
+    reason = "rate-limit" if response.status == 429 else "api-error"
+    return Answer("wait", reason, message, response.retry_after)
+
+
+def _causes(response: Response) -> dict[str, str]:
+    try:
+        causes = msgspec.json.decode(response.body, type=_Status).details.causes
+    except ValueError:
+        return {}
+    return {cause.reason: cause.message for cause in causes}
+
+
+def _path(move: Move) -> str:
+    return f"/api/v1/namespaces/{move.namespace}/pods/{move.pod}"

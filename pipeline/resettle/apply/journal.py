@@ -1,0 +1,156 @@
+"""The receipt, kept up to date as a run goes."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from resettle.apply.objects import Object
+from resettle.apply.stop import Stop
+from resettle.errors import InputError, ResettleError
+from resettle.plan.document import Move
+from resettle.plan.verify import Reviewed
+from resettle.records.documents import FORMAT_VERSION, Entry, Outcome, Receipt
+from resettle.records.folder import RECEIPT_FILE, NewerFormatError, read_receipt, write_receipt
+
+Say = Callable[[str], None]
+
+
+def now() -> datetime:
+    time = datetime.now(UTC)
+    return time.replace(microsecond=time.microsecond // 1000 * 1000)
+
+
+class Journal:
+    """Takes from an earlier receipt only what was evicted, or may have been. All else is judged
+    afresh, so an edited receipt can hold an eviction back but never bring one about."""
+
+    def __init__(
+        self, reviewed: Reviewed, folder: Path, user: str | None, note: Say, warn: Say
+    ) -> None:
+        self._folder, self.note = folder, note
+        self._is_saved = False
+        self.earlier = _earlier_receipt(folder, reviewed.digest, warn)
+        self._entries = _entries(reviewed, self.earlier)
+        self._finished = {uid for uid, entry in self._entries.items() if entry.finished_at}
+        self.receipt = Receipt(
+            format_version=FORMAT_VERSION,
+            cluster=reviewed.plan.cluster.name,
+            plan_digest=reviewed.digest,
+            status="running",
+            applied_by=user or (self.earlier.applied_by if self.earlier else None),
+            started_at=self.earlier.started_at if self.earlier else now(),
+            evictions=tuple(self._entries.values()),
+        )
+
+    def __getitem__(self, move: Move) -> Entry:
+        return self._entries[move.uid]
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._entries
+
+    def mark_requested(self, move: Move, was_ready: bool) -> None:
+        entry = self._change(move, "requested")
+        entry.was_ready, entry.requested_at = was_ready, now()
+
+    def mark_waiting(self, move: Move, reason: str, message: str, is_in_doubt: bool) -> None:
+        if self[move].reason != reason:
+            self.note(f"{move.key}: waiting ({reason}): {message}")
+        self._change(move, "requested" if is_in_doubt else "pending", reason, message)
+
+    def mark_evicted(self, move: Move, at: datetime | None = None) -> None:
+        self._change(move, "evicted").evicted_at = at or now()
+        self.note(f"{move.key}: evicted from {move.node or 'no node'} ({move.rule})")
+
+    def finish(
+        self, move: Move, outcome: Outcome, reason: str, message: str, pod: Object | None = None
+    ) -> None:
+        entry = self._change(move, outcome, reason, message)
+        entry.finished_at = now()
+        if pod:
+            entry.replacement_pod, entry.replacement_uid = pod.metadata.name, pod.metadata.uid
+            entry.actual_node = pod.spec.node_name or None
+        self._finished.add(move.uid)
+        word = "done" if outcome == "evicted" else f"{outcome} ({reason})"
+        self.note(f"[{len(self._finished)}/{len(self._entries)}] {move.key}: {word}: {message}")
+
+    def save(self) -> None:
+        if not self._is_saved:
+            write_receipt(self.receipt, self._folder)
+            self._is_saved = True
+
+    def close(self, stop: Stop | None) -> None:
+        receipt = self.receipt
+        receipt.status, receipt.finished_at = stop.status if stop else "applied", now()
+        if stop:
+            receipt.reason, receipt.message = stop.reason, str(stop)
+        self._is_saved = False
+        self.save()
+
+    def _change(
+        self, move: Move, outcome: Outcome, reason: str | None = None, message: str | None = None
+    ) -> Entry:
+        entry = self[move]
+        entry.outcome, entry.reason, entry.message = outcome, reason, message
+        self._is_saved = False
+        return entry
+
+
+def _earlier_receipt(folder: Path, digest: str, warn: Say) -> Receipt | None:
+    """One that is damaged or of another plan is moved aside, so that it is not lost."""
+    try:
+        receipt = read_receipt(folder)
+        if receipt is None or receipt.plan_digest == digest:
+            return receipt
+        fault = f"{folder / RECEIPT_FILE}: belongs to another plan"
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        fault = str(error)
+    aside = folder / f"{RECEIPT_FILE}.{now():%Y%m%dT%H%M%S%f}.old"
+    try:
+        (folder / RECEIPT_FILE).rename(aside)
+    except OSError as error:
+        raise ResettleError(f"{fault}, and cannot be moved aside: {error.strerror}") from error
+    warn(f"{fault}; it is now {aside.name}")
+    return None
+
+
+def _entries(reviewed: Reviewed, earlier: Receipt | None) -> dict[str, Entry]:
+    plan = reviewed.plan
+    left = {(each.namespace, each.workload, each.rule) for each in plan.blocked}
+    entries = {
+        move.uid: Entry(
+            namespace=move.namespace,
+            pod=move.pod,
+            uid=move.uid,
+            workload=move.workload,
+            rule=move.rule,
+            outcome="pending",
+            node=move.node,
+            predicted_node=move.predicted_node,
+            replacement=move.replacement,
+            leaves_finding=(move.namespace, move.workload, move.rule) in left,
+        )
+        for move in plan.moves
+    }
+    unapproved: list[tuple[tuple[Move, ...], Outcome, str, str]] = [
+        (reviewed.vetoed, "vetoed", "vetoed", "its manifest was deleted"),
+        (
+            reviewed.dropped,
+            "skipped",
+            "after-vetoed",
+            "it needs room that a vetoed move would free",
+        ),
+    ]
+    for moves, outcome, reason, message in unapproved:
+        for move in moves:
+            entry = replace(entries[move.uid], outcome=outcome, reason=reason, message=message)
+            entries[move.uid] = replace(entry, finished_at=now())
+    approved = {move.uid for move in reviewed.approved}
+    for old in earlier.evictions if earlier else ():
+        is_in_doubt = old.outcome == "requested" and old.uid in approved
+        if old.uid in entries and (old.evicted_at or is_in_doubt):
+            entries[old.uid] = old
+    return entries

@@ -1,0 +1,222 @@
+"""The pods that have left, whether we evicted them or not, and the workloads that failed."""
+
+import time
+from collections import Counter
+from collections.abc import Container, Sequence
+from datetime import UTC, datetime, timedelta
+
+from resettle.apply.arrivals import Arrival, Result
+from resettle.apply.census import Census
+from resettle.apply.events import Events
+from resettle.apply.journal import Journal
+from resettle.apply.options import Options
+from resettle.apply.stop import Stop, halt
+from resettle.plan.document import Move
+from resettle.plan.verify import Reviewed
+from resettle.records.documents import Outcome
+
+# Creation times are whole seconds, and come from another machine's clock.
+_CLOCK_SLACK = timedelta(seconds=5)
+_DEPARTURES = {
+    "gone": "the pod has gone, or is going",
+    "replaced": "another pod has taken its name",
+}
+
+
+def workload_of(move: Move) -> tuple[str, str]:
+    return move.namespace, move.workload
+
+
+class Landings:
+    def __init__(
+        self,
+        reviewed: Reviewed,
+        options: Options,
+        journal: Journal,
+        census: Census,
+        events: Events,
+    ) -> None:
+        self._reviewed, self._options, self._journal = reviewed, options, journal
+        self._census, self._events = census, events
+        self._arrivals: list[Arrival] = []
+        self._claimed: set[str] = set()  # replacements that a finished move has called its own
+        self._may_stay_pending: dict[str, str | None] = {}  # a move's UID, to its owner's
+        self._failures: list[str] = []
+        self._halted: dict[tuple[str, str], str] = {}  # a workload, to why
+        self.count = 0  # of all that have begun
+
+    @property
+    def under_way(self) -> int:
+        return len(self._arrivals)
+
+    def is_open(self, move: Move) -> bool:
+        """Whether the move may yet be evicted. Closes it if its workload has been halted."""
+        if self._journal[move].outcome not in ("pending", "requested"):
+            return False
+        if cause := self._halted.get(workload_of(move)):
+            self._journal.finish(move, "skipped", "workload-halted", cause)
+        return not cause
+
+    def allow_pending(self, move: Move) -> None:
+        self._may_stay_pending[move.uid] = move.owner_uid
+
+    def expected_pending(self) -> Counter[str | None]:
+        """By owner: replacements on their way, and those that the plan leaves Pending."""
+        census = self._census
+        owners = {
+            uid: owner
+            for uid, owner in self._may_stay_pending.items()
+            if (pod := census.pod(uid)) is None or pod.is_leaving
+        }
+        owners |= {arrival.move.uid: arrival.move.owner_uid for arrival in self._arrivals}
+        return Counter(owner for owner in owners.values() if owner)
+
+    def resume(self) -> None:
+        """Take up the evictions that an earlier run left unfinished, or saw fail."""
+        for move in self._reviewed.plan.moves:
+            entry = self._journal[move]
+            if move.replacement != "scheduled":
+                self.allow_pending(move)
+            if not entry.evicted_at:
+                continue
+            if entry.reason == "not-mended":
+                self._count_failure(move, entry.message or entry.reason)
+            elif entry.outcome == "failed":
+                self._adopt(move, entry.requested_at or entry.evicted_at, patience=0)
+            elif not entry.finished_at:
+                self._events.evicted(move)
+                self._adopt(move, entry.requested_at or entry.evicted_at)
+            elif entry.replacement_uid:
+                self._claimed.add(entry.replacement_uid)
+
+    def begin(
+        self,
+        move: Move,
+        earlier_pods: frozenset[str],
+        awaits_replacement: bool,
+        mending_nodes: Sequence[Container[str]],
+    ) -> None:
+        """The API server has accepted an eviction."""
+        self._journal.mark_evicted(move)
+        self._events.evicted(move)
+        self.count += 1
+        arrival = Arrival(
+            move,
+            since=time.monotonic(),
+            patience=self._options.ready_seconds,
+            earlier_pods=earlier_pods,
+            awaits_replacement=awaits_replacement,
+            awaits_ready=self._journal[move].was_ready,
+            mending_nodes=mending_nodes,
+        )
+        self._arrivals.append(arrival)
+
+    def adopt_departed(self) -> bool:
+        """Follow each planned pod that has left unseen. Returns whether there was any."""
+        count = self.under_way
+        for move in self._reviewed.approved:
+            entry, pod = self._journal[move], self._census.pod(move.uid)
+            if entry.outcome not in ("pending", "requested") or (pod and not pod.is_leaving):
+                continue
+            if entry.outcome == "requested" and entry.requested_at:
+                self._journal.mark_evicted(move, at=entry.requested_at)
+                self._events.evicted(move)
+                self._adopt(move, entry.requested_at)
+            else:
+                self.adopt_stranger(
+                    move, "replaced" if self._census.has_successor(move) else "gone"
+                )
+        return self.under_way > count
+
+    def adopt_stranger(self, move: Move, reason: str) -> None:
+        """The pod left without us, or with a run whose receipt is lost. Either way its workload
+        must be whole again before it loses another."""
+        self._journal.finish(move, "skipped", reason, _DEPARTURES[reason])
+        self._adopt(move, self._reviewed.plan.taken_at, is_ours=False)
+
+    def look(self) -> None:
+        clock, taken = time.monotonic(), set(self._claimed)
+        awaited = self._awaited_strangers()
+        for arrival in list(self._arrivals):
+            if not arrival.is_ours and arrival.move.uid not in awaited:
+                self._arrivals.remove(arrival)
+            elif result := arrival.look(self._census, taken, clock):
+                self._arrivals.remove(arrival)
+                self._end(arrival, result)
+
+    def fail(self, move: Move, reason: str, message: str) -> None:
+        """The API server has refused an eviction for good."""
+        self._journal.finish(move, "failed", reason, message)
+        self._count_failure(move, message)
+        if self._reviewed.policy.eviction_failure_events:
+            self._events.refused(move, message)
+
+    def too_many_failures(self) -> Stop | None:
+        allowed = self._reviewed.policy.settings.brake.failures
+        if len(self._failures) <= allowed:
+            return None
+        causes = "; ".join(self._failures[: allowed + 1][-5:])
+        message = f"more evictions have failed than the {allowed} that the policy allows: {causes}"
+        return halt("failures", message)
+
+    def _awaited_strangers(self) -> set[str]:
+        """Those that a sibling, or a move that needs their room, is still waiting for."""
+        strangers = [arrival.move for arrival in self._arrivals if not arrival.is_ours]
+        if not strangers:
+            return set()
+        open_moves = [
+            move
+            for move in self._reviewed.approved
+            if self._journal[move].outcome in ("pending", "requested")
+        ]
+        workloads = set(map(workload_of, open_moves))
+        keys = {key for move in open_moves for key in move.after}
+        last_wave = max((move.wave for move in open_moves), default=-1)
+        return {
+            move.uid
+            for move in strangers
+            if workload_of(move) in workloads
+            or move.key in keys
+            or (move.wave < last_wave and self._census.pod(move.uid))
+        }
+
+    def _adopt(
+        self, move: Move, since: datetime, is_ours: bool = True, patience: float | None = None
+    ) -> None:
+        start = since - _CLOCK_SLACK
+        may_stay_pending = move.owner_uid in self._may_stay_pending.values()
+        earlier = frozenset(
+            pod.metadata.uid
+            for pod in self._census.pods_of(move.owner_uid)
+            if (pod.metadata.creation_timestamp or datetime.min.replace(tzinfo=UTC)) < start
+            or pod.metadata.uid in self._journal
+            or (may_stay_pending and not pod.spec.node_name)
+        )
+        arrival = Arrival(
+            move,
+            since=time.monotonic(),
+            patience=self._options.ready_seconds if patience is None else patience,
+            earlier_pods=earlier,
+            awaits_replacement=move.replacement == "scheduled",
+            awaits_ready=self._journal[move].was_ready,
+            is_ours=is_ours,
+            is_adopted=True,
+        )
+        self._arrivals.append(arrival)
+
+    def _end(self, arrival: Arrival, result: Result) -> None:
+        move = arrival.move
+        if not arrival.is_ours:
+            if not result.is_success:
+                self._halted[workload_of(move)] = f"after {move.pod} left, {result.message}"
+            return
+        if result.replacement:
+            self._claimed.add(result.replacement.metadata.uid)
+        outcome: Outcome = "evicted" if result.is_success else "failed"
+        self._journal.finish(move, outcome, result.reason, result.message, result.replacement)
+        if not result.is_success:
+            self._count_failure(move, result.message)
+
+    def _count_failure(self, move: Move, message: str) -> None:
+        self._failures.append(f"{move.key}: {message}")
+        self._halted[workload_of(move)] = f"the move of {move.pod} failed: {message}"

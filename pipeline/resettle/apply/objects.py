@@ -1,0 +1,104 @@
+"""The few fields of API objects that the applier reads for itself."""
+
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct, field
+
+Json = bytes | msgspec.Raw
+
+
+class _Wire(Struct, rename="camel"):
+    """Unknown fields are ignored."""
+
+
+class OwnerReference(_Wire):
+    api_version: str = ""
+    kind: str = ""
+    uid: str = ""
+    controller: bool | None = None
+
+
+class Metadata(_Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    deletion_grace_period_seconds: int = 0
+
+
+class Condition(_Wire):
+    type: str = ""
+    status: str = ""
+    message: str = ""
+
+
+class _Waiting(_Wire):
+    reason: str = ""
+
+
+class _ContainerState(_Wire):
+    waiting: _Waiting | None = None
+
+
+class ContainerStatus(_Wire):
+    restart_count: int = 0
+    state: _ContainerState = field(default_factory=_ContainerState)
+
+
+class _Spec(_Wire):
+    node_name: str = ""  # of a pod
+    replicas: int | None = None  # of an owner
+    suspend: bool = False  # of a Job
+
+
+class _Status(_Wire):
+    phase: str = ""
+    conditions: tuple[Condition, ...] | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Object(_Wire):
+    """A pod, a node, a namespace or a pod's owner."""
+
+    metadata: Metadata
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+    def condition(self, name: str) -> Condition | None:
+        return next((each for each in self.status.conditions or () if each.type == name), None)
+
+    def is_true(self, name: str) -> bool:
+        condition = self.condition(name)
+        return condition is not None and condition.status == "True"
+
+    @property
+    def owner(self) -> OwnerReference | None:
+        references = self.metadata.owner_references
+        return next((each for each in references if each.controller), next(iter(references), None))
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def containers(self) -> tuple[ContainerStatus, ...]:
+        return self.status.init_container_statuses + self.status.container_statuses
+
+    @property
+    def marks(self) -> object:
+        """What can be changed on a running pod to protect it."""
+        return self.metadata.labels, self.metadata.annotations, self.metadata.owner_references
+
+
+decode_object = msgspec.json.Decoder(Object).decode

@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from resettle.cli.common import PATH
+
+
+@click.command("verify")
+@click.argument("folder", metavar="PLAN", type=PATH)
+def command(folder: Path) -> None:
+    """Check a reviewed plan, without a cluster.
+
+    Refuses a plan that has expired or is of a newer format, and a manifest that was added,
+    edited or damaged. A deleted manifest is a veto, and is listed.
+    """
+    from datetime import UTC, datetime
+
+    from resettle.output import printable
+    from resettle.plan.verify import require_unexpired, verify_plan
+
+    reviewed = verify_plan(folder)
+    plan = reviewed.plan
+    require_unexpired(plan, folder, datetime.now(UTC))
+    lines = [
+        f"The plan for {plan.cluster.name} is sound: {len(reviewed.approved)} to evict, "
+        f"{len(reviewed.vetoed)} vetoed, {len(reviewed.dropped)} dropped. "
+        f"It expires on {plan.expires_at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC.",
+        *(f"vetoed   {move.key}" for move in reviewed.vetoed),
+        *(f"dropped  {move.key}, which waits for a vetoed move" for move in reviewed.dropped),
+    ]
+    click.echo("\n".join(map(printable, lines)))

@@ -1,0 +1,159 @@
+"""The checks on a reviewed plan that need no cluster.
+
+A plan's folder comes out of a repository that people edit. The one edit that means something is
+deleting a manifest, which vetoes that eviction. Any other that could mislead a reviewer is refused.
+"""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from resettle.errors import InputError
+from resettle.output import printable
+from resettle.plan.document import Move, Plan
+from resettle.plan.folder import EVICTIONS, PLAN_FILE, eviction, manifest_path, read_plan
+from resettle.policy import tree
+from resettle.policy.load import from_document
+from resettle.policy.model import Policy
+
+_HARMLESS_FILES = (".gitkeep", ".DS_Store", "Thumbs.db")
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_MOST_FAULTS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A plan, and what its review left of it. The three tuples divide `plan.moves`, in order."""
+
+    plan: Plan
+    policy: Policy
+    digest: str
+    approved: tuple[Move, ...]
+    vetoed: tuple[Move, ...]  # their manifests were deleted
+    dropped: tuple[Move, ...]  # they need room that a vetoed or dropped move would free
+
+
+def plan_digest(plan_yaml: bytes) -> str:
+    """Of plan.yaml alone, whatever its line endings: vetoes and receipts do not change it."""
+    content = plan_yaml.replace(b"\r\n", b"\n")
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def verify_plan(folder: Path) -> Reviewed:
+    """Raises InputError for a plan that must not be applied. Expiry is checked apart."""
+    file = folder / PLAN_FILE
+    if file.is_symlink():
+        raise InputError(f"{file}: is a symbolic link, so it is not what was reviewed")
+    plan = read_plan(folder)
+    _refuse([f"{file}: {fault}" for fault in _faults_in_plan(plan)])
+    policy = from_document(plan.policy, f"{file}: policy")
+    moves = {folder / manifest_path(move): move for move in plan.moves}
+    present = list(_files(folder / EVICTIONS))
+    _refuse([fault for path in present if (fault := _fault_in_file(path, plan, moves.get(path)))])
+
+    kept = {moves[path].key for path in present}
+    approved, vetoed, dropped = list[Move](), list[Move](), list[Move]()
+    lost: set[str] = set()
+    for move in plan.moves:
+        if move.key in kept and lost.isdisjoint(move.after):
+            approved.append(move)
+        else:
+            (dropped if move.key in kept else vetoed).append(move)
+            lost.add(move.key)
+    digest = plan_digest(file.read_bytes())
+    return Reviewed(plan, policy, digest, tuple(approved), tuple(vetoed), tuple(dropped))
+
+
+def require_unexpired(plan: Plan, folder: Path, now: datetime) -> None:
+    if now >= plan.expires_at:
+        raise InputError(
+            f"{folder}: the plan expired on {plan.expires_at.astimezone(UTC):%Y-%m-%d at %H:%M} "
+            "UTC; export and plan again"
+        )
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        lines = [printable(fault) for fault in faults[:_MOST_FAULTS_SHOWN]]
+        if len(faults) > len(lines):
+            lines.append(f"and {len(faults) - len(lines)} more")
+        raise InputError("\n".join(lines))
+
+
+def _faults_in_plan(plan: Plan) -> Iterator[str]:
+    waves: dict[str, int] = {}
+    uids: set[str] = set()
+    last_wave = 0
+    for move in plan.moves:
+        if not (_NAME.fullmatch(move.namespace) and _NAME.fullmatch(move.pod)):
+            yield f"{move.key}: is not a name that Kubernetes allows"
+        if move.key in waves or move.uid in uids:
+            yield f"{move.key}: is listed twice"
+        if not move.uid:
+            yield f"{move.key}: has no uid, so its eviction could hit a successor"
+        if move.wave < last_wave:
+            yield f"{move.key}: is in wave {move.wave}, but comes after wave {last_wave}"
+        for key in move.after:
+            if waves.get(key, move.wave) >= move.wave:
+                yield f"{move.key}: waits for {key}, which is not in an earlier wave"
+        waves[move.key], last_wave = move.wave, move.wave
+        uids.add(move.uid)
+
+
+def _files(path: Path) -> Iterator[Path]:
+    """All but folders at or below `path`. Links are listed, never followed."""
+    try:
+        if path.is_dir() and not path.is_symlink():
+            for child in sorted(path.iterdir()):
+                yield from _files(child)
+        elif os.path.lexists(path) and path.name not in _HARMLESS_FILES:
+            yield path
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from error
+
+
+def _fault_in_file(path: Path, plan: Plan, move: Move | None) -> str | None:
+    if path.is_symlink() or not path.is_file():
+        return f"{path}: is a link or a special file, so it is not what was reviewed"
+    if move is None:
+        return f"{path}: is not listed in plan.yaml; an eviction can be deleted, but never added"
+    try:
+        documents = tree.parse(tree.read_text(path), str(path))
+    except InputError as error:
+        return str(error)
+    documents = [document for document in documents if not document.is_null]
+    if len(documents) != 1:
+        return f"{path}: must hold one Eviction, not {len(documents)}; to veto it, delete the file"
+    for line, difference in _differences(documents[0], eviction(plan, move), ()):
+        return f"{path}:{line}: {difference}; restore the file, or delete it to veto the eviction"
+    return None
+
+
+def _differences(
+    node: tree.Node, wanted: object, place: tuple[str, ...]
+) -> Iterator[tuple[int | None, str]]:
+    name = ".".join(place) or "the manifest"
+    if not isinstance(wanted, dict):
+        if type(node.scalar) is not type(wanted) or node.scalar != wanted:
+            yield node.line, f"{name} is {node.plain()!r:.100}, but plan.yaml has {wanted!r}"
+    elif node.pairs is None:
+        yield node.line, f"{name} is not a mapping"
+    else:
+        # Annotations only explain, and their wording may change between versions.
+        free = {"annotations"} if place == ("metadata",) else set()
+        seen = set()
+        for key, value in node.pairs:
+            inner = (*place, key.text)
+            if key.text in seen:
+                yield key.line, f"{'.'.join(inner)} is given twice"
+            elif key.text not in wanted.keys() | free:
+                yield key.line, f"{'.'.join(inner)} is not part of the planned eviction"
+            elif key.text not in free:
+                yield from _differences(value, wanted[key.text], inner)
+            seen.add(key.text)
+        for missing in sorted(wanted.keys() - seen - free):
+            yield node.line, f"{'.'.join((*place, missing))} is missing"
