@@ -7,6 +7,7 @@ import sys
 import click
 
 from resettle import __version__
+from resettle.cli.common import note
 from resettle.errors import ResettleError
 
 COMMANDS = (
@@ -43,7 +44,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except ResettleError as error:
-            click.echo(f"error: {error}", err=True)
+            note(f"error: {error}")
             ctx.exit(error.exit_code)
         except BrokenPipeError:
             # The reader left, as `head` does. Python would complain again when it flushes.

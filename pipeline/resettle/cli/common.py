@@ -26,11 +26,13 @@ context_option = click.option("--context", help="The kubeconfig context to use."
 
 def note(text: str) -> None:
     """Progress, on stderr."""
-    click.echo(text, err=True)
+    from resettle.output import printable
+
+    click.echo(printable(text, keep="\n"), err=True)
 
 
 def warn(text: str) -> None:
-    click.echo(f"warning: {text}", err=True)
+    note(f"warning: {text}")
 
 
 def read_policy(file: Path | None) -> Policy:

@@ -1,0 +1,42 @@
+"""Reading the findings, and what could not be checked."""
+
+from typing import NamedTuple
+
+from resettle.check.database import Database
+
+
+class Finding(NamedTuple):
+    """A row of queries/rules/findings.sql."""
+
+    strategy_id: int
+    profile: str
+    rule: str
+    kind: str
+    is_hard: bool
+    action: str
+    namespace: str | None
+    workload: str | None
+    pod: str | None
+    node_name: str | None
+    message: str
+    pod_id: int | None
+    subject_id: int | None
+    urgency: int
+
+
+def read_findings(database: Database) -> list[Finding]:
+    """Every finding, in an order that depends on nothing but their content."""
+    rows = database.sql(
+        f"SELECT {', '.join(Finding._fields)} FROM findings ORDER BY "
+        "namespace, workload, pod, node_name, rule, kind, message, subject_id, strategy_id"
+    )
+    return list(map(Finding._make, rows.fetchall()))
+
+
+def identity(finding: Finding) -> tuple[object, ...]:
+    """Equal for the same finding under two profiles."""
+    return finding[2:]
+
+
+def read_unverified(database: Database) -> tuple[str, ...]:
+    return tuple(message for (message,) in database.sql("FROM unverified").fetchall())

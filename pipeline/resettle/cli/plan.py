@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from resettle.cli.common import PATH, note, policy_option, read_policy, scheduler_option, warn
+
+
+@click.command("plan")
+@click.argument("snapshot", type=PATH)
+@policy_option
+@scheduler_option
+@click.option("--records", type=PATH, help="Earlier receipts and vetoes, for cooldowns and vetoes.")
+@click.option("--out", type=PATH, required=True, help="The plan folder to write.")
+def command(
+    snapshot: Path,
+    policy_file: Path | None,
+    scheduler_config: Path | None,
+    records: Path | None,
+    out: Path,
+) -> None:
+    """Choose the fewest evictions that mend the findings, and write them for review."""
+    from resettle.files import require_replaceable
+    from resettle.plan.folder import REPORT_FILE, is_plan, write_plan
+    from resettle.plan.planner import make_plan
+    from resettle.plan.summary import summary
+    from resettle.policy.load_scheduler import load_scheduler_config
+    from resettle.records.holds import read_holds
+    from resettle.snapshot.folder import open_snapshot
+
+    policy = read_policy(policy_file)
+    scheduler = load_scheduler_config(scheduler_config, warn)
+    opened = open_snapshot(snapshot)
+    require_replaceable(out, "plan", is_plan)
+    info = opened.info
+    holds = read_holds(records, info.cluster, policy.settings, info.taken_at) if records else []
+    plan = make_plan(opened, policy, scheduler, holds)
+    write_plan(plan, out)
+    for message in plan.unverified:
+        warn(message)
+    click.echo(summary(plan))
+    note(f"The report is {out / REPORT_FILE}")

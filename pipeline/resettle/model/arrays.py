@@ -1,0 +1,45 @@
+"""Array types, and a relation of two columns as a look-up."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+NOWHERE = -1
+NO_ROWS: Ints = np.empty(0, np.int64)
+
+
+def column(table: pa.Table, name: str, dtype: type[Any] = np.int64) -> NDArray[Any]:
+    """A column that holds no NULL, as an array that may be written to."""
+    return np.array(table[name].to_numpy(), dtype=dtype)
+
+
+class Groups:
+    """For each key, the values that go with it, in ascending order."""
+
+    def __init__(self, keys: Ints, values: Ints) -> None:
+        order = np.lexsort((values, keys))
+        self._keys, self._values = keys[order], values[order]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "Groups":
+        keys, values = table.column_names
+        return cls(column(table, keys), column(table, values))
+
+    def __getitem__(self, key: int) -> Ints:
+        return self._values[self._keys.searchsorted(key) : self._keys.searchsorted(key, "right")]
+
+    def of_all(self, keys: Ints) -> Ints:
+        """The values of these keys, one key after another."""
+        if len(keys) == 1:
+            return self[int(keys[0])]
+        starts = self._keys.searchsorted(keys)
+        sizes = self._keys.searchsorted(keys, "right") - starts
+        offsets = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+        values: Ints = self._values[offsets + np.arange(len(offsets))]
+        return values

@@ -1,0 +1,43 @@
+"""A cluster as the model sees it."""
+
+from collections.abc import Hashable
+
+from resettle.check.database import Database
+from resettle.check.policy_tables import schedulers_of
+from resettle.model.constraints import Constraints
+from resettle.model.ledger import Ledger
+from resettle.model.nodes import Nodes
+from resettle.model.pods import Pods
+from resettle.model.specs import Specs
+from resettle.model.volumes import Volumes
+from resettle.policy.scheduler import SchedulerProfile
+
+_ADDED_AFFINITY = """
+    SELECT scheduler_name, id_of(added_affinity) FROM policy_schedulers
+    WHERE added_affinity IS NOT NULL
+"""
+_NOMINATED = """
+    SELECT pod_id, node_facts.node_id FROM pods JOIN pod_facts USING (uid)
+    JOIN node_facts ON node_facts.node_name = nominated_node WHERE is_waiting ORDER BY pod_id
+"""
+_UNKNOWN_PROFILE = SchedulerProfile("", unmodelled="it has no profile")
+
+
+class ClusterModel:
+    def __init__(self, database: Database) -> None:
+        self.nodes = Nodes(database)
+        self.pods = Pods(database)
+        self.specs = Specs(database, self.pods)
+        self.ledger = Ledger(self.nodes, self.pods, self.specs)
+        self.constraints = Constraints(database, self.nodes, self.pods)
+        self.volumes = Volumes(database, self.nodes, self.pods, self.ledger)
+        self.added_affinity: dict[str, int] = dict(database.sql(_ADDED_AFFINITY).fetchall())
+        self.nominated: dict[int, int] = dict(database.sql(_NOMINATED).fetchall())
+        self._profiles = schedulers_of(database.policy, database.scheduler)
+
+    def profile(self, row: int) -> SchedulerProfile:
+        return self._profiles.get(self.specs[row].scheduler_name, _UNKNOWN_PROFILE)
+
+    def kin(self, row: int) -> Hashable:
+        """Equal for rows that the scheduler cannot tell apart."""
+        return int(self.pods.shape_id[row]), self.pods.pins.get(row), self.volumes.claims(row)

@@ -1,0 +1,159 @@
+"""The rules that tie a row to other pods: spread constraints and affinity terms."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from resettle.check.database import Database
+from resettle.model.arrays import Groups, Ints
+from resettle.model.nodes import Nodes, Topology
+from resettle.model.pods import Pods
+from resettle.model.specs import Spec
+from resettle.policy.scheduler import SchedulerProfile
+from resettle.selectors import SpreadConstraint
+
+HOSTNAME = "kubernetes.io/hostname"
+SYSTEM_DEFAULTS = (
+    SpreadConstraint(HOSTNAME, 3, "ScheduleAnyway"),
+    SpreadConstraint("topology.kubernetes.io/zone", 5, "ScheduleAnyway"),
+)
+
+_SPREADS = """
+    SELECT shape_id, when_unsatisfiable = 'DoNotSchedule', selector_id, topology_key, pool_id,
+        max_skew, min_domains
+    FROM shape_spreads WHERE source = 'pod' ORDER BY shape_id, topology_key, group_id
+"""
+_TERMS = """
+    SELECT shape_id, term_id, is_anti, weight, topology_key, selector_id, incoming_selector_id
+    FROM affinity_terms ORDER BY term_id, shape_id
+"""
+
+
+class Spread(NamedTuple):
+    """A spread constraint as one incoming row meets it."""
+
+    counted: Ints  # the rows that it counts
+    counts_itself: bool
+    topology: Topology  # of the nodes that count
+    max_skew: int
+    min_domains: int
+    selector_id: int | None  # None for a default constraint
+
+
+class Term(NamedTuple):
+    term_id: int
+    is_anti: bool
+    weight: int | None  # None: required
+    topology_key: str
+    selector_id: int
+    incoming_selector_id: int
+
+
+class Constraints:
+    def __init__(self, database: Database, nodes: Nodes, pods: Pods) -> None:
+        self._nodes, self._pods = nodes, pods
+        self._spreads: dict[tuple[int, bool], list[tuple[int, str, int, int, int]]] = {}
+        for shape, is_hard, *rest in database.sql(_SPREADS).fetchall():
+            self._spreads.setdefault((shape, is_hard), []).append(tuple(rest))
+
+        self.terms: dict[int, Term] = {}
+        self._carried: dict[int, list[Term]] = defaultdict(list)
+        for shape, *fields in database.sql(_TERMS).fetchall():
+            self._carried[shape].append(self.terms.setdefault(fields[0], Term(*fields)))
+        self._selecting: dict[int, list[Term]] = defaultdict(list)
+        for term in self.terms.values():
+            self._selecting[term.selector_id].append(term)
+        self._shapes = Groups.of(database.table("SELECT term_id, shape_id FROM affinity_terms"))
+        self.carriers = cache(self._carriers)
+        self._terms_about = cache(self._find_terms_about)
+
+        services = database.sql("SELECT selector_id FROM service_selectors").fetchall()
+        self._services = frozenset(selector for (selector,) in services)
+        self._peers = cache(self._find_peers)
+
+    def carried(self, row: int) -> list[Term]:
+        """The row's own terms."""
+        return self._carried.get(int(self._pods.shape_id[row]), [])
+
+    def about(self, row: int) -> list[Term]:
+        """Anyone's terms that match the row."""
+        return self._terms_about(self._pods.selectors(row))
+
+    def repelling(self, row: int) -> Iterator[tuple[Ints, Topology]]:
+        """Rows that the row may not share a domain with, by its anti-affinity or by theirs."""
+        for term in self.carried(row):
+            if term.is_anti and term.weight is None:
+                rows = self._pods.matching(term.incoming_selector_id)
+                yield rows, self._nodes.topology(term.topology_key)
+        for term in self.about(row):
+            if term.is_anti and term.weight is None:
+                yield self.carriers(term.term_id), self._nodes.topology(term.topology_key)
+
+    def spreads(
+        self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
+    ) -> list[Spread]:
+        if not spec.has_spread:
+            return self._defaults(row, spec, profile, hard)
+        given = self._spreads.get((int(self._pods.shape_id[row]), hard), ())
+        return [
+            Spread(
+                self._pods.matching(selector),
+                selector in self._pods.selectors(row),
+                self._nodes.pool_topology(key, pool),
+                max_skew,
+                min_domains,
+                selector,
+            )
+            for selector, key, pool, max_skew, min_domains in given
+        ]
+
+    def _defaults(
+        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
+    ) -> list[Spread]:
+        """A pod with no constraints is spread among the pods of its Services and its owner."""
+        configured = profile.default_constraints
+        given = [
+            each
+            for each in (SYSTEM_DEFAULTS if configured is None else configured)
+            if (each.when_unsatisfiable == "DoNotSchedule") == hard
+        ]
+        if not given:
+            return []
+        pods = self._pods
+        owner = int(pods.owner[row]) if pods.is_replicated[pods.pod_of(row)] else None
+        services = pods.selectors(row) & self._services
+        if owner is None and not services:
+            return []
+        keys = () if configured is None else tuple(each.topology_key for each in given)
+        return [
+            Spread(
+                self._peers(owner, services),
+                True,
+                self._nodes.selected_topology(
+                    each.topology_key,
+                    spec.selection_id if each.node_affinity_policy == "Honor" else None,
+                    spec.tolerations_id if each.node_taints_policy == "Honor" else None,
+                    keys,
+                ),
+                each.max_skew,
+                each.min_domains,
+                None,
+            )
+            for each in given
+        ]
+
+    def _find_peers(self, owner: int | None, services: frozenset[int]) -> Ints:
+        groups = [self._pods.matching(selector) for selector in services]
+        if owner is not None:
+            groups.append(self._pods.of_owner[owner])
+        return reduce(np.intersect1d, groups)
+
+    def _carriers(self, term_id: int) -> Ints:
+        """The rows that carry a term, once for each time that they do."""
+        return self._pods.of_shape.of_all(self._shapes[term_id])
+
+    def _find_terms_about(self, selectors: frozenset[int]) -> list[Term]:
+        return [term for each in sorted(selectors) for term in self._selecting.get(each, ())]

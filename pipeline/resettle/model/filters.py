@@ -1,0 +1,197 @@
+"""The scheduler's default filters. Each yields its plugin's name and the nodes that pass."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from functools import reduce
+
+import numpy as np
+
+from resettle.model.arrays import NOWHERE, Ints, Mask
+from resettle.model.cluster import ClusterModel
+from resettle.policy.scheduler import SchedulerProfile
+
+Verdicts = Iterator[tuple[str, Mask]]
+
+
+class Filters:
+    def __init__(self, cluster: ClusterModel) -> None:
+        self._cluster = cluster
+        self._suitable: dict[Hashable, Mask] = {}
+        self._roomy: dict[Hashable, Mask] = {}
+        self._roomy_version = -1
+
+    def feasible(self, row: int) -> Mask:
+        """The nodes on which a row that is not placed could be placed now."""
+        nodes = self.roomy(row)
+        if not nodes.any():
+            return nodes
+        return _all_of(self._rest(row), nodes)
+
+    def verdicts(self, row: int) -> dict[str, Mask]:
+        """Each filter that rejects some node, with the nodes that it rejects."""
+        return _rejected([*self._suitability(row), *self._resources(row), *self._rest(row)])
+
+    def room_rejections(self, row: int) -> dict[str, int]:
+        """How many nodes each of the filters behind `roomy` rejects."""
+        rejected = _rejected([*self._suitability(row), *self._resources(row)])
+        return {name: int(np.count_nonzero(nodes)) for name, nodes in rejected.items()}
+
+    def suitable(self, row: int) -> Mask:
+        """The nodes that pass the filters that no eviction can change."""
+        key = self._suitability_key(row)
+        if key not in self._suitable:
+            self._suitable[key] = _all_of(self._suitability(row), self._cluster.nodes.all)
+        return self._suitable[key]
+
+    def roomy(self, row: int) -> Mask:
+        """The suitable nodes that have the resources."""
+        if self._roomy_version != self._cluster.ledger.version:
+            self._roomy, self._roomy_version = {}, self._cluster.ledger.version
+        key = self.room_key(row)
+        if key not in self._roomy:
+            self._roomy[key] = _all_of(self._resources(row), self.suitable(row))
+        return self._roomy[key]
+
+    def room_key(self, row: int) -> Hashable:
+        """Equal for rows that have the same `roomy` nodes."""
+        return self._suitability_key(row), self._cluster.specs[row].requests
+
+    def could_preempt(self, row: int) -> bool:
+        """Whether a row that fits nowhere would fit once pods of lower priority were deleted."""
+        cluster = self._cluster
+        if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
+            return False
+        priority, ledger = cluster.pods.priority, cluster.ledger
+        lesser = np.flatnonzero((priority < priority[row]) & (ledger.live >= 0))
+        hosts = cluster.nodes.mask(ledger.live[lesser]) & self.suitable(row)
+        if not hosts.any():
+            return False
+        with ledger.without(lesser[hosts[ledger.live[lesser]]]):
+            # Spread and affinity are left out: they can pass with some victims gone but not all.
+            stages = (self._resources, self._ports, cluster.volumes.filters, self._anti_affinity)
+            hosts = _all_of((verdict for stage in stages for verdict in stage(row)), hosts)
+        return bool(hosts.any()) and self._could_spread(row, hosts, lesser)
+
+    def _could_spread(self, row: int, hosts: Mask, lesser: Ints) -> bool:
+        """Whether the spread constraints could pass on some host, with its own victims gone."""
+        cluster, live = self._cluster, self._cluster.ledger.live
+        spec, profile = cluster.specs[row], cluster.profile(row)
+        for spread in cluster.constraints.spreads(row, spec, profile, hard=True):
+            topology = spread.topology
+            counts = topology.count(live[spread.counted])
+            victims = cluster.nodes.each.count(live[np.intersect1d(spread.counted, lesser)])[:-1]
+            allowed = least(counts[:-1], spread.min_domains) + spread.max_skew
+            within = topology.per_node(counts) - victims + spread.counts_itself <= allowed
+            hosts = hosts & topology.covered & within
+        return bool(hosts.any())
+
+    def _suitability_key(self, row: int) -> Hashable:
+        spec = self._cluster.specs[row]
+        pin = self._cluster.pods.pins.get(row)
+        return spec.selection_id, spec.tolerations_id, spec.scheduler_name, pin
+
+    def _suitability(self, row: int) -> Verdicts:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        spec = cluster.specs[row]
+        yield "NodeUnschedulable", ~nodes.cordoned(spec.tolerations_id)
+        yield "TaintToleration", ~nodes.tainted(spec.tolerations_id)
+        yield "NodeAffinity", nodes.selected(spec.selection_id)
+        if spec.scheduler_name in cluster.added_affinity:
+            yield "NodeAffinity", nodes.selected(cluster.added_affinity[spec.scheduler_name])
+        if pin := cluster.pods.pins.get(row):
+            yield "NodeName", nodes.mask(nodes.ids[pin]) if pin in nodes.ids else ~nodes.all
+
+    def _resources(self, row: int) -> Verdicts:
+        cluster = self._cluster
+        profile = cluster.profile(row)
+        for resource, amount in cluster.specs[row].requests:
+            name = cluster.specs.resources[resource]
+            if "/" not in name or not _is_ignored(name, profile):
+                yield f"NodeResourcesFit ({name})", cluster.ledger.free[resource] >= amount
+
+    def _rest(self, row: int) -> Verdicts:
+        yield from self._neighbours(row)
+        if self._cluster.nominated:
+            yield from self._nominated(row)
+
+    def _neighbours(self, row: int) -> Verdicts:
+        yield from self._ports(row)
+        yield from self._cluster.volumes.filters(row)
+        yield from self._spread(row)
+        yield from self._affinity(row)
+        yield from self._anti_affinity(row)
+
+    def _nominated(self, row: int) -> Verdicts:
+        """A node must also pass with the pods of no lower priority that are nominated to it."""
+        cluster, ledger = self._cluster, self._cluster.ledger
+        priority = cluster.pods.priority
+        ahead = {
+            pod: node
+            for pod, node in cluster.nominated.items()
+            if pod != row and priority[pod] >= priority[row] and ledger.holding[pod] == NOWHERE
+        }
+        if ahead:
+            with ledger.trial():
+                for pod, node in ahead.items():
+                    ledger.place(pod, node)
+                verdicts = [*self._resources(row), *self._neighbours(row)]
+            elsewhere = ~cluster.nodes.mask(np.array(list(ahead.values())))
+            yield "NominatedPods", _all_of(verdicts, cluster.nodes.all) | elsewhere
+
+    def _ports(self, row: int) -> Verdicts:
+        cluster = self._cluster
+        for port in cluster.specs[row].ports:
+            users = cluster.ledger.holding[cluster.specs.clashing(port)]
+            yield "NodePorts", ~cluster.nodes.mask(users[users >= 0])
+
+    def _spread(self, row: int) -> Verdicts:
+        """count(domain) + itself - least <= maxSkew, and the node has the key."""
+        cluster = self._cluster
+        spec, profile = cluster.specs[row], cluster.profile(row)
+        for spread in cluster.constraints.spreads(row, spec, profile, hard=True):
+            topology = spread.topology
+            counts = topology.count(cluster.ledger.live[spread.counted])
+            most = least(counts[:-1], spread.min_domains) + spread.max_skew - spread.counts_itself
+            has_key = cluster.nodes.topology(topology.key).covered
+            yield "PodTopologySpread", (topology.per_node(counts) <= most) & has_key
+
+    def _affinity(self, row: int) -> Verdicts:
+        """Only pods that match all the terms count. The first such pod may start anywhere."""
+        cluster = self._cluster
+        terms = [t for t in cluster.constraints.carried(row) if not t.is_anti and t.weight is None]
+        if not terms:
+            return
+        selectors = {term.incoming_selector_id for term in terms}
+        partners = reduce(np.intersect1d, map(cluster.pods.matching, selectors))
+        topologies = [cluster.nodes.topology(term.topology_key) for term in terms]
+        counts = [topology.count(cluster.ledger.holding[partners]) for topology in topologies]
+        is_first = not any(map(np.any, counts)) and selectors <= cluster.pods.selectors(row)
+        for topology, count in zip(topologies, counts, strict=True):
+            yield "InterPodAffinity", topology.covered if is_first else topology.per_node(count) > 0
+
+    def _anti_affinity(self, row: int) -> Verdicts:
+        holding = self._cluster.ledger.holding
+        for rows, topology in self._cluster.constraints.repelling(row):
+            yield "InterPodAntiAffinity", topology.per_node(topology.count(holding[rows])) == 0
+
+
+def least(counts: Ints, min_domains: int) -> int:
+    """The count that skew is measured from."""
+    return int(counts.min()) if len(counts) >= max(min_domains, 1) else 0
+
+
+def _all_of(verdicts: Iterable[tuple[str, Mask]], nodes: Mask) -> Mask:
+    for _, passing in verdicts:
+        nodes = nodes & passing
+    return nodes
+
+
+def _rejected(verdicts: Iterable[tuple[str, Mask]]) -> dict[str, Mask]:
+    rejected: dict[str, Mask] = {}
+    for name, passing in verdicts:
+        rejected[name] = ~passing | rejected.get(name, False)
+    return {name: nodes for name, nodes in rejected.items() if nodes.any()}
+
+
+def _is_ignored(resource: str, profile: SchedulerProfile) -> bool:
+    group = resource.partition("/")[0]
+    return resource in profile.ignored_resources or group in profile.ignored_resource_groups

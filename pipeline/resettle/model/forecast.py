@@ -1,0 +1,97 @@
+"""Where the replacement of an evicted pod will land."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+import numpy as np
+
+from resettle.model.arrays import Ints, Mask
+from resettle.model.cluster import ClusterModel
+from resettle.model.filters import Filters
+from resettle.model.queue import Queue
+from resettle.model.scores import Scores, sample_size
+
+# On a large cluster the scheduler scores only a sample. A likely move may miss this often.
+MISS_CHANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Landing:
+    best: Ints  # the nodes with the top score, among which the scheduler picks at random
+    places: Mask  # the wanted nodes that pass the filters
+    is_certain: bool
+
+
+class Cause(Enum):
+    NO_NODE = auto()  # no node passes the filters
+    PREEMPTS = auto()
+    NO_WANTED_NODE = auto()  # only unwanted nodes do
+    OUTSCORED = auto()  # an unwanted node scores as well
+    SAMPLED = auto()  # the scheduler may never look at the wanted ones
+
+
+@dataclass(frozen=True)
+class Miss:
+    cause: Cause
+    node: int | None = None  # an unwanted node on which it may land
+    filters: dict[str, int] | None = None  # how many (wanted) nodes each filter rejects
+
+
+class Scheduler:
+    def __init__(self, cluster: ClusterModel) -> None:
+        self._cluster = cluster
+        self.filters = Filters(cluster)
+        self.scores = Scores(cluster)
+        self.queue = Queue(cluster, self.filters, self.scores)
+
+    def forecast(self, pod: int, wanted: Mask) -> Landing | Miss:
+        """Whether the replacement of a terminating pod lands on a wanted node.
+
+        Most controllers make the replacement while the old pod still holds its place, and it may
+        be scheduled then or after the old pod has gone. Both times must turn out well.
+        """
+        cluster, ledger = self._cluster, self._cluster.ledger
+        row = cluster.pods.replacement(pod)
+        early = None
+        if not cluster.pods.waits_for_old[pod]:
+            early = self.filters.feasible(row)
+            if not early.any():
+                early = None
+                if self.filters.could_preempt(row):
+                    return Miss(Cause.PREEMPTS, filters=self.rejections(row, cluster.nodes.all))
+        with ledger.trial():
+            ledger.release(pod)
+            self.queue.seat_after(pod)
+            late = self.filters.feasible(row)
+            if not late.any():
+                cause = Cause.PREEMPTS if self.filters.could_preempt(row) else Cause.NO_NODE
+                return Miss(cause, filters=self.rejections(row, cluster.nodes.all))
+            places = late & wanted
+            if not places.any():
+                return Miss(Cause.NO_WANTED_NODE, int(late.argmax()), self.rejections(row, wanted))
+            is_certain = not ((late if early is None else late | early) & ~wanted).any()
+            best = self._best(row, late, wanted) if early is None or not is_certain else None
+        if early is not None and not isinstance(best, Miss):
+            best = self._best(row, early, wanted)
+        assert best is not None
+        return best if isinstance(best, Miss) else Landing(best, places, is_certain)
+
+    def rejections(self, row: int, among: Mask) -> dict[str, int]:
+        verdicts = self.filters.verdicts(row).items()
+        counts = {name: int(np.count_nonzero(nodes & among)) for name, nodes in verdicts}
+        return {name: count for name, count in counts.items() if count}
+
+    def _best(self, row: int, feasible: Mask, wanted: Mask) -> Ints | Miss:
+        nodes = np.flatnonzero(feasible)
+        totals = self.scores.total(row, nodes)
+        is_wanted = wanted[nodes]
+        if not is_wanted.all():
+            rival = np.where(is_wanted, -np.inf, totals).argmax()
+            better = np.count_nonzero(totals > totals[rival])
+            if not better:
+                return Miss(Cause.OUTSCORED, int(nodes[rival]))
+            seen = sample_size(self._cluster.nodes.count, self._cluster.profile(row)) / len(nodes)
+            if seen < 1 and (1 - seen) ** better > MISS_CHANCE:
+                return Miss(Cause.SAMPLED, int(nodes[rival]))
+        best: Ints = nodes[totals == totals.max()]
+        return best

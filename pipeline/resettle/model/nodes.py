@@ -1,0 +1,165 @@
+"""What is fixed about the nodes, as arrays indexed by `node_id`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+
+from resettle.check.database import Database
+from resettle.model.arrays import Floats, Groups, Ints, Mask, column
+
+
+@dataclass(frozen=True, eq=False)
+class Topology:
+    """Nodes grouped into domains. Nodes in none, and NOWHERE, fall in an extra last domain."""
+
+    key: str
+    names: list[str]
+    of_node: Ints  # one longer than there are nodes, so that NOWHERE indexes it too
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.names)
+
+    @cached_property
+    def covered(self) -> Mask:
+        return self.of_node[:-1] < self.size
+
+    @cached_property
+    def widest(self) -> int:
+        """How many nodes the largest domain has."""
+        return int(np.bincount(self.of_node)[:-1].max(initial=1))
+
+    def count(self, nodes: Ints) -> Ints:
+        """How many of these nodes are in each domain, and 0 for the extra one."""
+        counts = np.bincount(self.of_node[nodes], minlength=self.size + 1)
+        counts[-1] = 0
+        return counts
+
+    def per_node(self, per_domain: Ints) -> Ints:
+        return per_domain.take(self.of_node[:-1])
+
+    def within(self, nodes: Mask) -> "Topology":
+        """The domains that these nodes form."""
+        ids = np.where(np.append(nodes, False), self.of_node, self.size)
+        kept, of_node = np.unique(ids, return_inverse=True)
+        return Topology(self.key, [self.names[index] for index in kept[:-1]], of_node)
+
+
+class Nodes:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        facts = database.table(
+            "SELECT node_name, is_ready, is_unschedulable FROM node_facts ORDER BY node_id"
+        )
+        self.names: list[str] = facts["node_name"].to_pylist()
+        self.ids = {name: index for index, name in enumerate(self.names)}
+        self.count = len(self.names)
+        self.is_ready: Mask = column(facts, "is_ready", np.bool_)
+        self.is_unschedulable: Mask = column(facts, "is_unschedulable", np.bool_)
+        self.all: Mask = np.ones(self.count, np.bool_)
+        self.each = Topology("node", self.names, np.arange(self.count + 1))
+
+        self.selected = self.masks("selection_id", "selection_nodes")
+        self.pool = self.masks("pool_id", "pool_nodes")
+        self.tainted = self.masks(
+            "tolerations_id", "untolerated_taints", "is_filter AND NOT is_cordon"
+        )
+        self.cordoned = self.masks("tolerations_id", "untolerated_taints", "is_cordon")
+        self._disliked = self._groups("tolerations_id", "untolerated_taints", "NOT is_filter")
+        self.soft_taints = cache(self._soft_taints)
+        self.topology = cache(self._topology)
+        self.pool_topology = cache(self._pool_topology)
+        self.selected_topology = cache(self._selected_topology)
+        self.preference = cache(self._preference)
+
+    def mask(self, ids: Ints | int) -> Mask:
+        mask = np.zeros(self.count, np.bool_)
+        mask[ids] = True
+        return mask
+
+    def masks(self, key: str, view: str, where: str = "true") -> Callable[[int], Mask]:
+        """A view of nodes by some id, as a function from that id to a shared, read-only mask."""
+        groups = self._groups(key, view, where)
+        return cache(lambda value: self.mask(groups[value]))
+
+    def allocatable(self, resource: str) -> Ints:
+        amounts = np.zeros(self.count, np.int64)
+        found = self._database.sql(
+            "SELECT node_id, allocatable[$1] AS amount FROM nodes "
+            "JOIN node_facts ON node_name = name WHERE amount IS NOT NULL",
+            [resource],
+        ).fetchnumpy()
+        amounts[found["node_id"]] = found["amount"]
+        return amounts
+
+    def image_bytes(self, images: tuple[str, ...]) -> Floats | None:
+        """Per node, the sizes of those it holds, each scaled by the share of nodes that hold it."""
+        held = [self._images[image] for image in images if image in self._images]
+        if not held:
+            return None
+        total = np.zeros(self.count)
+        for size, nodes in held:
+            total[nodes] += int(size * (len(nodes) / self.count))
+        return total
+
+    def _groups(self, key: str, view: str, where: str = "true") -> Groups:
+        query = f"SELECT {key}, node_id FROM {view} JOIN node_facts USING (node_name) WHERE {where}"
+        return Groups.of(self._database.table(query))
+
+    def _soft_taints(self, tolerations_id: int) -> Ints | None:
+        nodes = self._disliked[tolerations_id]
+        return np.bincount(nodes, minlength=self.count) if len(nodes) else None
+
+    def _topology(self, key: str) -> Topology:
+        labelled = self._database.sql(
+            "SELECT node_id, labels[$1] AS value FROM node_facts WHERE value IS NOT NULL",
+            [key],
+        ).fetchall()
+        names = sorted({value for _, value in labelled})
+        ids = {name: index for index, name in enumerate(names)}
+        of_node = np.full(self.count + 1, len(names))
+        for node, value in labelled:
+            of_node[node] = ids[value]
+        return Topology(key, names, of_node)
+
+    def _pool_topology(self, key: str, pool_id: int) -> Topology:
+        return self.topology(key).within(self.pool(pool_id))
+
+    def _selected_topology(
+        self, key: str, selection_id: int | None, tolerations_id: int | None, keys: tuple[str, ...]
+    ) -> Topology:
+        """As `pool_topology`, for the scheduler's default constraints, which SQL does not see."""
+        nodes = self.all if selection_id is None else self.selected(selection_id)
+        if tolerations_id is not None:
+            nodes = nodes & ~self.tainted(tolerations_id)
+        for needed in keys:
+            nodes = nodes & self.topology(needed).covered
+        return self.topology(key).within(nodes)
+
+    def _preference(self, preference_id: int) -> Ints:
+        ids, nodes, weights = self._preferences
+        chosen = slice(ids.searchsorted(preference_id), ids.searchsorted(preference_id, "right"))
+        total = np.zeros(self.count, np.int64)
+        total[nodes[chosen]] = weights[chosen]
+        return total
+
+    @cached_property
+    def _preferences(self) -> tuple[Ints, Ints, Ints]:
+        table = self._database.table(
+            "SELECT preference_id, node_id, weight FROM preference_weights "
+            "JOIN node_facts USING (node_name) ORDER BY preference_id"
+        )
+        return column(table, "preference_id"), column(table, "node_id"), column(table, "weight")
+
+    @cached_property
+    def _images(self) -> dict[str, tuple[int, Ints]]:
+        table = self._database.table(
+            "SELECT image, max(size_bytes) AS size, list(DISTINCT node_id) AS nodes "
+            "FROM image_nodes JOIN node_facts USING (node_name) GROUP BY image"
+        )
+        return {
+            image.as_py(): (size.as_py(), nodes.values.to_numpy())
+            for image, size, nodes in zip(*table.columns, strict=True)
+        }

@@ -1,0 +1,109 @@
+"""The filters that a row's bound volumes impose."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from resettle.check.database import Database
+from resettle.model.arrays import Ints, Mask
+from resettle.model.ledger import Ledger
+from resettle.model.nodes import Nodes
+from resettle.model.pods import Pods
+
+_CLAIMS = """
+    SELECT pod_id, is_replacement, namespace || '/' || claim, is_bound AND NOT is_lost,
+        is_single_pod, volume_name, driver, handle
+    FROM pod_claims ORDER BY pod_id, claim
+"""
+_LIMITS = "SELECT driver, node_id, max_volumes FROM attach_limits JOIN node_facts USING (node_name)"
+# Attachments that no pod on their node accounts for still count against its limit.
+_LINGERING = """
+    SELECT DISTINCT volumes.driver, node_id, volumes.handle
+    FROM volume_attachments
+    JOIN volumes ON volumes.name = volume_name
+    JOIN node_facts USING (node_name)
+    ANTI JOIN (FROM pod_claims JOIN pod_facts USING (pod_id) WHERE NOT is_replacement) AS used
+        USING (volume_name, node_name)
+"""
+
+
+class Claim(NamedTuple):
+    name: str
+    is_usable: bool
+    is_single_pod: bool
+    volume: str | None
+    driver: str | None
+    handle: str | None
+
+
+class Volumes:
+    def __init__(self, database: Database, nodes: Nodes, pods: Pods, ledger: Ledger) -> None:
+        self._nodes, self._ledger = nodes, ledger
+        self._claims: dict[int, tuple[Claim, ...]] = {}
+        self._users: dict[str, list[int]] = defaultdict(list)
+        for pod, is_replacement, *fields in database.sql(_CLAIMS).fetchall():
+            row, claim = pods.replacement(pod) if is_replacement else pod, Claim(*fields)
+            self._claims[row] = (*self._claims.get(row, ()), claim)
+            if claim.is_single_pod:
+                self._users[claim.name].append(row)
+
+        self._selections: dict[str | None, list[tuple[str, int]]] = defaultdict(list)
+        terms = "SELECT volume_name, filter, selection_id FROM volume_terms ORDER BY ALL"
+        for volume, name, selection in database.sql(terms).fetchall():
+            self._selections[volume].append((name, selection))
+
+        self._limits: dict[str | None, Ints] = {}
+        for driver, node, limit in database.sql(_LIMITS).fetchall():
+            if driver not in self._limits:
+                self._limits[driver] = np.full(nodes.count, 2**31)
+            self._limits[driver][node] = limit
+        for driver, node, _ in database.sql(_LINGERING).fetchall() if self._limits else ():
+            if driver in self._limits:
+                self._limits[driver][node] -= 1
+        self._mounts = cache(self._find_mounts)
+
+    def claims(self, row: int) -> tuple[Claim, ...]:
+        return self._claims.get(row, ())
+
+    def limited_drivers(self, row: int) -> Counter[str | None]:
+        """How many volumes the row attaches, of each driver that has a limit somewhere."""
+        volumes = {(claim.driver, claim.handle) for claim in self.claims(row)}
+        return Counter(driver for driver, _ in volumes if driver in self._limits)
+
+    def filters(self, row: int) -> Iterator[tuple[str, Mask]]:
+        for claim in self.claims(row):
+            if not claim.is_usable:
+                yield "VolumeBinding", ~self._nodes.all
+            for name, selection in self._selections.get(claim.volume, ()):
+                yield name, self._nodes.selected(selection)
+            if claim.is_single_pod and (self._ledger.holding[self._users[claim.name]] >= 0).any():
+                yield "VolumeRestrictions", ~self._nodes.all
+        for driver in self.limited_drivers(row):
+            yield "NodeVolumeLimits", self._within_limit(row, driver)
+
+    def _within_limit(self, row: int, driver: str | None) -> Mask:
+        """Distinct handles per node, with the row's own added, against the node's limit."""
+        rows, handles, ids = self._mounts(driver)
+        count = self._nodes.count
+        nodes = self._ledger.holding[rows]
+        attached = np.unique((handles * count + nodes)[nodes >= 0])
+        own = {ids[claim.handle] for claim in self.claims(row) if claim.driver == driver}
+        shared = attached[np.isin(attached // count, list(own))]
+        new = len(own) - np.bincount(shared % count, minlength=count)
+        total = np.bincount(attached % count, minlength=count) + new
+        fits: Mask = (new == 0) | (total <= self._limits[driver])
+        return fits
+
+    def _find_mounts(self, driver: str | None) -> tuple[Ints, Ints, dict[str | None, int]]:
+        ids: dict[str | None, int] = {}
+        mounts = [
+            (row, ids.setdefault(claim.handle, len(ids)))
+            for row, claims in self._claims.items()
+            for claim in claims
+            if claim.driver == driver
+        ]
+        rows, handles = np.array(mounts, np.int64).T
+        return rows, handles, ids

@@ -1,0 +1,139 @@
+"""The plan folder: plan.yaml, the report and the Eviction manifests."""
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import jinja2
+import msgspec
+import yaml
+
+from resettle.errors import InputError
+from resettle.files import whole_folder
+from resettle.plan.document import FORMAT_VERSION, Move, Plan
+from resettle.plan.report import render_report
+
+PLAN_FILE, REPORT_FILE, EVICTIONS = "plan.yaml", "README.md", "evictions"
+ANNOTATION_PREFIX = "resettle.io/"
+
+_LONGEST_FILE_NAME = 200
+_OURS = re.compile(r"plan\.yaml|README\.md|evictions|receipt\..*|\..*\.partial")
+# JSON is YAML, but for these characters, which YAML takes for line breaks or does not allow.
+_NOT_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9./_-]*")
+_YAML_WORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
+
+
+def manifest_path(move: Move) -> Path:
+    return Path(EVICTIONS, _file_name(move.namespace), f"{_file_name(move.pod)}.yaml")
+
+
+def eviction(plan: Plan, move: Move) -> dict[str, Any]:
+    """What the move's manifest holds, and what is posted to the Eviction API."""
+    notes = {
+        "rule": move.rule,
+        "reason": "; ".join(mend.message for mend in move.mends),
+        "workload": move.workload,
+        "from-node": move.node,
+        "predicted-node": move.predicted_node,
+        "replacement": move.replacement,
+        "certainty": move.certainty,
+    }
+    options: dict[str, Any] = {"preconditions": {"uid": move.uid}}
+    if (grace := plan.policy.get("gracePeriodSeconds")) is not None:
+        options["gracePeriodSeconds"] = grace
+    annotations = {ANNOTATION_PREFIX + key: value for key, value in notes.items() if value}
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": move.pod, "namespace": move.namespace, "annotations": annotations},
+        "deleteOptions": options,
+    }
+
+
+def dump_plan(plan: Plan) -> str:
+    """Through a template, since PyYAML takes a minute over a large plan."""
+    fields = msgspec.to_builtins(plan)
+    policy = yaml.safe_dump({"policy": fields.pop("policy")}, sort_keys=False, width=100)
+    lists = {name: fields.pop(name) for name in ("moves", "blocked")}
+    return _template("plan.yaml.j2").render(fields=fields, policy=policy, lists=lists)
+
+
+def write_plan(plan: Plan, folder: Path) -> None:
+    template = _template("eviction.yaml.j2")
+    with whole_folder(folder, "plan", is_plan) as scratch:
+        (scratch / PLAN_FILE).write_bytes(dump_plan(plan).encode())
+        (scratch / REPORT_FILE).write_bytes(render_report(plan).encode())
+        paths = [scratch / manifest_path(move) for move in plan.moves]
+        for parent in {path.parent for path in paths}:
+            parent.mkdir(parents=True)
+        for move, path in zip(plan.moves, paths, strict=True):
+            path.write_bytes(template.render(eviction(plan, move)).encode())
+
+
+def is_plan(folder: Path) -> bool:
+    """Whether the folder holds a plan and nothing else."""
+    names = [entry.name for entry in folder.iterdir()]
+    return PLAN_FILE in names and all(map(_OURS.fullmatch, names))
+
+
+def read_plan(folder: Path) -> Plan:
+    file = folder / PLAN_FILE
+    try:
+        return parse_plan(file.read_bytes(), str(file))
+    except OSError as error:
+        raise InputError(
+            f"{file}: {error.strerror}; make a plan with `resettle plan SNAPSHOT --out PLAN`"
+        ) from error
+
+
+def parse_plan(text: bytes, source: str) -> Plan:
+    try:
+        document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        version = document.get("formatVersion") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{source}: plan format {version} is newer than this resettle reads "
+                f"({FORMAT_VERSION}); upgrade resettle"
+            )
+        plan = msgspec.convert(document, Plan)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{source}: not a valid plan: {' '.join(str(error).split())}") from error
+    if plan.taken_at.tzinfo is None or plan.expires_at.tzinfo is None:
+        raise InputError(f"{source}: not a valid plan: takenAt and expiresAt need a time zone")
+    if bare := next((move for move in plan.moves if not move.mends), None):
+        raise InputError(f"{source}: not a valid plan: the move of {bare.key} mends nothing")
+    return plan
+
+
+def _file_name(name: str) -> str:
+    """A valid name stays as it is. Whatever else a dump holds stays one path segment."""
+    safe = re.sub(r"^\.", "%2E", quote(name, safe="")) or "%"
+    if len(safe) <= _LONGEST_FILE_NAME:
+        return safe
+    return f"{safe[:_LONGEST_FILE_NAME]}~{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+
+
+def _flow(value: object) -> str:
+    """A value on one line, which no text in it can break out of."""
+    if isinstance(value, str) and _PLAIN.fullmatch(value) and value.lower() not in _YAML_WORDS:
+        return value
+    encoded = msgspec.json.encode(value)
+    text = (encoded if isinstance(value, str) else msgspec.json.format(encoded, indent=0)).decode()
+    return _NOT_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters["flow"] = _flow
+    return environment.get_template(name)

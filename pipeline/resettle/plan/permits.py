@@ -1,0 +1,133 @@
+"""Whether a pod may be evicted at all: protections, obstacles, records and caps."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+
+from resettle.check.database import Database
+from resettle.check.findings import Finding
+from resettle.check.policy_tables import strategies_of
+from resettle.model.arrays import Ints, Mask
+from resettle.model.cluster import ClusterModel
+from resettle.plan import refusals
+from resettle.plan.refusals import Refusal
+from resettle.policy import rules
+from resettle.records.holds import Hold
+
+_PROTECTIONS = "SELECT profile, pod_id, protection, message FROM pod_protections ORDER BY ALL"
+_OBSTACLES = """
+    SELECT pod_id, obstacle, is_about_replacement, reason, message, remedy FROM pod_obstacles
+    ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle, message
+"""
+_JOBS = "SELECT pod_id, job_failures_left FROM replacements WHERE job_failures_left > 0"
+
+
+class Permits:
+    def __init__(
+        self,
+        database: Database,
+        cluster: ClusterModel,
+        holds: Sequence[Hold] = (),
+        *,
+        waits_for_budgets: bool = False,
+    ) -> None:
+        self._cluster, self._policy = cluster, database.policy
+        self._strategies = strategies_of(database.policy)
+        self._protections: dict[str, dict[int, list[tuple[str, str]]]] = defaultdict(dict)
+        for profile, pod, *protection in database.sql(_PROTECTIONS).fetchall():
+            self._protections[profile].setdefault(pod, []).append(tuple(protection))
+        self._obstacles: dict[int, list[tuple[bool, Refusal]]] = defaultdict(list)
+        for pod, name, is_about_replacement, *refusal in database.sql(_OBSTACLES).fetchall():
+            if not (waits_for_budgets and name in ("budget-used-up", "budget-of-zero")):
+                self._obstacles[pod].append((is_about_replacement, Refusal(*refusal)))
+        self._holds: dict[tuple[str, str], list[Hold]] = defaultdict(list)
+        for hold in holds:
+            self._holds[hold.namespace, hold.workload].append(hold)
+        self._job_failures: dict[int, int] = dict(database.sql(_JOBS).fetchall())
+        self.doubted_owners: set[int] = set()
+        self._evicted: Counter[tuple[object, ...]] = Counter()
+        self._unhindered = cache(self._find_unhindered)
+
+    def movable(self, finding: Finding, rows: Ints) -> Mask:
+        """Whether nothing that is fixed keeps each row where it is. Replacements stay put."""
+        return self._unhindered(finding.profile)[rows]
+
+    def refusal(self, finding: Finding, pod: int) -> Refusal | None:
+        """Why the pod may not be evicted for this finding, if so."""
+        is_replaced = finding.action != "remove"
+        for protection, message in self._protections[finding.profile].get(pod, ()):
+            if protection != "DaemonSetPods" or finding.rule != rules.MisplacedDaemons.plugin:
+                return refusals.protected(protection, message)
+        for is_about_replacement, refusal in self._obstacles.get(pod, ()):
+            if is_replaced or not is_about_replacement:
+                return refusal
+        if is_replaced and self._cluster.pods.owner[pod] in self.doubted_owners:
+            return refusals.STUCK_SIBLING
+        return self._held(finding, pod) or self._capped(finding, pod)
+
+    def record(self, finding: Finding, pod: int) -> None:
+        self._evicted.update(key for key, _, _ in self._caps(finding, pod))
+
+    @contextmanager
+    def trial(self) -> Iterator[None]:
+        """Forget, on leaving, what was recorded inside."""
+        saved = self._evicted.copy()
+        try:
+            yield
+        finally:
+            self._evicted = saved
+
+    def _held(self, finding: Finding, pod: int) -> Refusal | None:
+        if not self._holds:
+            return None
+        identity = self._cluster.pods.identity(pod)
+        for hold in self._holds.get((identity.namespace, identity.workload), ()):
+            if hold.rule in (None, finding.rule):
+                return Refusal(hold.reason, hold.message, "wait until then")
+        return None
+
+    def _capped(self, finding: Finding, pod: int) -> Refusal | None:
+        for key, limit, name in self._caps(finding, pod):
+            if limit is None or self._evicted[key] < limit:
+                continue
+            if key[0] == "job":
+                return Refusal("protected", "one more eviction would fail its Job", f"raise {name}")
+            return Refusal(
+                "cap", f"the plan has reached {name} ({limit})", f"raise {name}, or plan again"
+            )
+        return None
+
+    def _caps(self, finding: Finding, pod: int) -> list[tuple[tuple[object, ...], int | None, str]]:
+        """Each count that an eviction adds to, with its limit and the name of that limit."""
+        policy, pods = self._policy, self._cluster.pods
+        identity, node = pods.identity(pod), int(pods.node[pod])
+        rule = self._strategies[finding.strategy_id][1].rule
+        caps: list[tuple[tuple[object, ...], int | None, str]] = [
+            (("total",), policy.max_total, "maxNoOfPodsToEvictTotal"),
+            (
+                ("namespace", identity.namespace),
+                policy.max_per_namespace,
+                "maxNoOfPodsToEvictPerNamespace",
+            ),
+            (("node", node), policy.max_per_node, "maxNoOfPodsToEvictPerNode"),
+            (
+                ("workload", identity.namespace, identity.workload),
+                policy.settings.workload_evictions_total,
+                "resettle.evictionsPerWorkload.total",
+            ),
+        ]
+        if isinstance(rule, rules.LowUtilization):
+            key = ("utilization", finding.strategy_id, node)
+            caps.append((key, rule.node_eviction_limit, "evictionLimits.node"))
+        if pod in self._job_failures and pods.is_live[pod]:
+            caps.insert(0, (("job", identity.owner_uid), self._job_failures[pod], "backoffLimit"))
+        return caps
+
+    def _find_unhindered(self, profile: str) -> Mask:
+        count = self._cluster.pods.count
+        unhindered = np.arange(2 * count) < count
+        unhindered[[*self._protections[profile], *self._obstacles]] = False
+        return unhindered

@@ -1,0 +1,169 @@
+"""Judging approved moves again on fresh state, with the search that chose them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from msgspec.structs import replace
+
+from resettle.check.database import Database
+from resettle.check.findings import Finding, read_findings
+from resettle.model.arrays import Ints, Mask
+from resettle.plan.appraisal import Step
+from resettle.plan.document import Move
+from resettle.plan.goals import Goal
+from resettle.plan.search import Search
+from resettle.policy import rules
+from resettle.policy.model import Policy
+from resettle.policy.scheduler import SchedulerConfig
+from resettle.snapshot.folder import Snapshot
+
+_PRESENT = """
+    SELECT namespace || '/' || name, uid, pod_id, is_terminating FROM pod_facts
+    WHERE namespace || '/' || name IN (SELECT unnest(?::VARCHAR[]))
+"""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`go`: safe to evict now, with the other `go` moves. `wait`: judge it again after those."""
+
+    move: Move
+    action: Literal["go", "wait", "skip"]
+    reason: str = ""
+    message: str = ""
+    replacement: Literal["scheduled", "pending", "none"] = "scheduled"
+    predicted_node: str | None = None
+    mending_nodes: Container[str] | None = None  # None: a landing mends on any node
+
+
+@dataclass(frozen=True)
+class _NodeSet:
+    ids: dict[str, int]
+    mask: Mask
+
+    def __contains__(self, name: object) -> bool:
+        """A node that joined since cannot be judged, and is given the benefit of the doubt."""
+        return name not in self.ids or bool(self.mask[self.ids[str(name)]])
+
+
+class _ApprovedSearch(Search):
+    """One wave, in which only the approved pods may go, and only for the rules reviewed."""
+
+    waits_for_budgets = True
+
+    def __init__(
+        self, database: Database, findings: list[Finding], approved: dict[int, Move]
+    ) -> None:
+        super().__init__(database, findings)
+        self._approved = approved
+        self._at_a_time = database.policy.settings.workload_evictions_at_a_time
+        self._going: Counter[tuple[str, str]] = Counter()
+        self._for_rule: dict[str, Mask] = {}
+        for pod, move in approved.items():
+            for mend in move.mends:
+                nobody = np.zeros(self.cluster.pods.count, np.bool_)
+                self._for_rule.setdefault(mend.rule, nobody)[pod] = True
+
+    def eligible(self, goal: Goal) -> Ints:
+        pods = super().eligible(goal)
+        return pods[self._for_rule[goal.first.rule][pods]]
+
+    def may_strand(self, goal: Goal, pod: int) -> bool:
+        return self._approved[pod].replacement == "pending" and super().may_strand(goal, pod)
+
+    def must_wait(self, pod: int, is_replaced: bool) -> bool:
+        move = self._approved[pod]
+        is_busy = self._going[move.namespace, move.workload] >= self._at_a_time
+        return (is_replaced and is_busy) or super().must_wait(pod, is_replaced)
+
+    def keep(self, step: Step) -> None:
+        move = self._approved[step.pod]
+        self._going[move.namespace, move.workload] += step.is_replaced
+        step.places = None
+        self.steps.append(step)
+
+
+def recheck(
+    snapshot: Snapshot, policy: Policy, scheduler: SchedulerConfig, moves: Sequence[Move]
+) -> list[Verdict]:
+    """A verdict for each move, in order. Unless all are skipped, at least one may go."""
+    database = Database(snapshot, _for_finishing(policy), scheduler)
+    found = database.sql(_PRESENT, [[move.key for move in moves]]).fetchall()
+    present = {key: rest for key, *rest in found}
+    verdicts: dict[str, Verdict] = {}
+    approved: dict[int, Move] = {}
+    for move in moves:
+        uid, pod, is_terminating = present.get(move.key, (None, -1, False))
+        if uid is not None and uid != move.uid:
+            verdicts[move.key] = Verdict(move, "skip", "replaced", "another pod has its name now")
+        elif uid is None or is_terminating:
+            verdicts[move.key] = Verdict(move, "skip", "gone", "the pod is gone or terminating")
+        else:
+            approved[pod] = move
+    if approved:
+        verdicts |= {verdict.move.key: verdict for verdict in _judge(database, approved)}
+    return [verdicts[move.key] for move in moves]
+
+
+def _judge(database: Database, approved: dict[int, Move]) -> list[Verdict]:
+    reviewed = {mend.rule for move in approved.values() for mend in move.mends}
+    findings = [finding for finding in read_findings(database) if finding.rule in reviewed]
+    search = _ApprovedSearch(database, findings, approved)
+    search.fill_wave()
+
+    nodes, steps = search.cluster.nodes, {step.pod: step for step in search.steps}
+    mending = _mending_nodes(search)
+    verdicts = []
+    for pod, move in approved.items():
+        if step := steps.get(pod):
+            verdict = Verdict(
+                move,
+                "go",
+                replacement=step.replacement,
+                predicted_node=None if step.node is None else nodes.names[step.node],
+                mending_nodes=_NodeSet(nodes.ids, mending[pod]) if pod in mending else None,
+            )
+        elif steps:
+            verdict = Verdict(move, "wait")
+        elif refusal := search.refused.get(pod):
+            verdict = Verdict(move, "skip", refusal.reason, refusal.message)
+        else:
+            verdict = Verdict(move, "skip", "mended", "its finding no longer needs it to move")
+        verdicts.append(verdict)
+    return verdicts
+
+
+def _mending_nodes(search: Search) -> dict[int, Mask]:
+    """Per move, the nodes on which a landing is a success.
+
+    Moves for one goal may swap places, so each may land where any of them could. The filters vouch
+    for a certain move, unless it comes straight back, as when a webhook pins it.
+    """
+    cluster, placed = search.cluster, [step for step in search.steps if step.wanted is not None]
+    wanted: dict[Goal, Mask] = defaultdict(lambda: ~cluster.nodes.all)
+    for step in placed:
+        wanted[step.goals[0]][step.wanted] = True
+    mending = {}
+    for step in placed:
+        mending[step.pod] = nodes = wanted[step.goals[0]]
+        if step.is_certain:
+            source = cluster.pods.node[step.pod]
+            suitable = search.scheduler.filters.suitable(cluster.pods.replacement(step.pod))
+            mending[step.pod] = cluster.nodes.all.copy()
+            mending[step.pod][source] = nodes[source] and suitable[source]
+    return mending
+
+
+def _for_finishing(policy: Policy) -> Policy:
+    """numberOfNodes decides whether to start. The first moves may well use those nodes up."""
+
+    def relaxed(strategy: rules.Strategy) -> rules.Strategy:
+        if isinstance(strategy.rule, rules.LowUtilization | rules.HighUtilization):
+            return replace(strategy, rule=replace(strategy.rule, number_of_nodes=-1))
+        return strategy
+
+    profiles = [replace(p, strategies=tuple(map(relaxed, p.strategies))) for p in policy.profiles]
+    return replace(policy, profiles=tuple(profiles))

@@ -1,0 +1,147 @@
+"""Why a pod is not evicted, in a stable word and in words for people."""
+
+from typing import NamedTuple
+
+from resettle.model.cluster import ClusterModel
+from resettle.model.forecast import Cause, Miss
+from resettle.plan.document import Reason
+
+# Where several pods could mend a finding, the one that got furthest speaks for it.
+PROGRESS: tuple[Reason, ...] = (
+    "protected",
+    "unknown",
+    "rollout",
+    "vetoed",
+    "cooldown",
+    "budget",
+    "cap",
+    "no-gain",
+    "no-place",
+)
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    message: str
+    remedy: str
+    filters: dict[str, int] | None = None
+    pod: int | None = None
+    may_wait_pending: bool = False  # nothing is wrong but that no node passes the filters
+
+
+_PROTECTION_REMEDIES = {
+    "Terminating": "wait until it has gone",
+    "MirrorPods": "change the manifest on its node",
+    "OwnerlessPods": "move the pod by hand, or give it a controller",
+    "NodeNotReady": "mend or remove the node",
+    "OptOut": "remove the annotation, or list it under resettle.ignoredOptOuts",
+    "PodsWithLocalStorage": "add PodsWithLocalStorage to podProtections.defaultDisabled, "
+    "or name the volume under resettle.disposableVolumes",
+    "PodsWithoutPDB": "give the workload a disruption budget",
+}
+_REPORT_REMEDIES: dict[str, tuple[Reason, str]] = {
+    "no-suitable-node": ("no-place", "add a node that suits it, or loosen its placement rules"),
+    "needs-new-node": ("no-place", "add a node like those that suit it"),
+    "missing-topology-key": ("no-gain", "correct the key in the policy, or label the nodes"),
+    "add-on-priority": ("no-gain", "set priorityClassName in its template"),
+    "daemon-without-node": ("no-gain", "find what made the pod, and delete it"),
+    "daemon-missing": ("no-gain", "see the DaemonSet's events for why it makes no pod"),
+    "owner-drift": ("no-gain", "restore the placement rules in the template of the pod's owner"),
+    "rejected-by-kubelet": ("no-gain", "enable RemoveFailedPods to clear it away"),
+}
+
+NO_CANDIDATE = Refusal(
+    "protected",
+    "no pod that could mend it is one that the policy may evict for this rule",
+    "widen the rule's namespaces or labelSelector, or give the other pods the same constraint",
+)
+MENDS_ITSELF = Refusal(
+    "no-gain",
+    "it is left to a pod that is Pending or already being replaced",
+    "look again once that pod runs",
+)
+MOVED_FOR_ANOTHER = Refusal(
+    "no-gain",
+    "the pod is evicted for another finding, and this is expected to hold of its replacement too",
+    "add a node that suits it better",
+)
+NOT_CERTAIN = Refusal(
+    "no-gain",
+    "the move rests on the scheduler's scores, and the policy asks for certain moves only",
+    "make the rule a required one, or unset resettle.certainMovesOnly",
+)
+STUCK_SIBLING = Refusal(
+    "unknown",
+    "a pod of the same owner is unschedulable, for a cause that the model does not see",
+    "see that pod's events",
+)
+
+
+def protected(protection: str, message: str) -> Refusal:
+    remedy = _PROTECTION_REMEDIES.get(protection, f"lift {protection} in DefaultEvictor")
+    return Refusal("protected", message, remedy)
+
+
+def only_reported(kind: str) -> Refusal:
+    reason, remedy = _REPORT_REMEDIES[kind]
+    return Refusal(reason, "no eviction can mend this", remedy)
+
+
+def no_place(filters: dict[str, int], *, may_wait_pending: bool = False) -> Refusal:
+    lacks_room = any(name.startswith("NodeResourcesFit") for name in filters)
+    return Refusal(
+        "no-place",
+        f"no node would take its replacement ({_listed(filters)})",
+        "add a node, or free room on one that suits it"
+        if lacks_room
+        else "add a node that passes these filters, or loosen the rule behind them",
+        filters,
+        may_wait_pending=may_wait_pending,
+    )
+
+
+def no_room(filters: dict[str, int]) -> Refusal:
+    return Refusal(
+        "no-place",
+        f"evicting less important pods would not make it fit ({_listed(filters)})",
+        "add a node that passes these filters, or lower its requests",
+        filters,
+    )
+
+
+def from_miss(miss: Miss, cluster: ClusterModel, harmed: str | None) -> Refusal:
+    """`harmed` is the rule, if any, that a landing on the node that the miss names makes worse."""
+    filters = miss.filters or {}
+    if miss.cause is Cause.NO_NODE:
+        return no_place(filters, may_wait_pending=True)
+    if miss.cause is Cause.PREEMPTS or miss.node is None:
+        return Refusal(
+            "no-place",
+            f"its replacement would preempt other pods ({_listed(filters)})",
+            "add a node, or free room on one that suits it",
+            filters,
+        )
+    name = cluster.nodes.names[miss.node]
+    effect = f"makes {harmed} worse" if harmed else "mends nothing"
+    if miss.cause is Cause.NO_WANTED_NODE and filters:
+        return Refusal(
+            "no-gain",
+            f"its replacement could only land where it {effect}, as on {name}; "
+            f"the nodes that would help are ruled out ({_listed(filters)})",
+            "make a node that would help pass these filters",
+            filters,
+        )
+    if miss.cause is Cause.NO_WANTED_NODE:
+        message = f"wherever its replacement landed, it {effect}, as on {name}"
+        return Refusal("no-gain", message, "add a node, or loosen one of the rules")
+    why = "scores only a sample of the nodes, and " if miss.cause is Cause.SAMPLED else ""
+    return Refusal(
+        "no-gain",
+        f"the scheduler {why}may put its replacement on {name}, where it {effect}",
+        "give the pods a rule that steers the scheduler, or pass --scheduler-config if it differs",
+    )
+
+
+def _listed(filters: dict[str, int]) -> str:
+    parts = (f"{name} rejects {count}" for name, count in filters.items())
+    return ", ".join(parts) or "there are no nodes"

@@ -1,0 +1,21 @@
+"""A plan in one line."""
+
+from collections import Counter
+
+from resettle.plan.document import Plan
+
+
+def summary(plan: Plan) -> str:
+    waves = max((move.wave for move in plan.moves), default=0)
+    text = _count(len(plan.moves), "eviction")
+    if waves:
+        text += f" in {_count(waves, 'wave')}"
+    text += f" for {_count(sum(plan.findings.values()), 'finding')}"
+    if reasons := Counter(blocked.reason for blocked in plan.blocked):
+        listed = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
+        text += f"; blocked: {listed}"
+    return text
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

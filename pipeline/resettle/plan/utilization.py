@@ -1,0 +1,146 @@
+"""Node utilization, kept current as pods move."""
+
+from collections import Counter
+
+import numpy as np
+
+from resettle.check.database import Database
+from resettle.model.arrays import Floats, Ints, Mask
+from resettle.model.cluster import ClusterModel
+from resettle.plan.measures import Measure
+from resettle.policy.rules import HighUtilization, LowUtilization
+
+_LEVELS = """
+    SELECT resource, node_id, used, coalesce(capacity * high_percent / 100, 'inf'), capacity
+    FROM utilization_levels JOIN node_facts USING (node_name) WHERE strategy_id = ?
+"""
+_CLASSES = """
+    SELECT node_id, is_low FROM utilization_classes JOIN node_facts USING (node_name)
+    WHERE strategy_id = ?
+"""
+_POD_METRICS = """
+    SELECT pod_id, cpu_millicores, memory_bytes FROM pod_metrics
+    JOIN pod_facts USING (namespace, name)
+"""
+_ROUNDING = 1e-9
+
+
+class Utilization:
+    """What one strategy knows of the nodes. Arrays have a line per listed resource."""
+
+    def __init__(
+        self,
+        database: Database,
+        cluster: ClusterModel,
+        strategy_id: int,
+        rule: LowUtilization | HighUtilization,
+    ) -> None:
+        self.cluster, self.rule = cluster, rule
+        self._resources = sorted(rule.thresholds)
+        shape = (len(self._resources), cluster.nodes.count)
+        self.used, self.capacity = np.zeros(shape), np.ones(shape)
+        self.target = np.full(shape, np.inf)
+        for name, node, used, target, capacity in database.sql(_LEVELS, [strategy_id]).fetchall():
+            at = self._resources.index(name), node
+            self.used[at], self.capacity[at] = used, max(capacity, 1)
+            self.target[at] = target * (1 + _ROUNDING)
+        self.is_measured, self.is_low = ~cluster.nodes.all, ~cluster.nodes.all
+        for node, is_low in database.sql(_CLASSES, [strategy_id]).fetchall():
+            self.is_measured[node], self.is_low[node] = True, is_low
+
+        source = rule.metrics_source if isinstance(rule, LowUtilization) else None
+        self.knows_pods = source != "Prometheus"
+        self._metrics: Floats | None = None
+        if source == "KubernetesMetrics":
+            self._metrics = np.zeros((cluster.pods.count, 2))
+            for pod, *usage in database.sql(_POD_METRICS).fetchall():
+                self._metrics[pod] = usage
+        self.departures: Counter[int] = Counter()
+
+    def load(self, rows: Ints) -> Floats:
+        """What each row adds to its node: a column per row."""
+        specs, load = self.cluster.specs, np.zeros((len(self._resources), len(rows)))
+        for line, name in enumerate(self._resources):
+            if self._metrics is not None and name in ("cpu", "memory"):
+                load[line] = self._metrics[rows % self.cluster.pods.count, int(name == "memory")]
+            elif name in specs.resource_ids:
+                load[line] = specs.amounts(rows)[:, specs.resource_ids[name]]
+        return load
+
+    def within_target(self, pod: int) -> Mask:
+        """The nodes that would not be over a target with this pod's replacement."""
+        load = self.load(np.array([self.cluster.pods.replacement(pod)]))
+        within: Mask = ((self.used + load <= self.target) | (load == 0)).all(axis=0)
+        return within
+
+    def record(self, pod: int, node: int | None) -> None:
+        pods = self.cluster.pods
+        if pods.is_live[pod]:
+            old, new = self.load(np.array([pod, pods.replacement(pod)])).T
+            self.departures[int(pods.node[pod])] += 1
+            self.used[:, pods.node[pod]] -= old
+            if node is not None:
+                self.used[:, node] += new
+
+
+class Overload(Measure):
+    """A node over its target. A pod helps by leaving for a node that stays within its own."""
+
+    is_hard = False
+
+    def __init__(self, utilization: Utilization, node: int, limit: int | None) -> None:
+        self._all, self._node = utilization, node
+        self.name = f"the utilization of {utilization.cluster.nodes.names[node]}"
+        # Prometheus says nothing of single pods, so their number is limited instead.
+        self._most_departures = None if utilization.knows_pods else limit or 1
+
+    def cost(self) -> int:
+        limit = self._most_departures
+        if limit is not None and self._all.departures[self._node] >= limit:
+            return 0
+        return int((self._excess() > 0).any())
+
+    def cost_after(self, pod: int) -> Ints:
+        everything = self._all
+        if everything.knows_pods:
+            is_within = (everything.used <= everything.target).all(axis=0)
+            helps = is_within & everything.within_target(pod) & everything.is_measured
+            helps &= self.pressure(np.array([pod]))[0] > 0
+        else:
+            helps = everything.is_low.copy()
+        helps[self._node] = False
+        return (~helps).astype(np.int64)
+
+    def pressure(self, pods: Ints) -> Ints:
+        """How much of the excess each pod would take away, in millionths of the node."""
+        is_here: Mask = self._all.cluster.ledger.holding[pods] == self._node
+        if not self._all.knows_pods:
+            return is_here.astype(np.int64)
+        relief = np.minimum(self._all.load(pods), self._excess()[:, None])
+        shares = relief / self._all.capacity[:, self._node, None]
+        pressure: Ints = np.ceil(shares.sum(axis=0) * 1e6).astype(np.int64) * is_here
+        return pressure
+
+    def _excess(self) -> Floats:
+        over: Floats = self._all.used[:, self._node] - self._all.target[:, self._node]
+        return over.clip(0)
+
+
+class Underload(Measure):
+    """cost = the pods left on a node that is to be emptied. They must land on a busier one."""
+
+    is_hard = False
+
+    def __init__(self, utilization: Utilization, node: int, pods: Ints) -> None:
+        self._all, self._pods = utilization, pods
+        self.name = f"the utilization of {utilization.cluster.nodes.names[node]}"
+
+    def cost(self) -> int:
+        return int(self.pressure(self._pods).sum())
+
+    def cost_after(self, pod: int) -> Ints:
+        return self.cost() + (self._all.is_low | ~self._all.is_measured).astype(np.int64)
+
+    def pressure(self, pods: Ints) -> Ints:
+        is_live = self._all.cluster.ledger.live[pods] >= 0
+        return (is_live & np.isin(pods, self._pods)).astype(np.int64)
