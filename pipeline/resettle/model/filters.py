@@ -28,12 +28,21 @@ class Filters:
 
     def verdicts(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
-        return _rejected([*self._suitability(row), *self._resources(row), *self._rest(row)])
+        rejected: dict[str, Mask] = {}
+        for stage in (self._suitability, self._resources, self._rest):
+            for name, passing in stage(row):
+                rejected[name] = ~passing | rejected.get(name, False)
+        return {name: nodes for name, nodes in rejected.items() if nodes.any()}
 
-    def room_rejections(self, row: int) -> dict[str, int]:
-        """How many nodes each of the filters behind `roomy` rejects."""
-        rejected = _rejected([*self._suitability(row), *self._resources(row)])
-        return {name: int(np.count_nonzero(nodes)) for name, nodes in rejected.items()}
+    def rejections(self, row: int, among: Mask) -> dict[str, int]:
+        """How many of these nodes each filter is the first to reject, as the scheduler reports."""
+        counts: dict[str, int] = {}
+        for stage in (self._suitability, self._resources, self._rest):
+            for name, passing in stage(row) if among.any() else ():
+                if count := int(np.count_nonzero(among & ~passing)):
+                    counts[name] = counts.get(name, 0) + count
+                    among = among & passing
+        return counts
 
     def suitable(self, row: int) -> Mask:
         """The nodes that pass the filters that no eviction can change."""
@@ -183,13 +192,6 @@ def _all_of(verdicts: Iterable[tuple[str, Mask]], nodes: Mask) -> Mask:
     for _, passing in verdicts:
         nodes = nodes & passing
     return nodes
-
-
-def _rejected(verdicts: Iterable[tuple[str, Mask]]) -> dict[str, Mask]:
-    rejected: dict[str, Mask] = {}
-    for name, passing in verdicts:
-        rejected[name] = ~passing | rejected.get(name, False)
-    return {name: nodes for name, nodes in rejected.items() if nodes.any()}
 
 
 def _is_ignored(resource: str, profile: SchedulerProfile) -> bool:

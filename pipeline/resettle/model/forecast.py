@@ -34,7 +34,7 @@ class Cause(Enum):
 class Miss:
     cause: Cause
     node: int | None = None  # an unwanted node on which it may land
-    filters: dict[str, int] | None = None  # how many (wanted) nodes each filter rejects
+    filters: dict[str, int] | None = None  # the (wanted) nodes that each filter rejects, counted
 
 
 class Scheduler:
@@ -58,28 +58,27 @@ class Scheduler:
             if not early.any():
                 early = None
                 if self.filters.could_preempt(row):
-                    return Miss(Cause.PREEMPTS, filters=self.rejections(row, cluster.nodes.all))
+                    return Miss(
+                        Cause.PREEMPTS, filters=self.filters.rejections(row, cluster.nodes.all)
+                    )
         with ledger.trial():
             ledger.release(pod)
             self.queue.seat_after(pod)
             late = self.filters.feasible(row)
             if not late.any():
                 cause = Cause.PREEMPTS if self.filters.could_preempt(row) else Cause.NO_NODE
-                return Miss(cause, filters=self.rejections(row, cluster.nodes.all))
+                return Miss(cause, filters=self.filters.rejections(row, cluster.nodes.all))
             places = late & wanted
             if not places.any():
-                return Miss(Cause.NO_WANTED_NODE, int(late.argmax()), self.rejections(row, wanted))
+                return Miss(
+                    Cause.NO_WANTED_NODE, int(late.argmax()), self.filters.rejections(row, wanted)
+                )
             is_certain = not ((late if early is None else late | early) & ~wanted).any()
             best = self._best(row, late, wanted) if early is None or not is_certain else None
         if early is not None and not isinstance(best, Miss):
             best = self._best(row, early, wanted)
         assert best is not None
         return best if isinstance(best, Miss) else Landing(best, places, is_certain)
-
-    def rejections(self, row: int, among: Mask) -> dict[str, int]:
-        verdicts = self.filters.verdicts(row).items()
-        counts = {name: int(np.count_nonzero(nodes & among)) for name, nodes in verdicts}
-        return {name: count for name, count in counts.items() if count}
 
     def _best(self, row: int, feasible: Mask, wanted: Mask) -> Ints | Miss:
         nodes = np.flatnonzero(feasible)

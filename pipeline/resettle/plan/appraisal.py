@@ -155,7 +155,7 @@ class Appraiser:
         return self._without_room(row, cluster.ledger.version)
 
     def _refuse_for_room(self, row: int, version: int) -> Refusal:
-        return refusals.no_place(self._scheduler.filters.room_rejections(row))
+        return refusals.no_place(self._scheduler.filters.rejections(row, self._cluster.nodes.all))
 
 
 def _may_strand(rule: rules.Rule, evictor: Evictor, is_hard: bool) -> bool:

@@ -91,7 +91,7 @@ class Blocked(Part, kw_only=True):
     reason: Reason
     message: str  # what blocks it
     remedy: str  # the change that would unblock it
-    filters: dict[str, int] = {}  # for no-place: each filter, and how many nodes it rejects
+    filters: dict[str, int] = {}  # each filter, and how many nodes it is the first to reject
     counts: Counts | None = None
 
 

@@ -129,7 +129,7 @@ def _judge(database: Database, approved: dict[int, Move]) -> list[Verdict]:
         elif steps:
             verdict = Verdict(move, "wait")
         elif refusal := search.refused.get(pod):
-            verdict = Verdict(move, "skip", refusal.reason, refusal.message)
+            verdict = Verdict(move, "skip", refusal.reason, refusal.detail)
         else:
             verdict = Verdict(move, "skip", "mended", "its finding no longer needs it to move")
         verdicts.append(verdict)

@@ -28,6 +28,12 @@ class Refusal(NamedTuple):
     pod: int | None = None
     may_wait_pending: bool = False  # nothing is wrong but that no node passes the filters
 
+    @property
+    def detail(self) -> str:
+        """The message, with the filters."""
+        listed = ", ".join(f"{name} rejects {n}" for name, n in (self.filters or {}).items())
+        return f"{self.message} ({listed})" if listed else self.message
+
 
 _PROTECTION_REMEDIES = {
     "Terminating": "wait until it has gone",
@@ -91,8 +97,8 @@ def no_place(filters: dict[str, int], *, may_wait_pending: bool = False) -> Refu
     lacks_room = any(name.startswith("NodeResourcesFit") for name in filters)
     return Refusal(
         "no-place",
-        f"no node would take its replacement ({_listed(filters)})",
-        "add a node, or free room on one that suits it"
+        "no node would take its replacement",
+        "it needs a new node, or room on one that suits it"
         if lacks_room
         else "add a node that passes these filters, or loosen the rule behind them",
         filters,
@@ -103,7 +109,7 @@ def no_place(filters: dict[str, int], *, may_wait_pending: bool = False) -> Refu
 def no_room(filters: dict[str, int]) -> Refusal:
     return Refusal(
         "no-place",
-        f"evicting less important pods would not make it fit ({_listed(filters)})",
+        "evicting less important pods would not make it fit",
         "add a node that passes these filters, or lower its requests",
         filters,
     )
@@ -117,7 +123,7 @@ def from_miss(miss: Miss, cluster: ClusterModel, harmed: str | None) -> Refusal:
     if miss.cause is Cause.PREEMPTS or miss.node is None:
         return Refusal(
             "no-place",
-            f"its replacement would preempt other pods ({_listed(filters)})",
+            "its replacement would preempt other pods",
             "add a node, or free room on one that suits it",
             filters,
         )
@@ -127,7 +133,7 @@ def from_miss(miss: Miss, cluster: ClusterModel, harmed: str | None) -> Refusal:
         return Refusal(
             "no-gain",
             f"its replacement could only land where it {effect}, as on {name}; "
-            f"the nodes that would help are ruled out ({_listed(filters)})",
+            f"the nodes that would help are ruled out",
             "make a node that would help pass these filters",
             filters,
         )
@@ -140,8 +146,3 @@ def from_miss(miss: Miss, cluster: ClusterModel, harmed: str | None) -> Refusal:
         f"the scheduler {why}may put its replacement on {name}, where it {effect}",
         "give the pods a rule that steers the scheduler, or pass --scheduler-config if it differs",
     )
-
-
-def _listed(filters: dict[str, int]) -> str:
-    parts = (f"{name} rejects {count}" for name, count in filters.items())
-    return ", ".join(parts) or "there are no nodes"

@@ -213,7 +213,7 @@ class Search:
             found = goal.cheapest(filters, everyone)
             hindered = (self._forbidden(goal, pod) for pod in (found[1].tolist() if found else ()))
             goal.refusal = next(filter(None, hindered), None) or refusals.no_room(
-                self.scheduler.rejections(goal.critical, self.cluster.nodes.all)
+                filters.rejections(goal.critical, self.cluster.nodes.all)
             )
         return False
 

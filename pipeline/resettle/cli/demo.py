@@ -1,0 +1,39 @@
+import shlex
+from pathlib import Path
+
+import click
+
+from resettle.cli import check, export, plan
+from resettle.cli.common import PATH, note
+
+
+@click.command("demo")
+@click.option(
+    "--out", type=PATH, default="resettle-demo", show_default=True, help="The folder to work in."
+)
+@click.pass_context
+def command(context: click.Context, out: Path) -> None:
+    """Run export, check and plan on an example cluster, and show the report."""
+    from rich.console import Console
+    from rich.markdown import Markdown
+
+    from resettle.demo import write_example
+    from resettle.plan.folder import REPORT_FILE
+
+    dump, snapshot, planned = write_example(out), out / "snapshot", out / "plan"
+    for step, arguments in (
+        (export.command, ["--from", dump, "--cluster", "demo", "--out", snapshot]),
+        (check.command, [snapshot]),
+        (plan.command, [snapshot, "--out", planned]),
+    ):
+        words = [str(argument) for argument in arguments]
+        note(f"\n$ resettle {step.name} {shlex.join(words)}")
+        with step.make_context(step.name, words, context) as inner:
+            step.invoke(inner)
+    click.echo()
+    Console().print(Markdown((planned / REPORT_FILE).read_text(encoding="utf-8")))
+    folder = shlex.quote(str(snapshot))
+    note(
+        f"\nTry next:\n  resettle explain {folder} shop/web-0\n"
+        f"  resettle query {folder} 'FROM spread_skew'"
+    )
