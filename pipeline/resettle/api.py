@@ -14,7 +14,6 @@ from typing import Self
 import polars as pl
 
 from resettle.errors import InputError, ResettleError
-from resettle.output import distinct_names
 from resettle.policy.load import load_policy
 from resettle.query import cookbook
 from resettle.query.reference import entries
@@ -86,5 +85,5 @@ def open(
 
 def _frame(session: Session, text: str, parameters: dict[str, object]) -> pl.DataFrame:
     with session.explaining():
-        table = session.sql(text, parameters).to_arrow_table()
-    return pl.DataFrame(table.rename_columns(distinct_names(table.column_names)))
+        table = session.sql(text, parameters).batches().read_all()
+    return pl.DataFrame(table)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,7 +26,14 @@ cluster_option = click.option(
 )
 
 
-@click.command("query")
+class _QueryCommand(click.Command):
+    """SQL may open with a comment, which is no option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, [re.sub(r"^(?=--[^=]*\s)", " ", each) for each in args])
+
+
+@click.command("query", cls=_QueryCommand)
 @click.argument("source", metavar="SNAPSHOT_OR_STORE", required=False)
 @click.argument("sql", required=False)
 @click.option("-f", "--file", type=PATH, help="Read the SQL from this file.")
@@ -96,7 +104,7 @@ def command(
     if source is None:
         raise click.UsageError("Missing argument 'SNAPSHOT_OR_STORE'.")
 
-    from resettle.query import cookbook, results
+    from resettle.query import cookbook, sinks
     from resettle.query.session import open_session
 
     parameters: dict[str, object] = {**cookbook.parse_parameters(pairs)}
@@ -106,7 +114,7 @@ def command(
     policy = read_policy(policy_file) if policy_file else None
     session = open_session([source, *others], policy, records, clusters, last)
     if database:
-        note(f"Wrote {len(results.write_database(session, database))} tables to {database}.")
+        note(f"Wrote {len(sinks.write_database(session, database))} tables to {database}.")
     elif sql is None and file is None and out is None and sys.stdin.isatty():
         from resettle.query.prompt import Prompt
 
@@ -159,7 +167,7 @@ def _run(
     out: Path | None,
     file: Path | None,
 ) -> None:
-    from resettle.query.results import print_result, write_result
+    from resettle.query.sinks import print_result, write_result
 
     try:
         with session.explaining():

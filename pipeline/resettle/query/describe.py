@@ -10,7 +10,8 @@ from resettle.errors import InputError
 from resettle.output import print_rows
 from resettle.query.cookbook import recipes
 from resettle.query.reference import Entry, entries
-from resettle.query.session import KEYS, Session
+from resettle.query.session import Session
+from resettle.query.sources import KEYS
 
 _INTRODUCTION = """\
 # Views and tables

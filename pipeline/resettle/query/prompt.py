@@ -18,8 +18,8 @@ from resettle.check.catalog import words_in
 from resettle.errors import InputError, ResettleError
 from resettle.query import cookbook
 from resettle.query.describe import print_description, print_listing
-from resettle.query.results import print_result
 from resettle.query.session import Session
+from resettle.query.sinks import print_result
 
 _STYLES = ("table", "csv", "json", "markdown")
 _COMMANDS = (".describe", ".format", ".help", ".list", ".quit", ".recipe")

@@ -73,15 +73,19 @@ def _alias(table: Node) -> str:
 
 
 def _filters(nodes: list[Node]) -> Iterator[tuple[Node, Node]]:
-    """Each table, with each condition that all of its rows in the result must meet."""
+    """Each table, with each condition that its rows must meet to matter to the result."""
     for node in nodes:
         if node.get("type") == "SELECT_NODE" and node["where_clause"] and not node["sample"]:
-            for table in _filtered_tables(node["from_table"]):
-                for condition in _conjuncts(node["where_clause"]):
+            for condition in _conjuncts(node["where_clause"]):
+                columns = [
+                    each["column_names"] for each in _walk(condition) if "column_names" in each
+                ]
+                is_unqualified = all(len(column) == 1 for column in columns)
+                for table in _filtered_tables(node["from_table"], is_unqualified):
                     yield table, condition
 
 
-def _filtered_tables(source: Node) -> Iterator[Node]:
+def _filtered_tables(source: Node, is_unqualified: bool) -> Iterator[Node]:
     """The tables for which filtering before the join is the same as filtering after it."""
     if source["sample"] or source.get("column_name_alias"):
         return
@@ -91,9 +95,11 @@ def _filtered_tables(source: Node) -> Iterator[Node]:
         is_plain = source["ref_type"] in ("REGULAR", "CROSS", "NATURAL")
         if not is_plain or source["join_type"] not in ("INNER", "LEFT", "SEMI", "ANTI"):
             return
-        yield from _filtered_tables(source["left"])
-        if source["join_type"] == "INNER":
-            yield from _filtered_tables(source["right"])
+        yield from _filtered_tables(source["left"], is_unqualified)
+        # After USING, a bare `cluster` is the left side's, and only equal rows of the right match.
+        is_paired = {column.lower() for column in source["using_columns"]} >= _KEY_COLUMNS
+        if source["join_type"] == "INNER" or (is_paired and is_unqualified):
+            yield from _filtered_tables(source["right"], is_unqualified)
 
 
 def _conjuncts(condition: Node) -> Iterator[Node]:

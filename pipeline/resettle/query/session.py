@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import duckdb
 import pyarrow as pa
-import pyarrow.dataset as ds
 
 from resettle.check import catalog
-from resettle.check.database import Database, connect
+from resettle.check.database import USER_SELECTIONS, Database, connect
 from resettle.errors import InputError, ResettleError
 from resettle.output import printable
 from resettle.policy.model import Policy
 from resettle.query.pruning import LISTING, snapshots_read
-from resettle.query.sources import Key, Part, empty_database, narrowed, open_parts
+from resettle.query.result import Result
+from resettle.query.sources import KEYS, Key, Part, empty_database, narrowed, open_parts
 from resettle.snapshot.rows import TABLES
 
-KEYS = pa.schema([("cluster", pa.string()), ("taken_at", pa.timestamp("us", "UTC"))])
 RECEIPTS = "receipts"
 
+_SHOW_TABLES = re.compile(r"\s*show\s+(all\s+)?tables[\s;]*", re.IGNORECASE)
 _NO_SUCH_TABLE = re.compile(r'Table with name "?(\w+)"? does not exist!(\nDid you mean .*)?')
 
 
@@ -67,6 +67,10 @@ class Session:
     def _empty(self) -> Database:
         return empty_database()
 
+    @cached_property
+    def _blank(self) -> "Session":
+        return Session([])
+
     def narrowed(self, last: int | None) -> "Session":
         """A session over the `last` few snapshots of each cluster."""
         parts = narrowed(self.parts, (), last)
@@ -76,19 +80,27 @@ class Session:
         return {LISTING, RECEIPTS, *self._empty.names()}
 
     def _is_known(self, name: str) -> bool:
-        return name in TABLES or name in catalog.views() or name in self.names()
+        """As `name in names()`, but for most names without the cost of an empty database."""
+        if (
+            name in TABLES
+            or name in catalog.views()
+            or name in (LISTING, RECEIPTS, USER_SELECTIONS)
+        ):
+            return True
+        return name.startswith("policy_") and name in self.names()
 
-    def sql(
-        self, text: str, parameters: Mapping[str, object] | None = None
-    ) -> duckdb.DuckDBPyRelation:
+    def sql(self, text: str, parameters: Mapping[str, object] | None = None) -> Result:
         """The result of the last statement. Fetch it under `explaining`, before the next call."""
         with self.explaining():
             if not self.connection.extract_statements(text):
                 raise InputError("there is no SQL to run")
+            if _SHOW_TABLES.fullmatch(text):  # DuckDB knows only those that have been named
+                names = "SELECT unnest($1) AS name ORDER BY name"
+                return Result(self.connection.execute(names, [list(self.names())]))
             self._forget_pruned()
             read = snapshots_read(self.connection, text, parameters or {})
             self._attach_all(dict.fromkeys(catalog.words_in(text)) if read is None else read)
-            return self.connection.sql(text, params=parameters or None)
+            return Result(self.connection.execute(text, parameters or None))
 
     def attach(self, names: Iterable[str]) -> None:
         """Make these available on `connection`, for every snapshot."""
@@ -98,17 +110,12 @@ class Session:
 
     def columns(self, name: str) -> list[tuple[str, str]]:
         """The name and type of each column. Reads no snapshot."""
-        blank = Session([])
-        blank._empty = self._empty
+        if self.parts:
+            return self._blank.columns(name)
         if name == RECEIPTS:
-            from resettle.query.receipts import receipts_table
-
-            result = blank.connection.from_arrow(receipts_table(None))
-        else:
-            result = blank.sql(f'FROM "{name}"')
-        return [
-            (column, str(kind)) for column, kind in zip(result.columns, result.types, strict=True)
-        ]
+            self._attach_receipts(None)
+        result = self.sql(f'FROM "{name}"')
+        return list(zip(result.columns, result.types, strict=True))
 
     @contextmanager
     def explaining(self) -> Iterator[None]:
@@ -153,10 +160,12 @@ class Session:
             self._attach(name, list(parts.values()))
             (self._whole if len(parts) == len(self.parts) else self._pruned).add(name)
 
-    def _attach_receipts(self, records: Records) -> None:
+    def _attach_receipts(self, records: Records | None) -> None:
         from resettle.query.receipts import receipts_table
 
-        self.connection.register(RECEIPTS, receipts_table(*records))
+        self.connection.register(
+            RECEIPTS, receipts_table(*records) if records else receipts_table(None)
+        )
         self._whole.add(RECEIPTS)
 
     def _file(self, part: Part, name: str) -> str | None:
@@ -171,7 +180,11 @@ class Session:
 
     def _attach(self, name: str, parts: Sequence[Part]) -> None:
         files = [(part, file) for part in parts if (file := self._file(part, name))]
-        pieces: list[object] = list(_datasets(files))
+        pieces: list[object] = []
+        if files:
+            from resettle.query.datasets import datasets
+
+            pieces += datasets(files)
         tables = [self._evaluated[p.key, name] for p in parts if not self._file(p, name)]
         if tables or not pieces:
             tables = tables or [_keyed(self._empty, name).slice(0, 0)]
@@ -204,33 +217,3 @@ def _keyed(database: Database, name: str) -> pa.Table:
     ]
     rest = [column for column in table.column_names if column not in KEYS.names]
     return pa.table([*keys, *table.select(rest).columns], [*KEYS.names, *rest])
-
-
-def _datasets(files: Sequence[tuple[Part, str]]) -> Iterator[ds.Dataset]:
-    """One per file system. Filters that DuckDB pushes down skip further files."""
-    groups: list[list[tuple[Part, str]]] = []
-    for part, file in files:
-        group = next((g for g in groups if g[0][0].filesystem.equals(part.filesystem)), None)
-        if group is None:
-            groups.append([(part, file)])
-        else:
-            group.append((part, file))
-    parquet = ds.ParquetFileFormat()
-    for group in groups:
-        newest, file = max(group, key=lambda each: each[0].key[1])
-        try:
-            stored = parquet.inspect(file, newest.filesystem)
-        except OSError as error:
-            raise InputError(f"{file}: cannot read: {error}") from error
-        yield ds.FileSystemDataset.from_paths(
-            [file for _, file in group],
-            pa.schema([*KEYS, *(field for field in stored if field.name not in KEYS.names)]),
-            parquet,
-            newest.filesystem,
-            [_partition(*part.key) for part, _ in group],
-        )
-
-
-def _partition(cluster: str, taken_at: object) -> ds.Expression:
-    time = pa.scalar(taken_at, KEYS.field("taken_at").type)
-    return (ds.field("cluster") == cluster) & (ds.field("taken_at") == time)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+import pyarrow as pa
 from pyarrow import fs
 
 from resettle.check.database import Database
@@ -20,6 +21,7 @@ from resettle.store.location import Store, is_store, open_store
 from resettle.store.read import read_snapshot
 
 Key = tuple[str, datetime]  # cluster and taken_at
+KEYS = pa.schema([("cluster", pa.string()), ("taken_at", pa.timestamp("us", "UTC"))])
 
 
 @cache

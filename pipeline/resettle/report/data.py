@@ -61,6 +61,6 @@ def report_data(session: Session) -> list[dict[str, Any]]:
         scope.attach(re.findall(r"FROM (\w+)", " ".join(queries.values())))  # in one pass
         for section, sql in queries.items():
             with scope.explaining():
-                for cluster, *row in scope.sql(sql).fetchall():
-                    clusters[cluster][section].append(plain(row))
+                for cluster, *row in scope.sql(sql).rows():
+                    clusters[str(cluster)][section].append(plain(row))
     return list(clusters.values())

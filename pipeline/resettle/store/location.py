@@ -76,7 +76,7 @@ class Store:
     def remove(self, relative: str) -> None:
         """Remove a file if it is there, and its folder if that is then empty."""
         folder = relative.rpartition("/")[0]
-        with self._trying("remove", relative), suppress(FileNotFoundError):
+        with self._trying("remove", relative), suppress(FileNotFoundError, NotADirectoryError):
             self.filesystem.delete_file(self.path(relative))
             if self.is_local:
                 with suppress(OSError):

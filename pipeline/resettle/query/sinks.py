@@ -1,54 +1,36 @@
 """Where a result goes: the terminal, a file of rows, or a DuckDB file of the views."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
+import pyarrow.parquet as pq
 
 from resettle.errors import InputError
 from resettle.files import whole_file
-from resettle.output import Row, distinct_names, print_rows, render_rows
+from resettle.output import print_rows, render_rows
 from resettle.query.reference import public_entries
+from resettle.query.result import Result
 from resettle.query.session import RECEIPTS, Session
 from resettle.snapshot.rows import TABLES
 
-_BATCH_ROWS = 10_000
+
+def print_result(result: Result, style: str) -> None:
+    print_rows(result.columns, result.rows(), style)
 
 
-def _rows(result: duckdb.DuckDBPyRelation) -> Iterator[Row]:
-    """Fetches the first rows at once, so that a query that fails prints nothing."""
-    first = result.fetchmany(_BATCH_ROWS)
-
-    def every(batch: list[tuple[object, ...]]) -> Iterator[Row]:
-        while batch:
-            yield from batch
-            batch = result.fetchmany(_BATCH_ROWS)
-
-    return every(first)
-
-
-def print_result(result: duckdb.DuckDBPyRelation, style: str) -> None:
-    print_rows(result.columns, _rows(result), style)
-
-
-def write_result(result: duckdb.DuckDBPyRelation, style: str, file: Path) -> None:
+def write_result(result: Result, style: str, file: Path) -> None:
     with whole_file(file) as scratch:
         if style == "parquet":
             _write_parquet(result, scratch)
         else:
             with scratch.open("w", encoding="utf-8", newline="") as stream:
-                stream.writelines(render_rows(result.columns, _rows(result), style))
+                stream.writelines(render_rows(result.columns, result.rows(), style))
 
 
-def _write_parquet(result: duckdb.DuckDBPyRelation, file: Path) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    reader, names = result.to_arrow_reader(), distinct_names(result.columns)
-    schema = pa.schema(zip(names, reader.schema.types, strict=True))
-    with file.open("wb") as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        for batch in reader:
-            writer.write_batch(batch.rename_columns(names))
+def _write_parquet(result: Result, file: Path) -> None:
+    batches = result.batches()
+    with file.open("wb") as stream, pq.ParquetWriter(stream, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
 
 
 def _literal(text: object) -> str:

@@ -1,0 +1,39 @@
+"""The answer to a query."""
+
+import warnings
+from collections.abc import Iterator
+
+import duckdb
+import pyarrow as pa
+
+from resettle.output import Row, distinct_names
+
+_BATCH_ROWS = 10_000
+
+
+class Result:
+    """It can be read once, and only until its connection runs something else."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+        described = connection.description or []
+        self.columns = distinct_names([column[0] for column in described])
+        self.types = [str(column[1]) for column in described]
+
+    def rows(self) -> Iterator[Row]:
+        """Fetches the first rows at once, so that a query that fails does so before any output."""
+        return self._rows_from(self._connection.fetchmany(_BATCH_ROWS))
+
+    def _rows_from(self, batch: list[tuple[object, ...]]) -> Iterator[Row]:
+        while batch:
+            yield from batch
+            batch = self._connection.fetchmany(_BATCH_ROWS)
+
+    def batches(self) -> pa.RecordBatchReader:
+        # DuckDB would rather have a relation, whose errors lack the position in the SQL.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
+            reader: pa.RecordBatchReader = self._connection.to_arrow_reader()
+        schema = pa.schema(zip(self.columns, reader.schema.types, strict=True))
+        renamed = (batch.rename_columns(self.columns) for batch in reader)
+        return pa.RecordBatchReader.from_batches(schema, renamed)
