@@ -179,6 +179,7 @@ FORMS = {
     "warnings above YAML": lambda items: _WARNINGS + as_yaml(items),
     "warnings between": lambda items: "".join(_WARNINGS + as_json([item]) for item in items),
     "a prompt above": lambda items: "$ kubectl get all -o yaml\nTo learn more\n" + as_yaml(items),
+    "a Markdown fence": lambda items: f"```yaml\n{as_yaml(items)}```\n",
     "unknown kinds and fields": lambda items: as_json(_with_strangers(items)),
     "objects twice": lambda items: as_json(_with_older_copies(items)),
     "unquoted label values": _unquoted_yaml,

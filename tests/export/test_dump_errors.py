@@ -75,6 +75,7 @@ REFUSED = {
         "an error from the server: forbidden",
     ),
     "no kinds": ('{"items": [{"metadata": {"name": "a"}}]}', "says what kind it is"),
+    "no kind": (JSON + '{"metadata": {"name": "a"}, "spec": {}}', "does not say what kind it is"),
     "bad JSON": (JSON.replace('"Running"', "Running", 1), "the object that starts here is damaged"),
     "text after JSON": (JSON + "and so on\n", f"line {JSON.count(chr(10)) + 1}: expected a JSON"),
     "bad YAML": ("kind: Pod\n\tspec: {}\n", "line 2: this is not valid YAML"),

@@ -219,6 +219,11 @@ def test_a_bound_pod_without_status_or_uids_still_finds_its_owner():
     assert row["replacement"]["node_selector"] == {"disk": "ssd"}
 
 
+@pytest.mark.parametrize("time", ["0001-01-01T00:00:00+23:00", "9999-12-31T23:59:59-23:00"])
+def test_a_time_beyond_the_calendar_is_unknown(time):
+    assert pod_in(one_pod(status={"startTime": time}))["started_at"] is None
+
+
 def test_container_statuses():
     status = {
         "containerStatuses": [{"restartCount": 3, "state": {"waiting": {"reason": "Backoff"}}}],

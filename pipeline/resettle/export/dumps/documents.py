@@ -75,6 +75,8 @@ class Documents:
             if frame.part == "head":
                 listed = own
             elif frame.part == "whole":
+                if not own[0] and _is_object(frame):
+                    raise DumpError("this object does not say what kind it is", frame.line)
                 self._object(frame, own)
                 for item in waiting:
                     self._object(item, _item_header(item, own))
@@ -156,6 +158,11 @@ def _header(frame: Frame) -> tuple[str, str]:
         raise DumpError(f"the object that starts here is damaged: {error}", frame.line) from error
     kind, version = header.kind, header.api_version
     return kind if isinstance(kind, str) else "", version if isinstance(version, str) else ""
+
+
+def _is_object(frame: Frame) -> bool:
+    fields = msgspec.json.decode(frame.raw, type=dict[str, Raw] | list[Raw])
+    return "items" not in fields and ("metadata" in fields or "apiVersion" in fields)
 
 
 def _item_header(item: Frame, listed: tuple[str, str]) -> tuple[str, str]:

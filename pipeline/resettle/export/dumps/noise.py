@@ -14,7 +14,7 @@ _PREAMBLE_BYTES = 2**18
 _NOISE = re.compile(
     rb"\n(?![ \n])(?:\xef\xbb\xbf|(?:"
     rb"(?P<logs>==== START logs for )|(?P<failure>Error from server|error: |Unable to connect)"
-    rb"|Warning: |WARNING: |[IWEF]\d{4} \d\d:\d\d:\d\d|No resources found|Cluster info dumped"
+    rb"|Warning: |WARNING: |[IWEF]\d{4} \d\d:\d\d:\d\d|No resources found|Cluster info dumped|```"
     rb")[^\n]*)"
 )
 _END_OF_LOGS = re.compile(rb"==== END logs for [^\n]*")

@@ -101,6 +101,11 @@ def uid_of(kind: str, namespace: str, named: Metadata | OwnerReference) -> str:
     return named.uid or str(uuid.uuid5(uuid.NAMESPACE_OID, f"{kind}/{namespace}/{named.name}"))
 
 
+def moment(given: datetime | None) -> datetime | None:
+    """None also for Go's zero time, and at the other end of what can be converted to UTC."""
+    return given if given and 1 < given.year < 9999 else None
+
+
 def sorted_labels(labels: Mapping[str, str]) -> dict[str, str]:
     return dict(sorted(labels.items()))
 

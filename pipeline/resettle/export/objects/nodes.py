@@ -7,6 +7,7 @@ from resettle.export.objects.base import (
     Condition,
     Int64,
     Wire,
+    moment,
     sorted_labels,
     steering_annotations,
     uid_of,
@@ -56,5 +57,5 @@ def node_row(node: Node) -> rows.Node:
         is_ready=all(each.is_true() for each in status.conditions if each.type == "Ready"),
         allocatable=parse_resources(status.allocatable or status.capacity),
         images=tuple(rows.Image(intern(name), size) for name, size in sorted(images.items())),
-        created_at=metadata.creation_timestamp,
+        created_at=moment(metadata.creation_timestamp),
     )

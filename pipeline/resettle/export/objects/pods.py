@@ -14,6 +14,7 @@ from resettle.export.objects.base import (
     Metadata,
     Wire,
     group_of,
+    moment,
     steering_annotations,
     uid_of,
 )
@@ -105,9 +106,9 @@ def capture_pod(pod: Pod, shapes: Shapes) -> CapturedPod:
         revision=labels.get(CONTROLLER_REVISION)
         or labels.get("pod-template-hash")
         or labels.get("rollouts-pod-template-hash"),
-        created_at=metadata.creation_timestamp,
-        started_at=status.start_time,
-        deleted_at=metadata.deletion_timestamp,
+        created_at=moment(metadata.creation_timestamp),
+        started_at=moment(status.start_time),
+        deleted_at=moment(metadata.deletion_timestamp),
         conditions=conditions,
         containers=_containers(status),
     )
@@ -207,7 +208,9 @@ def _conditions(given: tuple[Condition, ...]) -> tuple[tuple[rows.Condition, ...
 @lru_cache(maxsize=4096)
 def _condition(given: Condition) -> rows.Condition:
     status = intern(given.status.capitalize())
-    return rows.Condition(intern(given.type), status, given.reason, given.last_transition_time)
+    return rows.Condition(
+        intern(given.type), status, given.reason, moment(given.last_transition_time)
+    )
 
 
 @lru_cache(maxsize=4096)
