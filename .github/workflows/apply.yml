@@ -40,7 +40,7 @@ jobs:
         run: umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG"
         env:
           KUBECONFIG_TEXT: ${{ secrets.APPLIER_KUBECONFIG }}
-      - uses: ./
+      - uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet
         with:
           command: apply
           cluster: ${{ matrix.cluster }}

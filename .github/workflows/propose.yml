@@ -36,7 +36,7 @@ jobs:
         run: umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG"
         env:
           KUBECONFIG_TEXT: ${{ secrets.EXPORTER_KUBECONFIG }}
-      - uses: ./
+      - uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet
         with:
           command: propose
           cluster: ${{ matrix.cluster }}

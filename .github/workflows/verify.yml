@@ -23,7 +23,7 @@ jobs:
         with:
           fetch-depth: 0
           persist-credentials: false
-      - uses: ./
+      - uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet
         with:
           command: verify
           policy: ${{ vars.RESETTLE_POLICY || 'policies/default.yaml' }}

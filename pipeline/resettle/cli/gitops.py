@@ -14,6 +14,7 @@ from resettle.cli.common import (
 )
 from resettle.cli.propose import (
     add_to_summary,
+    now,
     open_remote,
     remote_options,
     repo_option,
@@ -44,14 +45,12 @@ def records(
     out: Path,
 ) -> None:
     """Record reviewers' new vetoes, then copy out all records."""
-    from datetime import UTC, datetime
-
     from resettle.plan.report import counted
     from resettle.propose.run import fetch_records
 
     settings = read_policy(policy_file).settings
     with open_remote(repo, forge, base, api_url) as remote:
-        count = fetch_records(remote, cluster, settings, out, datetime.now(UTC))
+        count = fetch_records(remote, cluster, settings, out, now())
     click.echo(f"{out}: {counted(count, 'record')} of this cluster")
 
 
@@ -97,8 +96,6 @@ def apply(
 
     Plans are read from origin's base branch, never from the work tree.
     """
-    from datetime import UTC, datetime
-
     from resettle.cli.apply import command as apply_command
     from resettle.markdown import escape
     from resettle.propose.merged import apply_merged
@@ -112,7 +109,7 @@ def apply(
     results = []
     with open_remote(repo, forge, base, api_url) as remote:
         work = out or remote.scratch / "plans"
-        for result in apply_merged(remote, cluster, work, apply_one, lambda: datetime.now(UTC)):
+        for result in apply_merged(remote, cluster, work, apply_one, now):
             click.echo(f"{result.slot}: {result.message}")
             add_to_summary(summary, f"`{result.slot}`: {escape(result.message)}")
             results.append(result)

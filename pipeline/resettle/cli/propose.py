@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -21,6 +22,10 @@ _SUMMARY_CHARACTERS = 250_000  # GitHub takes 1 MiB, and a character has up to f
 repo_option = click.option(
     "--repo", type=PATH, default=".", show_default=True, help="A clone, with a remote `origin`."
 )
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
 
 
 def remote_options(function: F) -> F:
@@ -96,17 +101,15 @@ def command(
     Example:
       resettle propose plan --repo . --forge github
     """
-    from datetime import UTC, datetime
-
     from resettle.markdown import escape
     from resettle.plan.report import render_report
     from resettle.plan.verify import require_unexpired, verify_plan
     from resettle.propose.run import propose
 
-    reviewed, now = verify_plan(folder), datetime.now(UTC)
-    require_unexpired(reviewed.plan, folder, now)
+    reviewed = verify_plan(folder)
+    require_unexpired(reviewed.plan, folder, now())
     with open_remote(repo, forge, base, api_url) as remote:
-        for outcome in propose(reviewed, remote, split, now):
+        for outcome in propose(reviewed, remote, split, now()):
             click.echo(outcome)
             link = f" ([pull request](<{outcome.url}>))" if outcome.url else ""
             line = f"`{outcome.slot}` **{outcome.action}**: {escape(outcome.message)}{link}"

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 from resettle.errors import InputError, ResettleError
 from resettle.files import whole_folder
 from resettle.plan.document import Plan
+from resettle.plan.folder import PLAN_FILE
 from resettle.propose import layout, texts
 from resettle.propose.forges.base import PullRequest
 from resettle.propose.ledger import Ledger
 from resettle.propose.proposal import committed_receipt
-from resettle.propose.repository import PLAN_FILE, Remote, Repository
+from resettle.propose.repository import Remote, Repository
 from resettle.records.documents import FORMAT_VERSION, Receipt
 from resettle.records.folder import read_receipt, write_receipt
 
@@ -53,7 +54,7 @@ def apply_merged(
             error = InputError(f"{layout.folder_of(slot)}: holds no readable plan; delete it")
             yield Result(slot, "refused", error)
     ledger = repository.ledger()
-    for one in sorted(merged, key=lambda one: one.plan.taken_at):
+    for one in sorted(merged, key=lambda one: (one.plan.taken_at, one.slot)):
         result = _Run(repository, ledger, one, work / one.slot).finish(apply, clock)
         yield result
         # A refusal concerns one plan. A halt concerns the cluster.

@@ -7,14 +7,12 @@ from pathlib import Path
 
 from resettle.errors import InputError
 from resettle.plan.document import Move, Plan
-from resettle.plan.folder import manifest_path, read_plan
+from resettle.plan.folder import PLAN_FILE, manifest_path, parse_plan
 from resettle.plan.verify import plan_digest
 from resettle.propose import layout, texts
 from resettle.propose.forges.base import Forge, PullRequest
 from resettle.propose.git import Git
 from resettle.propose.ledger import Ledger
-
-PLAN_FILE = "plan.yaml"
 
 
 @dataclass(frozen=True)
@@ -89,14 +87,12 @@ class Repository:
         """The slot's plan and its digest, if `commit` holds a readable one."""
         blob = self.plan_id(commit, slot)
         if blob and blob not in self._plans:
-            folder, content = self.scratch / blob, self.git.read(blob)
-            folder.mkdir(exist_ok=True)
-            (folder / PLAN_FILE).write_bytes(content)
+            content = self.git.read(blob)
+            source = f"{commit[:12]}:{layout.folder_of(slot)}/{PLAN_FILE}"
             try:
-                self._plans[blob] = read_plan(folder), plan_digest(content)
+                self._plans[blob] = parse_plan(content, source), plan_digest(content)
             except InputError as error:
-                place = f"{commit[:12]}:{layout.folder_of(slot)}"
-                self.warn(str(error).replace(str(folder), place))
+                self.warn(str(error))
                 self._plans[blob] = None
         return self._plans[blob] if blob else None
 
@@ -114,6 +110,6 @@ class Repository:
         kept: list[Move] = []
         deleted: list[Move] = []
         for move in plan.moves:
-            is_there = Path(manifest_path(move)).as_posix() in files
+            is_there = manifest_path(move).as_posix() in files
             (kept if is_there else deleted).append(move)
         return StoredPlan(plan, digest, tuple(kept), tuple(deleted))

@@ -1,0 +1,264 @@
+"""Mocks of GitHub's and GitLab's REST APIs, on loopback, over a real bare repository."""
+
+import json
+import re
+import threading
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from tests.propose.clones import git
+
+PAGE = 2  # far below the real ones, so that every list is paged
+
+
+def _now():
+    return datetime.now(UTC).isoformat()
+
+
+class PlainSite:
+    """A bare repository with no forge."""
+
+    forge, environment = "none", {}
+
+    def __init__(self, home):
+        self.bare = home / "origin.git"
+        self.url = self.push_url = self.bare.as_uri()
+        git(home, "init", "-q", "--bare", "-b", "main", self.bare)
+
+    def is_ready(self):
+        return True
+
+    def merge_branch(self, branch):
+        tree = git(self.bare, "merge-tree", "--write-tree", "main", branch)
+        commit = git(self.bare, "commit-tree", tree, "-p", "main", "-p", branch, "-m", "Merge")
+        git(self.bare, "update-ref", "refs/heads/main", commit)
+        return commit
+
+
+class _HostedSite(PlainSite):
+    token = "token-that-no-log-may-hold"
+
+    def __init__(self, home):
+        super().__init__(home)
+        self.pulls = []
+        self.faults = []
+
+    def fail(self, method, path, status, headers=None, body=None, times=1, after_doing=False):
+        """Answer the next matching requests with an error."""
+        fault = (method, path, after_doing, (status, headers or {}, body or {"message": "trouble"}))
+        self.faults += [fault] * times
+
+    @contextmanager
+    def serving(self):
+        site = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def respond(self):
+                sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, headers, body = site._answer(self, json.loads(sent or "{}"))
+                content = body if isinstance(body, bytes) else json.dumps(body).encode()
+                self.send_response(status)
+                for name, value in {**headers, "Content-Length": len(content)}.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(content)
+
+            do_GET = do_POST = do_PATCH = do_PUT = respond
+
+            def log_message(self, *_):
+                pass
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            self.server = f"http://127.0.0.1:{server.server_port}"
+            threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+            yield self
+            server.shutdown()
+
+    def add(self, branch, base="main", title="", body="", is_fork=False):
+        number = len(self.pulls) + 1
+        pull = SimpleNamespace(number=number, branch=branch, base=base, title=title, body=body)
+        pull.url, pull.is_fork, pull.head = f"{self.server}/pulls/{number}", is_fork, "0" * 40
+        pull.state, pull.updated, pull.ended, pull.merge_commit = "open", _now(), None, None
+        pull.reviews, pull.notes = [], []
+        self.pulls.append(pull)
+        self._follow_branches()
+        return pull
+
+    def pull(self, number):
+        return self.pulls[number - 1]
+
+    def comments(self, number):
+        return [note["body"] for note in self.pull(number).notes if not note.get("system")]
+
+    def close(self, number, state="closed"):
+        self._follow_branches()
+        pull = self.pull(number)
+        pull.state, pull.ended, pull.updated = state, _now(), _now()
+
+    def merge(self, number):
+        self.close(number, "merged")
+        self.pull(number).merge_commit = self.merge_branch(self.pull(number).branch)
+
+    def _follow_branches(self):
+        for pull in self.pulls:
+            ref = self.bare / "refs/heads" / pull.branch
+            is_live = pull.state == "open" and not pull.is_fork and ref.exists()
+            if is_live and (head := ref.read_text().strip()) != pull.head:
+                pull.head, pull.updated = head, _now()
+                git(self.bare, "update-ref", self.head_ref.format(pull.number), head)
+
+    def _answer(self, request, body):
+        url = urlsplit(request.path)
+        if request.headers["Authorization"] != f"Bearer {self.token}":
+            return 401, {}, {"message": "Bad credentials"}
+        if not url.path.startswith(f"{self.root}/"):
+            return 404, {}, {"message": "Not Found"}
+        path, query = url.path.removeprefix(self.root), dict(parse_qsl(url.query))
+        fault = next((f for f in self.faults if f[:2] == (request.command, path)), None)
+        if fault:
+            self.faults.remove(fault)
+            if not fault[2]:
+                return fault[3]
+        self._follow_branches()
+        number = re.search(r"\d+", path)
+        pull = self.pull(int(number[0])) if number else None
+        route = f"{request.command} {re.sub(r'[0-9]+', 'N', path)}"
+        status, result = self._route(route, pull, query, body)
+        if fault:
+            return fault[3]
+        if not isinstance(result, list):
+            return status, {}, result
+        page, headers = int(query.get("page", 1)), {}
+        if len(result) > page * PAGE:
+            headers = self._next_page(url.path, query, page + 1)
+        return status, headers, result[(page - 1) * PAGE : page * PAGE]
+
+    def _listed(self, only_open, by_update):
+        pulls = [pull for pull in self.pulls if pull.state == "open" or not only_open]
+        pulls.sort(key=lambda pull: pull.updated if by_update else pull.number, reverse=True)
+        return [self._show(pull) for pull in pulls]
+
+    def _has_open(self, branch):
+        return any(p.state == "open" and p.branch == branch and not p.is_fork for p in self.pulls)
+
+
+class GitHubSite(_HostedSite):
+    forge, root, head_ref = "github", "/repos/acme/plans", "refs/pull/{}/head"
+
+    @property
+    def environment(self):
+        place = {"GITHUB_API_URL": self.server, "GITHUB_REPOSITORY": "acme/plans"}
+        return {"GITHUB_TOKEN": self.token, **place}
+
+    def approve(self, number, user="platform", state="APPROVED", kind="User"):
+        self.pull(number).reviews.append({"state": state, "user": {"login": user, "type": kind}})
+
+    def _next_page(self, path, query, page):
+        return {"Link": f'<{self.server}{path}?{urlencode(query | {"page": page})}>; rel="next"'}
+
+    def _route(self, route, pull, query, body):
+        if len(body.get("body", "")) > 65536:
+            return 422, {"message": "Body is too long (maximum is 65536 characters)"}
+        match route:
+            case "GET /pulls":
+                only_open = query.get("state", "open") == "open"
+                by_update = (query.get("sort"), query.get("direction")) == ("updated", "desc")
+                return 200, self._listed(only_open, by_update)
+            case "POST /pulls":
+                if self._has_open(body["head"]):
+                    errors = [{"message": f"A pull request already exists for {body['head']}."}]
+                    return 422, {"message": "Validation Failed", "errors": errors}
+                made = self.add(body["head"], body["base"], body["title"], body["body"])
+                return 201, self._show(made)
+            case "PATCH /pulls/N":
+                pull.title, pull.body = body.get("title", pull.title), body.get("body", pull.body)
+                if body.get("state") == "closed":
+                    self.close(pull.number)
+                return 200, self._show(pull)
+            case "GET /pulls/N/reviews":
+                return 200, pull.reviews
+            case "GET /issues/N/comments":
+                return 200, pull.notes
+            case "POST /issues/N/comments":
+                pull.notes.append({"body": body["body"]})
+                return 201, pull.notes[-1]
+        return 404, {"message": "Not Found"}
+
+    def _show(self, pull):
+        return {
+            "number": pull.number,
+            "html_url": pull.url,
+            "state": "open" if pull.state == "open" else "closed",
+            "title": pull.title,
+            "body": pull.body or None,
+            "head": {"ref": pull.branch, "sha": pull.head, "repo": {"id": 1 + pull.is_fork}},
+            "base": {"ref": pull.base, "sha": "1" * 40, "repo": {"id": 1}},
+            "updated_at": pull.updated,
+            "closed_at": pull.ended,
+            "merged_at": pull.ended if pull.state == "merged" else None,
+            "merge_commit_sha": pull.merge_commit or "2" * 40,  # of a trial merge, until then
+        }
+
+
+class GitLabSite(_HostedSite):
+    forge, root = "gitlab", "/api/v4/projects/acme%2Finfra%2Fplans"
+    head_ref = "refs/merge-requests/{}/head"
+
+    @property
+    def environment(self):
+        place = {"CI_API_V4_URL": f"{self.server}/api/v4", "CI_PROJECT_PATH": "acme/infra/plans"}
+        return {"GITLAB_TOKEN": self.token, **place}
+
+    def approve(self, number, user="platform"):
+        self.pull(number).reviews.append({"user": {"username": user}})
+
+    def _next_page(self, path, query, page):
+        return {"x-next-page": page}
+
+    def _route(self, route, pull, query, body):
+        match route:
+            case "GET /merge_requests":
+                by_update = query.get("order_by") == "updated_at"
+                return 200, self._listed(query.get("state") == "opened", by_update)
+            case "POST /merge_requests":
+                branches = body["source_branch"], body["target_branch"]
+                if self._has_open(branches[0]):
+                    return 409, {"message": ["Another open merge request already exists"]}
+                return 201, self._show(self.add(*branches, body["title"], body["description"]))
+            case "PUT /merge_requests/N":
+                pull.title = body.get("title", pull.title)
+                pull.body = body.get("description", pull.body)
+                if body.get("state_event") == "close":
+                    self.close(pull.number)
+                return 200, self._show(pull)
+            case "GET /merge_requests/N/approvals":
+                return 200, {"approved_by": pull.reviews}
+            case "GET /merge_requests/N/notes":
+                return 200, pull.notes[::-1]
+            case "POST /merge_requests/N/notes":
+                pull.notes.append({"body": body["body"], "type": None, "system": False})
+                return 201, pull.notes[-1]
+        return 404, {"message": "404 Not Found"}
+
+    def _show(self, pull):
+        return {
+            "iid": pull.number,
+            "id": pull.number + 1000,
+            "web_url": pull.url,
+            "state": "opened" if pull.state == "open" else pull.state,
+            "title": pull.title,
+            "description": pull.body or None,
+            "source_branch": pull.branch,
+            "target_branch": pull.base,
+            "source_project_id": 1 + pull.is_fork,
+            "target_project_id": 1,
+            "sha": pull.head,
+            "updated_at": pull.updated,
+            "closed_at": pull.ended if pull.state == "closed" else None,
+            "merged_at": pull.ended if pull.state == "merged" else None,
+            "merge_commit_sha": pull.merge_commit,
+            "squash_commit_sha": None,
+        }
