@@ -210,7 +210,7 @@ def _moment(time: datetime) -> str:
 @cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("resettle.plan", "."),
+        loader=jinja2.PackageLoader("resettle.plan"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
