@@ -76,7 +76,7 @@ def test_gitlabs_pipeline_does_the_loop(team, cluster):
     place = team.site.environment
     run_gitlab_job(team, "resettle-propose", place | {"KUBECONFIG": str(cluster.exporter)})
     base = {"CI_MERGE_REQUEST_DIFF_BASE_SHA": team.heads()["main"]}
-    assert "plans/test" in run_gitlab_job(team, "resettle-verify", base, "resettle/test")
+    assert "1 to evict" in run_gitlab_job(team, "resettle-verify", base, "resettle/test")
     team.site.merge(1)
     run_gitlab_job(team, "resettle-apply", place | {"KUBECONFIG": str(cluster.applier)})
     assert spread(cluster, "web") == [1, 1] and len(team.records("receipt")) == 1
@@ -97,7 +97,7 @@ def test_the_action_does_the_loop(team, cluster):
         return run_action(team, ROOT / "action.yml", inputs, environment, branch)
 
     run("propose", cluster.exporter)
-    assert "plans/test" in run("verify", team.home / "no-cluster", "resettle/test")
+    assert "1 to evict" in run("verify", team.home / "no-cluster", "resettle/test")
     team.site.merge(1)
     run("apply", cluster.applier)
     assert spread(cluster, "web") == [1, 1] and len(team.site.comments(1)) == 1
