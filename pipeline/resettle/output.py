@@ -52,6 +52,8 @@ def plain(value: object) -> object:
 
 def cell_text(value: object) -> str:
     """The value as one cell: nothing for NULL, and JSON for lists and maps."""
+    if type(value) in (str, int):  # most cells
+        return str(value)
     if isinstance(value, timedelta) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     if isinstance(value, Decimal):

@@ -76,6 +76,7 @@ def test_a_stores_page_shows_each_cluster_and_its_trend(visit, fleet_store):
     expect(page.locator("h1")).to_have_text(ARN)
     page.get_by_label("Cluster").select_option("prod")
     expect(page.locator("#taken")).to_contain_text("2026-01-05 00:00 UTC")
+    expect(page.locator("#unverified")).to_contain_text("No PodDisruptionBudget objects")
     points = page.get_by_role("img", name="Worst skew").locator("title").all_text_contents()
     assert [point.rpartition(": ")[2] for point in points] == ["4", "0", "3", "5"]
 

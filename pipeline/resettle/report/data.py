@@ -10,6 +10,7 @@ MOST_FINDINGS_LISTED = 20_000  # per cluster; the counts are of all
 
 # Each query's first column is the cluster.
 _LATEST = {
+    "unverified": "SELECT cluster, message FROM unverified",
     "totals": """
         SELECT cluster, count(*) FILTER (phase NOT IN ('Succeeded', 'Failed')),
             count(*) FILTER (phase = 'Pending' AND node_name IS NULL AND deleted_at IS NULL)

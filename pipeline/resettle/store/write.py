@@ -27,7 +27,7 @@ from resettle.store.location import Store
 def stored_views() -> list[str]:
     """The views that are evaluated once, when a snapshot is added."""
     public = {name for name, view in catalog.views().items() if view.layer == "views"}
-    return sorted(public | {"findings"})
+    return sorted(public | {"findings", "unverified"})
 
 
 def add_snapshot(store: Store, snapshot: Snapshot, policy: Policy) -> str:

@@ -8,7 +8,7 @@ const COLUMNS = {
   findingTrend: ["time", "namespace", "rule", "value"],
   skewTrend: ["time", "namespace", "value"],
 };
-const SECTIONS = { trend, namespaces, zones, nodes, findings };
+const SECTIONS = { trend, namespaces, zones, nodes, findings, unverified };
 
 const byId = (id) => document.getElementById(id);
 const distinct = (...lists) => [...new Set(lists.flat())].sort();
@@ -48,6 +48,7 @@ function currentFilter() {
 function drawSections() {
   const filter = currentFilter();
   byId("trend").hidden = shown.times.length < 2;
+  byId("unverified").hidden = !shown.unverified.length;
   for (const [id, draw] of Object.entries(SECTIONS)) {
     byId(id).querySelector(".body").replaceChildren(element("div", {}, draw(shown, filter)));
   }

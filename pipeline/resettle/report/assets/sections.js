@@ -125,3 +125,7 @@ function findings(cluster, filter) {
   ]);
   return [cut, table];
 }
+
+function unverified(cluster) {
+  return element("ul", {}, cluster.unverified.map(([message]) => element("li", {}, message)));
+}
