@@ -309,6 +309,8 @@ def _orphan(manifests):
             for owner in meta.get("ownerReferences", [])
             if owner["kind"] not in _ADOPTERS or (owner["kind"], owner["name"]) not in adopters
         ]
+        if item["kind"] == "ReplicaSet":  # by these its Deployment knows it
+            meta.setdefault("labels", item["spec"]["template"]["metadata"]["labels"])
         if item["kind"] in _CONTROLLED_STATUS:
             item.pop("status", None)
             meta.get("annotations", {}).pop("pv.kubernetes.io/bind-completed", None)

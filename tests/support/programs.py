@@ -17,7 +17,6 @@ PACKAGES = dict.fromkeys(_CONTROL_PLANE, _KUBERNETES) | {
     "actionlint": ("actionlint",),
     "gitea": ("gitea",),
     "prometheus": ("prometheus",),
-    "promtool": ("prometheus",),
     "weed": ("seaweedfs",),
 }
 

@@ -1,0 +1,110 @@
+"""Appliers that die, and appliers that meet."""
+
+import signal
+import threading
+
+import pytest
+
+from tests.apply.stage import READY, on_a1
+from tests.support.processes import wait_for
+from tests.support.proxy import Reset
+
+LEASE = ("Lease", "kube-system", "resettle-apply")
+
+
+def holder(stage):
+    return stage.cluster.get(*LEASE)["spec"].get("holderIdentity")
+
+
+def start_and_signal(stage, number):
+    """The signal comes as the first eviction is on its way, and its answer never arrives."""
+
+    def strike():
+        process.send_signal(number)
+        return Reset(after=True)
+
+    stage.on_eviction(strike)
+    process = stage.start("--lease-duration", "2")
+    _, errors = process.communicate(timeout=120)
+    wait_for(lambda: stage.evicted, "the eviction")
+    return process.returncode, errors
+
+
+def test_sigterm_closes_the_receipt_and_frees_the_lease(stage):
+    stage.prepare({"web": on_a1(2)})
+
+    code, errors = start_and_signal(stage, signal.SIGTERM)
+
+    assert (code, stage.receipt.status, holder(stage)) == (1, "interrupted", None)
+    assert "run apply again" in errors
+    stage.apply()
+    assert sorted(stage.evicted) == ["web-0", "web-1"]
+    assert set(stage.outcomes.values()) == {READY}
+
+
+@pytest.mark.parametrize("receipt", ["kept", "damaged"])
+def test_after_sigkill_another_run_finishes_and_evicts_nothing_twice(stage, receipt):
+    stage.prepare({"db": on_a1(2, kind="StatefulSet")})
+
+    code, _ = start_and_signal(stage, signal.SIGKILL)
+
+    (first,) = stage.evicted
+    assert (code, stage.receipt.status) == (-signal.SIGKILL, "running")
+    assert stage.outcomes[first] == ("requested", None)
+    assert holder(stage)
+    if receipt == "damaged":
+        (stage.folder / "receipt.json").write_text("<<<<<<< HEAD")
+
+    result = stage.apply()
+
+    assert "waiting for the Lease" in result.stderr
+    assert sorted(stage.evicted) == ["db-0", "db-1"]
+    assert stage.outcomes[first] == (READY if receipt == "kept" else ("skipped", "replaced"))
+    assert len(list(stage.folder.glob("receipt.json.*.old"))) == (receipt == "damaged")
+
+
+def test_a_second_applier_waits_for_the_first(stage):
+    stage.prepare({"web": on_a1(2)})
+    reached, released = threading.Event(), threading.Event()
+
+    def hold():
+        reached.set()
+        released.wait(120)
+
+    stage.on_eviction(hold)
+    first = stage.start("--lease-duration", "3")
+    try:
+        assert reached.wait(120)
+        assert stage.cluster.get(*LEASE)["spec"]["leaseDurationSeconds"] == 3
+        # It waits for longer than the Lease lasts, so only renewal keeps it out.
+        assert holder(stage) in stage.apply("--lease-timeout", "4", exits=1).stderr
+        assert stage.receipt.status == "running"
+    finally:
+        released.set()
+    stage.apply()
+    first.communicate(timeout=120)
+
+    assert first.returncode == 0
+    assert sorted(stage.evicted) == ["web-0", "web-1"]
+    assert set(stage.outcomes.values()) == {READY}
+    assert holder(stage) is None
+
+
+def test_an_applier_that_loses_its_lease_evicts_no_more(stage):
+    stage.prepare({"web": on_a1(2)})
+    stage.cluster.kubelets.termination_seconds = 3
+
+    def usurp():
+        stage.cluster.patch(*LEASE, {"spec": {"holderIdentity": "another"}})
+
+    stage.on_eviction(usurp)
+    stage.apply("--lease-duration", "2", exits=1)
+
+    assert (stage.receipt.reason, len(stage.evicted)) == ("lease-lost", 1)
+    assert holder(stage) == "another"
+
+
+def test_by_default_a_dead_holders_lease_lapses_within_15_seconds(stage):
+    stage.prepare({"web": on_a1()})
+    stage.apply()
+    assert stage.cluster.get(*LEASE)["spec"]["leaseDurationSeconds"] < 15

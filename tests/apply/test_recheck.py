@@ -1,0 +1,134 @@
+"""The cluster has moved on since the review."""
+
+from tests import builders
+from tests.apply.stage import NODES, READY, UNTRIED, on_a1
+from tests.support.kubelets import BEHAVIOUR
+from tests.support.processes import wait_for
+
+PAUSED = "resettle.io/paused"
+OPT_OUT = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
+
+
+def pause(cluster, value):
+    cluster.patch("Namespace", None, "kube-system", {"metadata": {"annotations": {PAUSED: value}}})
+
+
+def test_each_eviction_is_judged_again(stage):
+    cluster = stage.cluster
+    workloads = {
+        "gone": on_a1(),
+        "renewed": on_a1(kind="StatefulSet", budget={"maxUnavailable": 1}),
+        "mended": {"pods": {"a2": 1}},
+        "guarded": on_a1(),
+        "rolling": on_a1(kind="Deployment"),
+        "homeless": on_a1(require={"zone": ["a", "c"]}),
+        "same": on_a1(),
+    }
+    nodes = NODES | {"a2": {"zone": "d", "taints": ["retiring"]}, "c1": {}}
+    stage.prepare(workloads, nodes)
+
+    cluster.delete("Pod", "shop", "gone-0")
+    cluster.delete("Pod", "shop", "renewed-0")
+    cluster.patch("Node", None, "a2", {"spec": {"taints": None}})
+    cluster.patch("Pod", "shop", "guarded-0", OPT_OUT)
+    stage.change_template("rolling", "Deployment", metadata={"annotations": {BEHAVIOUR: "unready"}})
+    cluster.patch("Node", None, "c1", {"spec": {"unschedulable": True}})
+    wait_for(lambda: len(cluster.items("Pod")) == len(workloads) + 1, "the new pods")
+    stage.apply()
+
+    assert stage.outcomes == {
+        "gone-0": ("skipped", "gone"),
+        "renewed-0": ("skipped", "replaced"),
+        "mended-0": ("skipped", "mended"),
+        "guarded-0": ("skipped", "protected"),
+        "rolling-0": ("skipped", "rollout"),
+        "homeless-0": ("skipped", "no-place"),
+        "same-0": READY,
+    }
+    assert sum(request.is_eviction for request in stage.proxy.requests) == 1
+
+
+def test_a_change_during_the_run_is_seen_by_the_next_round(stage):
+    stage.prepare({"web": on_a1(2)})
+
+    def untaint():
+        stage.cluster.patch("Node", None, "a1", {"spec": {"taints": None}})
+
+    stage.on_eviction(untaint)
+    stage.apply()
+    assert sorted(stage.outcomes.values()) == [READY, ("skipped", "mended")]
+
+
+def test_a_pod_that_changes_after_its_recheck_is_spared(stage):
+    cluster = stage.cluster
+    stage.prepare({"web": on_a1(), "db": on_a1(kind="StatefulSet", budget={"maxUnavailable": 1})})
+
+    def is_renewed():
+        return any(pod["metadata"]["name"] == "db-0" for pod in cluster.items("Pod"))
+
+    def just_in_time(request):
+        if request.path.endswith("/pods/web-0"):
+            cluster.patch("Pod", "shop", "web-0", OPT_OUT)
+        elif request.path.endswith("/pods/db-0"):
+            cluster.delete("Pod", "shop", "db-0")
+            wait_for(is_renewed, "the successor")
+
+    stage.proxy.fault = just_in_time
+    stage.apply()
+
+    assert stage.outcomes == {"web-0": ("skipped", "protected"), "db-0": ("skipped", "replaced")}
+    assert not any(request.is_eviction for request in stage.proxy.requests)
+
+
+def test_the_pause_flag_halts_before_the_next_eviction(stage):
+    stage.prepare({"web": on_a1(), "api": on_a1()})
+    stage.on_eviction(lambda: pause(stage.cluster, "incident 7\x1b[2J"))
+
+    result = stage.apply("--concurrency", "1", exits=1)
+
+    assert "incident 7\\x1b[2J" in result.stderr
+    assert "\x1b" not in result.output
+    assert (stage.receipt.status, stage.receipt.reason) == ("halted", "paused")
+    assert sorted(outcome for outcome, _ in stage.outcomes.values()) == ["evicted", "pending"]
+    assert "paused" in stage.apply("--dry-run", exits=1).stderr
+
+    pause(stage.cluster, None)
+    stage.apply()
+    assert sorted(stage.evicted) == ["api-0", "web-0"]
+
+
+def test_a_rise_in_not_ready_nodes_halts(stage):
+    aside = {"unschedulable": True}
+    nodes = NODES | {"c1": aside, "c2": aside, "c3": aside | {"ready": False}}
+    stage.prepare({"web": on_a1(2)}, nodes, resettle={"brake": {"notReadyNodesPercent": 20}})
+
+    def fail(node):
+        lost = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+        stage.cluster.set_status("Node", None, node, lost)
+
+    fail("c1")  # exactly the rise that is allowed
+    stage.on_eviction(lambda: fail("c2"))
+    result = stage.apply(exits=1)
+
+    assert "3 of 5 nodes are NotReady, against 1 of 5" in result.stderr
+    assert stage.receipt.reason == "nodes-not-ready"
+    assert sorted(stage.outcomes.values()) == [READY, UNTRIED]
+
+
+def test_pending_pods_halt_unless_the_plan_expected_them(stage):
+    workloads = {
+        "big": on_a1(3, require={"zone": ["a"]}),
+        "web": on_a1(),
+        "old": {"pending": 1, "cpu": 99},
+    }
+    plugins = {"DefaultEvictor": {"nodeFit": False}, "RemovePodsViolatingNodeTaints": {}}
+    stage.prepare(workloads, plugins=plugins, resettle={"brake": {"unexpectedPendingPods": 0}})
+    stage.cluster.load(builders.pods("new", {"kind": "Pod", "pending": 1, "cpu": 99}))
+
+    assert "risen from 1 to 2" in stage.apply(exits=1).stderr
+    assert (stage.receipt.reason, stage.evicted) == ("pods-pending", [])
+
+    stage.cluster.delete("Pod", "shop", "new-0")
+    stage.apply()
+    unawaited = {f"big-{index}": ("evicted", "not-awaited") for index in range(3)}
+    assert stage.outcomes == unawaited | {"web-0": READY}
