@@ -82,6 +82,13 @@ def test_the_score_point_outranks_multi_point_which_outranks_the_defaults(load):
     assert profile == SchedulerProfile("packer", expected, preempts=False)
 
 
+def test_added_affinity_may_ask_for_an_empty_label(load):
+    term = {"matchExpressions": [{"key": "worker", "operator": "In", "values": [""]}]}
+    document = configured(NodeAffinity={"addedAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}})
+    expected = NodeSelectorTerm((Requirement("worker", "In", ("",)),))
+    assert load(document).profiles[0].added_affinity == (expected,)
+
+
 def test_all_scores_can_be_off(load):
     plugins = {"score": {"disabled": [{"name": "*"}]}}
     assert load(of_profile(plugins=plugins)).profiles[0].weights == {}

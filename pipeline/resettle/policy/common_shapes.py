@@ -53,7 +53,7 @@ class Expression(Record):
             Requirement,
             key=Key("key", LABEL, is_required=True),
             operator=Key("operator", operators, is_required=True),
-            values=Key("values", ListOf(NAME if further_operators else _VALUE)),
+            values=Key("values", ListOf(Text() if further_operators else _VALUE)),
         )
 
     def read(self, value: Value) -> Requirement:
