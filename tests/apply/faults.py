@@ -132,7 +132,7 @@ class FaultRun:
         self._witness = Witness(self.tally)
         # Each apply is a real process, forked from one that has done the imports.
         self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(["tests.apply.faults", "resettle.apply.summary"])
+        self._processes.set_forkserver_preload(["tests.support.cluster", "resettle.apply.summary"])
 
     def run(self, applies):
         """At least `applies`: the last plan is seen through."""
@@ -142,6 +142,8 @@ class FaultRun:
             cluster.load(builders.manifests({name: {} for name in NODES}, WORKLOADS))
             while self.tally["applies"] < applies:
                 self._see_through(self._propose())
+                breaches = {name: self.tally[name] for name in BREACHES if self.tally[name]}
+                print(f"{self.tally['applies']} applies:", breaches or "no breach", file=sys.stderr)
         finally:
             cluster.kubelets.observers.remove(self._witness)
         return self.tally
@@ -190,7 +192,7 @@ class FaultRun:
     def _apply_once(self):
         """Returns the exit codes. Now and then two appliers start together."""
         stage, log = self._stage, self._stage.home / "apply.log"
-        log.write_text("")
+        start = log.stat().st_size if log.exists() else 0
         stage.proxy.fault = saboteur = Saboteur(stage.proxy, self.tally, self._random.random())
         arguments = list(map(str, stage.arguments(*OPTIONS)))
         count = 2 if self._random.random() < 0.1 else 1
@@ -205,7 +207,7 @@ class FaultRun:
             process.kill()
         self.tally["applies"] += count
         self.tally["pairs started together"] += count == 2
-        if "Traceback" in (output := log.read_text()):
+        if "Traceback" in (output := log.read_text()[start:]):
             self.tally["crashes"] += 1
             print(output, file=sys.stderr)
         return [process.exitcode for process in processes]

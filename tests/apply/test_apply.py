@@ -22,6 +22,8 @@ def test_a_plan_is_applied_and_leaves_a_receipt_events_and_metrics(stage):
     assert not any(request.method == "DELETE" for request in stage.proxy.requests)
     assert "3 evicted" in result.stdout
     assert "[3/3]" in result.stderr
+    lease = stage.cluster.get("Lease", "kube-system", "resettle-apply")["spec"]
+    assert ("holderIdentity" in lease, lease["leaseDurationSeconds"]) == (False, 12)
 
     receipt = stage.receipt
     assert receipt.status == "applied"

@@ -102,9 +102,3 @@ def test_an_applier_that_loses_its_lease_evicts_no_more(stage):
 
     assert (stage.receipt.reason, len(stage.evicted)) == ("lease-lost", 1)
     assert holder(stage) == "another"
-
-
-def test_by_default_a_dead_holders_lease_lapses_within_15_seconds(stage):
-    stage.prepare({"web": on_a1()})
-    stage.apply()
-    assert stage.cluster.get(*LEASE)["spec"]["leaseDurationSeconds"] < 15

@@ -161,9 +161,18 @@ def test_watches_that_break_or_expire_are_listed_again_before_any_verdict(stage)
     assert sorted(stage.outcomes.values()) == [READY, ("skipped", "mended")]
 
 
-def test_each_kind_is_listed_once_however_many_rounds_there_are(stage):
-    stage.prepare({"web": on_a1(3)})
+def test_a_lagging_watch_holds_the_next_eviction_back_and_causes_no_second_list(stage):
+    stage.prepare({"web": on_a1(2)})
+    was_flowing = []
+
+    def lag():
+        stage.proxy.flowing.clear()
+        threading.Timer(2, stage.proxy.flowing.set).start()
+
+    stage.on_eviction(lag, lambda: was_flowing.append(stage.proxy.flowing.is_set()))
     stage.apply()
+
+    assert was_flowing == [True]
     lists = [r.path.partition("?")[0] for r in stage.proxy.requests if "limit=" in r.path]
     assert "/api/v1/pods" in lists
     assert len(lists) == len(set(lists))

@@ -65,6 +65,10 @@ class Census:
     def pod(self, uid: str) -> Object | None:
         return self._pods.get(uid)
 
+    def has_left(self, uid: str) -> bool:
+        """Whether one of the plan's pods is gone or terminating."""
+        return uid not in self._pods or self._pods[uid].is_leaving
+
     def has_successor(self, move: Move) -> bool:
         """Whether another pod now bears the name."""
         uid = self._uid_by_name.get((move.namespace, move.pod))

@@ -51,8 +51,11 @@ class Landings:
 
     def is_open(self, move: Move) -> bool:
         """Whether the move may yet be evicted. Closes it if its workload has been halted."""
-        if self._journal[move].outcome not in ("pending", "requested"):
+        outcome = self._journal[move].outcome
+        if outcome not in ("pending", "requested"):
             return False
+        if outcome == "requested" and self._census.has_left(move.uid):
+            return True  # for the receipt to say that it was evicted
         if cause := self._halted.get(workload_of(move)):
             self._journal.finish(move, "skipped", "workload-halted", cause)
         return not cause
@@ -62,12 +65,8 @@ class Landings:
 
     def expected_pending(self) -> Counter[str | None]:
         """By owner: replacements on their way, and those that the plan leaves Pending."""
-        census = self._census
-        owners = {
-            uid: owner
-            for uid, owner in self._may_stay_pending.items()
-            if (pod := census.pod(uid)) is None or pod.is_leaving
-        }
+        left = self._census.has_left
+        owners = {uid: owner for uid, owner in self._may_stay_pending.items() if left(uid)}
         owners |= {arrival.move.uid: arrival.move.owner_uid for arrival in self._arrivals}
         return Counter(owner for owner in owners.values() if owner)
 
@@ -115,8 +114,8 @@ class Landings:
         """Follow each planned pod that has left unseen. Returns whether there was any."""
         count = self.under_way
         for move in self._reviewed.approved:
-            entry, pod = self._journal[move], self._census.pod(move.uid)
-            if entry.outcome not in ("pending", "requested") or (pod and not pod.is_leaving):
+            entry = self._journal[move]
+            if entry.outcome not in ("pending", "requested") or not self._census.has_left(move.uid):
                 continue
             if entry.outcome == "requested" and entry.requested_at:
                 self._journal.mark_evicted(move, at=entry.requested_at)

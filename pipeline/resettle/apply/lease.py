@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Self
+from urllib.parse import quote
 
 import msgspec
 
@@ -33,7 +34,8 @@ class Lease:
         self, client: Client, options: Options, signals: Signals, note: Callable[[str], None]
     ) -> None:
         self._client, self._options, self._signals, self._note = client, options, signals, note
-        self._folder = f"/apis/coordination.k8s.io/v1/namespaces/{options.lease_namespace}/leases"
+        namespace = quote(options.lease_namespace, safe="")
+        self._folder = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
         self._name = f"{options.lease_namespace}/{LEASE_NAME}"
         self._identity = f"{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
         self._renewed_at = float("-inf")

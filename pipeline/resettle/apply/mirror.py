@@ -52,7 +52,7 @@ class Mirror:
 
     def __enter__(self) -> Self:
         for kind in KINDS:
-            threading.Thread(target=self._follow, args=[kind], daemon=True).start()
+            threading.Thread(target=self._run, args=[kind], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -62,7 +62,7 @@ class Mirror:
 
     @property
     def is_fresh(self) -> bool:
-        """Every kind has been listed, and no watch has broken since."""
+        """Every kind has been listed, and has been watched without a break since."""
         return not self._stale
 
     def poll(self, seconds: float) -> None:
@@ -83,6 +83,12 @@ class Mirror:
 
     # On a kind's own thread
 
+    def _run(self, kind: Kind) -> None:
+        try:
+            self._follow(kind)
+        except Exception as error:  # a thread that died unnoticed would leave a frozen copy
+            self._changes.put(partial(_give_up, "error", f"cannot follow {kind.path}: {error!r}"))
+
     def _follow(self, kind: Kind) -> None:
         failing_since, pause = None, 0.0
         while not self._closed.wait(pause):
@@ -92,7 +98,7 @@ class Mirror:
                 listed_at = time.monotonic()
                 while version and self._keeps_watching and not self._closed.is_set():
                     version = self._watch(kind, version)
-                return
+                return self._changes.put(partial(self._stale.discard, kind.name))
             except ResettleError as error:
                 clock = time.monotonic()
                 if failing_since is None or (listed_at and clock - listed_at > _STEADY_SECONDS):
@@ -124,6 +130,7 @@ class Mirror:
         watch = self._watches[kind.name] = self._client.watch(kind.path, version, _WATCH_SECONDS)
         if self._closed.is_set():
             watch.close()
+        self._changes.put(partial(self._stale.discard, kind.name))
         for event in watch:
             if event.type == "DELETED":
                 self._changes.put(partial(self._on_deletion, kind.name, event.uid))
@@ -131,6 +138,7 @@ class Mirror:
                 self._changes.put(partial(self._on_objects, kind.name, [event.raw]))
         if time.monotonic() - opened_at < 1:
             raise ResettleError(f"cannot watch {kind.path}: the stream ends as soon as it opens")
+        self._changes.put(partial(self._stale.add, kind.name))  # until the next one is open
         return watch.resource_version
 
     # On the caller's thread
@@ -153,14 +161,13 @@ class Mirror:
             self._capture.mark_captured(kind)
         self.census.drop_doubted(kind)
         self._trouble.pop(kind, None)
-        self._stale.discard(kind)
 
     def _on_deletion(self, kind: str, uid: str) -> None:
         self._capture.remove(kind, uid)
         self.census.remove(kind, uid)
 
     def _on_break(self, kind: str, cause: str) -> None:
-        if self.is_fresh:
+        if not self._trouble:
             self._warn(f"{cause}; listing again")
         self.breaks += 1
         self._stale.add(kind)

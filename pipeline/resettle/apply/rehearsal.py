@@ -45,7 +45,7 @@ def rehearse(run: Run) -> list[Forecast]:
     except Stop as stop:
         run.warn(f"a real run would defer: {stop}")
     census = mirror.census
-    left = (m for m in plan.moves if m.replacement != "scheduled" and not census.pod(m.uid))
+    left = (m for m in plan.moves if m.replacement != "scheduled" and census.has_left(m.uid))
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     brake.check_health(census, plan.baseline, policy.settings.brake, expected)
     forecasts = list(_forecasts(reviewed, mirror.snapshot()))

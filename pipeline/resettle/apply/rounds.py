@@ -15,7 +15,7 @@ from resettle.apply import brake
 from resettle.apply.backoff import PASSING_OBJECTIONS, Backoff
 from resettle.apply.eviction import Answer, Evictor
 from resettle.apply.journal import Journal
-from resettle.apply.landings import Landings
+from resettle.apply.landings import Landings, workload_of
 from resettle.apply.mirror import Mirror
 from resettle.apply.options import Options
 from resettle.apply.stop import Stop, halt
@@ -75,7 +75,7 @@ class Rounds:
             for _, wave in groupby(self._reviewed.approved, key=lambda move: move.wave):
                 moves = list(wave)
                 while moves := self._left(moves):
-                    self._evict(self._judge(moves))
+                    self._evict(self._judge(self._doubts_first(moves)))
         finally:
             for future in list(self._requests):
                 self._receive(self._requests.pop(future), future.result())
@@ -88,6 +88,12 @@ class Rounds:
                 break
             self._settle()
         return moves
+
+    def _doubts_first(self, moves: Sequence[Move]) -> list[Move]:
+        """An unanswered request may yet take effect, so its siblings wait until it is settled."""
+        doubtful = {move.uid: move for move in moves if self._journal[move].outcome == "requested"}
+        busy = set(map(workload_of, doubtful.values()))
+        return [move for move in moves if move.uid in doubtful or workload_of(move) not in busy]
 
     def _judge(self, moves: Sequence[Move]) -> list[_Ticket]:
         self._check_brake()

@@ -46,7 +46,8 @@ class Run:
         finally:
             if self._journal:
                 receipt = self._journal.receipt
-                report(receipt)
+                with suppress(BrokenPipeError):  # which must not replace the run's own exit code
+                    report(receipt)
                 if metrics_file:
                     seconds = time.monotonic() - started
                     write_metrics(self.reviewed.plan, receipt, seconds, metrics_file)

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,16 @@ def _tuning(flag: str, field: str, kind: Any, unit: str, text: str) -> Callable[
     return click.option(
         flag, field, type=kind, metavar=unit, default=default, show_default=True, help=text
     )
+
+
+def _carefree(say: Callable[[str], None]) -> Callable[[str], None]:
+    """A reader that leaves, as `head` does, must not stop the run half way."""
+
+    def try_to_say(text: str) -> None:
+        with suppress(BrokenPipeError):
+            say(text)
+
+    return try_to_say
 
 
 @click.command("apply")
@@ -58,7 +69,6 @@ def command(
     from resettle.apply.rehearsal import rehearse
     from resettle.apply.run import Run
     from resettle.apply.summary import print_forecasts, print_receipt
-    from resettle.output import printable
     from resettle.plan.verify import verify_plan
 
     run = Run(
@@ -67,8 +77,8 @@ def command(
         kubeconfig,
         context,
         Options(**tuning),
-        note=lambda text: note(printable(text)),
-        warn=lambda text: warn(printable(text)),
+        note=_carefree(note),
+        warn=_carefree(warn),
     )
     if dry_run:
         if metrics_file:
