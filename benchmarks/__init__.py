@@ -1,0 +1,1 @@
+"""Speed and quality, measured on seeded clusters. Run `make bench`."""

@@ -1,0 +1,74 @@
+"""Prints the chosen parts of the benchmark as Markdown. docs/benchmarks.md gives the method."""
+
+import argparse
+import os
+import platform
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import evicting, live, offline
+from benchmarks.measure import Workbench
+from benchmarks.shapes import SHAPES
+
+PARTS = {
+    "start-up": offline.start_up,
+    "dumps": offline.dumps,
+    "shapes": offline.shapes,
+    "loading": live.loading,
+    "live": live.live,
+    "requests": evicting.requests,
+    "quality": evicting.quality,
+}
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def _program(text: str) -> Path:
+    if not os.access(text, os.X_OK):
+        raise argparse.ArgumentTypeError(f"{text} is not a program")
+    return Path(text).absolute()
+
+
+def _options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES))
+    parser.add_argument("--peer", type=_program, help="a kubernetes-sigs/descheduler binary")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--live-nodes", nargs="+", type=_positive, default=[1000, 5000])
+    sizes = {
+        "--runs": 3,
+        "--dump-nodes": 500,
+        "--shape-nodes": 500,
+        "--loading-nodes": 100,
+        "--evictions": 1000,
+        "--quality-nodes": 30,
+        "--quality-seeds": 5,
+    }
+    for name, default in sizes.items():
+        parser.add_argument(name, type=_positive, default=default)
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = _options()
+    # Leave through the `with` blocks, which stop the servers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
+    gibibytes = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    print(
+        f"{os.cpu_count()} cores ({platform.machine()}), {gibibytes:.0f} GiB, {platform.system()}, "
+        f"Python {platform.python_version()}. Seed {options.seed}; medians of {options.runs}."
+    )
+    for part in options.parts:
+        with tempfile.TemporaryDirectory(prefix="resettle-bench-") as folder:
+            PARTS[part](Workbench(Path(folder)), options)
+
+
+if __name__ == "__main__":
+    main()

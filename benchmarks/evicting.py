@@ -1,0 +1,111 @@
+"""The parts that evict, with the real scheduler and controllers."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Callable
+from itertools import cycle
+from math import ceil
+
+from benchmarks.drift import (
+    CONTAINER,
+    PODS_A_NODE,
+    Scenario,
+    drifted,
+    fewest_evictions,
+    numbered,
+    plain_nodes,
+)
+from benchmarks.measure import Workbench, progress, show
+from benchmarks.oracle import violations
+from tests.support.cluster import Cluster
+from tests.support.proxy import Proxy, Request
+
+_MOST_RUNS = 3
+_QUIET_SECONDS = 3
+
+
+def requests(bench: Workbench, options: Namespace) -> None:
+    """What one large apply asks of the API server."""
+    scenario = _retiring(options.evictions)
+    with Cluster() as cluster:
+        progress(f"loading {scenario.pod_count} pods")
+        cluster.load(scenario.manifests())
+        cluster.settle(_QUIET_SECONDS)
+        bench.export("--kubeconfig", cluster.exporter)
+        bench.plan()
+        with Proxy(cluster) as proxy:
+            cost = bench.resettle("apply", bench.plan_folder, "--kubeconfig", proxy.kubeconfig)
+    show(
+        f"Applying {len(proxy.evictions):,} evictions among {scenario.pod_count:,} pods",
+        ("request", "count"),
+        sorted(Counter(map(_sort_of, proxy.requests)).items()),
+        "apply takes {} s and {} MiB.".format(*cost.cells()),
+    )
+
+
+def _retiring(evictions: int) -> Scenario:
+    """Workloads with a pod in each zone. Zone a is tainted, so each takes one eviction."""
+    nodes = plain_nodes(3 * ceil(evictions / PODS_A_NODE))
+    names, workloads = list(nodes), {}
+    for number, first in zip(range(evictions), cycle(range(0, len(names), 3))):
+        nodes[names[first]]["taints"] = ["retiring"]
+        pods = dict.fromkeys(names[first : first + 3], 1)
+        given = {"namespace": numbered("team", number % 10), "container": CONTAINER, "pods": pods}
+        workloads[numbered("app", number)] = given
+    return Scenario(nodes, workloads)
+
+
+def _sort_of(request: Request) -> str:
+    path, _, query = request.path.partition("?")
+    if request.is_eviction:
+        return "eviction"
+    if request.is_watch:
+        return "WATCH"
+    if request.method == "GET" and path.endswith("/pods"):
+        return "further page of a pod LIST" if "continue=" in query else "pod LIST"
+    if "/namespaces/" not in path:
+        return "other LIST"
+    resource = path.partition("/namespaces/")[2].split("/")[1:2] or ["namespaces"]
+    return f"{request.method} {resource[0]}"
+
+
+def quality(bench: Workbench, options: Namespace) -> None:
+    rows = []
+    with Cluster() as cluster:
+
+        def resettle() -> None:
+            bench.export("--kubeconfig", cluster.exporter)
+            bench.plan()
+            bench.resettle("apply", bench.plan_folder, "--kubeconfig", cluster.applier)
+
+        tools: dict[str, Callable[[], object]] = {"resettle": resettle}
+        if options.peer:
+            tools["peer"] = lambda: bench.peer(options.peer, cluster.kubeconfig)
+        for seed in range(options.seed, options.seed + options.quality_seeds):
+            scenario = drifted(options.quality_nodes, seed)
+            for name, tool in tools.items():
+                rows.append((seed, name, *_play(cluster, scenario, tool)))
+                progress(str(rows[-1]))
+    show(
+        f"On the real scheduler: {options.quality_nodes:,} nodes",
+        ("seed", "tool", "floor", "evictions", "repeats", "Pending", "broken before", "after"),
+        rows,
+    )
+
+
+def _play(cluster: Cluster, scenario: Scenario, tool: Callable[[], object]) -> tuple[int, ...]:
+    """Run the tool until it evicts nothing. Evictions after its first run are repeats."""
+    cluster.wipe()
+    cluster.load(scenario.manifests())
+    cluster.settle(_QUIET_SECONDS)
+    nodes, pods = cluster.items("Node"), cluster.items("Pod")
+    before, runs = violations(nodes, pods), []
+    while len(runs) < _MOST_RUNS and runs[-1:] != [0]:
+        uids = {pod["metadata"]["uid"] for pod in pods}
+        tool()
+        cluster.settle(_QUIET_SECONDS)
+        pods = cluster.items("Pod")
+        runs.append(len(uids - {pod["metadata"]["uid"] for pod in pods}))
+    pending = sum(not pod["spec"].get("nodeName") for pod in pods)
+    floor = fewest_evictions(scenario)
+    return floor, sum(runs), sum(runs[1:]), pending, before, violations(nodes, pods)

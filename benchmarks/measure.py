@@ -1,0 +1,94 @@
+"""Running whole processes, and printing what they cost."""
+
+import hashlib
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from resettle.plan.folder import read_plan
+
+from benchmarks.drift import POLICY
+from resettle.output import print_rows
+
+_PEER_FLAGS = (
+    "--secure-port=0",
+    "--disable-metrics",
+    "--client-connection-qps=5000",
+    "--client-connection-burst=5000",
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mebibytes: float  # peak resident memory
+
+    def then(self, other: "Cost") -> "Cost":
+        return Cost(self.seconds + other.seconds, max(self.mebibytes, other.mebibytes))
+
+    def cells(self) -> tuple[str, str]:
+        return f"{self.seconds:.2f}", f"{self.mebibytes:.0f}"
+
+
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(
+        statistics.median(cost.seconds for cost in costs),
+        statistics.median(cost.mebibytes for cost in costs),
+    )
+
+
+class Workbench:
+    """A folder with the policy in it, in which the tools run."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.policy, self.log = folder / "policy.yaml", folder / "last.log"
+        self.snapshot, self.plan_folder = folder / "snapshot", folder / "plan"
+        self.policy.write_text(yaml.safe_dump(POLICY))
+
+    def run(self, *command: object) -> Cost:
+        """A failure ends the benchmark: its time would mean nothing."""
+        stopwatch = [sys.executable, "-S", "-I", Path(__file__).with_name("stopwatch.py"), self.log]
+        words = [str(word) for word in command]
+        code, seconds, kibibytes = subprocess.check_output([*stopwatch, *words], text=True).split()
+        if code != "0":
+            raise RuntimeError(f"{' '.join(words)}: exit {code}\n{self.log.read_text()[-2000:]}")
+        return Cost(float(seconds), int(kibibytes) / 1024)
+
+    def resettle(self, *arguments: object) -> Cost:
+        return self.run(Path(sys.executable).with_name("resettle"), *arguments)
+
+    def export(self, *source: object) -> Cost:
+        return self.resettle("export", *source, "--out", self.snapshot)
+
+    def plan(self) -> Cost:
+        return self.resettle(
+            "plan", self.snapshot, "--policy", self.policy, "--out", self.plan_folder
+        )
+
+    def peer(self, program: Path, kubeconfig: Path) -> Cost:
+        """One cycle of kubernetes-sigs/descheduler."""
+        files = (f"--kubeconfig={kubeconfig}", f"--policy-config-file={self.policy}")
+        return self.run(program, *files, *_PEER_FLAGS)
+
+    def outcome(self) -> tuple[int, int, str]:
+        """The last plan's evictions and blocked findings, and a digest of those evictions."""
+        plan = read_plan(self.plan_folder)
+        moves = repr([(move.key, move.wave, move.predicted_node) for move in plan.moves])
+        return len(plan.moves), len(plan.blocked), hashlib.sha256(moves.encode()).hexdigest()[:8]
+
+
+def progress(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def show(title: str, columns: Sequence[str], rows: Sequence[Sequence[object]], *notes: str) -> None:
+    print(f"\n### {title}\n", flush=True)
+    print_rows(columns, rows, style="markdown")
+    for note in notes:
+        print(f"\n{note}")
+    sys.stdout.flush()

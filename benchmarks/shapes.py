@@ -1,0 +1,81 @@
+"""Clusters whose shape breaks naive joins. Each takes a number of nodes and a seed."""
+
+import random
+from collections import Counter
+from collections.abc import Callable
+
+from benchmarks.drift import CONTAINER, Scenario, drifted, numbered, plain_nodes
+
+
+def one_namespace(nodes: int, seed: int) -> Scenario:
+    scenario = drifted(nodes, seed)
+    for given in scenario.workloads.values():
+        given["namespace"] = "shop"
+    return scenario
+
+
+def one_workload(nodes: int, seed: int) -> Scenario:
+    """A replica for each node, kept apart by host. A tenth sit on a neighbour's node."""
+    made = plain_nodes(nodes)
+    homes = random.Random(seed).sample(list(made), nodes)
+    strays = max(1, nodes // 10)
+    by_host = [{"topologyKey": "host"}]
+    given = {
+        "namespace": "shop",
+        "container": CONTAINER,
+        "avoid": by_host,
+        "spread": by_host,
+        "pods": Counter(homes[:-strays] + homes[:strays]),
+    }
+    return Scenario(made, {numbered("app", 1): given})
+
+
+def unique_labels(nodes: int, seed: int) -> Scenario:
+    scenario = drifted(nodes, seed)
+    scenario.labels_each_pod = True
+    return scenario
+
+
+def not_in_selectors(nodes: int, seed: int) -> Scenario:
+    """Each term selects every pod of its namespace but for those of one other workload."""
+    scenario = drifted(nodes, seed)
+    workloads = list(scenario.workloads.values())
+    for other, given in zip(scenario.workloads, workloads[1:], strict=False):
+        selector = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": [other]}]}
+        for rule in ("spread", "avoid"):
+            if rule in given:
+                given[rule] = [term | {"labelSelector": selector} for term in given[rule]]
+    return scenario
+
+
+def nothing_fits(nodes: int, seed: int) -> Scenario:
+    """Each node has exactly the processors that its pods request."""
+    scenario = drifted(nodes, seed)
+    used: Counter[str] = Counter()
+    for given in scenario.workloads.values():
+        for home, count in given["pods"].items():
+            used[home] += count * int(given.get("cpu", "100m").removesuffix("m"))
+    for name, given in scenario.nodes.items():
+        given["cpu"] = f"{used[name]}m"
+    return scenario
+
+
+def tainted_zone(nodes: int, seed: int) -> Scenario:
+    scenario = drifted(nodes, seed)
+    for name, given in scenario.nodes.items():
+        if name.startswith("a"):
+            given["taints"] = ["retiring"]
+    return scenario
+
+
+SHAPES: dict[str, Callable[[int, int], Scenario]] = {
+    shape.__name__.replace("_", "-"): shape
+    for shape in (
+        one_namespace,
+        one_workload,
+        unique_labels,
+        not_in_selectors,
+        nothing_fits,
+        tainted_zone,
+    )
+}

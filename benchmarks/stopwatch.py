@@ -1,0 +1,21 @@
+"""Usage: stopwatch.py LOG COMMAND... Prints the exit code, the seconds and the peak KiB.
+
+A child's peak memory starts at its parent's, so the parent has to be as small as this.
+"""
+
+import os
+import sys
+import time
+
+if __name__ == "__main__":
+    log, *command = sys.argv[1:]
+    redirections = [
+        (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+        (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600),
+        (os.POSIX_SPAWN_DUP2, 1, 2),
+    ]
+    start = time.perf_counter()
+    child = os.posix_spawnp(command[0], command, os.environ, file_actions=redirections)
+    _, status, usage = os.wait4(child, 0)
+    kibibytes = usage.ru_maxrss // 1024 if sys.platform == "darwin" else usage.ru_maxrss
+    print(os.waitstatus_to_exitcode(status), time.perf_counter() - start, kibibytes)

@@ -1,0 +1,58 @@
+"""The benchmark's own yardsticks, on clusters small enough to count by hand."""
+
+import sys
+
+import pytest
+
+from benchmarks.drift import Scenario, drifted, fewest_evictions
+from benchmarks.measure import Workbench
+from benchmarks.offline import write_dump
+from benchmarks.oracle import violations
+from benchmarks.shapes import SHAPES
+from resettle.export.dumps import read_dumps
+from tests.builders import TAKEN_AT
+
+NODES = {
+    "a1": {"labels": {"pool": "batch"}},
+    "b1": {"labels": {"pool": "general"}},
+    "c1": {"labels": {"pool": "general"}},
+    "c2": {"labels": {"pool": "general"}, "taints": ["retiring"]},
+}
+
+
+@pytest.mark.parametrize(
+    ("workload", "broken", "floor"),
+    [
+        ({"pods": {"a1": 2, "b1": 1, "c1": 1}, "spread": [{"topologyKey": "zone"}]}, 0, 0),
+        ({"pods": {"a1": 5, "b1": 1, "c1": 3}, "spread": [{"topologyKey": "zone"}]}, 1, 2),
+        ({"pods": {"a1": 3}, "avoid": [{"topologyKey": "host"}]}, 3, 2),
+        ({"pods": {"a1": 1, "b1": 2}, "require": {"pool": ["batch"]}}, 2, 2),
+        ({"pods": {"c1": 1, "c2": 1}}, 1, 1),
+    ],
+)
+def test_the_oracle_and_the_floor(workload, broken, floor):
+    scenario = Scenario(NODES, {"web": workload | {"namespace": "shop"}})
+    nodes, pods = (
+        [item for item in scenario.manifests() if item["kind"] == kind] for kind in ("Node", "Pod")
+    )
+    assert (violations(nodes, pods), fewest_evictions(scenario)) == (broken, floor)
+
+
+def test_the_seed_decides_the_cluster():
+    assert drifted(9, 1) == drifted(9, 1) != drifted(9, 2)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_each_shape_makes_a_dump_that_export_reads(shape, tmp_path):
+    scenario = SHAPES[shape](3, 1)
+    capture = read_dumps([write_dump(scenario, tmp_path)], pytest.fail)
+    assert capture.snapshot("bench", TAKEN_AT).tables["pods"].num_rows == scenario.pod_count
+
+
+def test_peak_memory_is_the_commands_own(tmp_path):
+    bench = Workbench(tmp_path)
+    idle = bench.run(sys.executable, "-c", "pass")
+    busy = bench.run(sys.executable, "-c", "b'x' * 100 * 2**20")
+    assert busy.mebibytes - idle.mebibytes == pytest.approx(100, abs=10)
+    with pytest.raises(RuntimeError, match="exit 1\nno good"):
+        bench.run(sys.executable, "-c", "raise SystemExit('no good')")
