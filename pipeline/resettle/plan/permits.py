@@ -20,7 +20,7 @@ from resettle.records.holds import Hold
 _PROTECTIONS = "SELECT profile, pod_id, protection, message FROM pod_protections ORDER BY ALL"
 _OBSTACLES = """
     SELECT pod_id, obstacle, is_about_replacement, reason, message, remedy FROM pod_obstacles
-    ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle, message
+    ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle DESC, message
 """
 _JOBS = "SELECT pod_id, job_failures_left FROM replacements WHERE job_failures_left > 0"
 

@@ -22,7 +22,7 @@ from resettle.plan.document import (
     Plan,
     Risk,
 )
-from resettle.plan.goals import Goal, PodGoal
+from resettle.plan.goals import Goal, NodeGoal, PodGoal
 from resettle.plan.measures import Measure, Skew
 from resettle.plan.refusals import Refusal
 from resettle.plan.room import RoomGoal
@@ -137,8 +137,11 @@ class _Account:
     def _left_of(self, goal: Goal) -> Iterator[tuple[Finding, Refusal]]:
         standing = goal.left()
         if not standing and not goal.moves:
-            is_replaced = isinstance(goal, PodGoal)
-            refusal = refusals.MOVED_FOR_ANOTHER if is_replaced else refusals.MENDS_ITSELF
+            refusal = refusals.MENDS_ITSELF
+            if isinstance(goal, PodGoal):
+                refusal = refusals.MOVED_FOR_ANOTHER
+            elif isinstance(goal, NodeGoal) and not len(goal.pods):
+                refusal = refusals.NO_CANDIDATE
             yield from ((finding, refusal) for finding in goal.findings)
         for finding in standing:
             own = None if finding.pod_id is None else goal.refused.get(finding.pod_id)

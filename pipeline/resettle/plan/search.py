@@ -224,6 +224,8 @@ class Search:
             for pod in victims.tolist():
                 outcome = self._forbidden(goal, pod) or self.appraiser.appraise(goal, pod)
                 if isinstance(outcome, Refusal):
+                    if outcome.reason == "no-gain" and outcome.filters:  # it could only come back
+                        outcome = refusals.no_place(outcome.filters)
                     self.refused[pod] = outcome._replace(pod=pod)
                     goal.refusal = goal.refusal or self.refused[pod]
                     return int(pod)

@@ -44,12 +44,13 @@ def open_snapshot(folder: Path) -> Snapshot:
     files = {name: folder / f"{name}.parquet" for name in TABLES}
     info = _read_info(files["snapshot"])
     digest = hashlib.sha256()
-    for file in files.values():
+    for name, file in files.items():
         try:
-            pq.read_metadata(file)
+            if missing := set(TABLES[name].__struct_fields__) - set(pq.read_schema(file).names):
+                raise ValueError(f"it lacks the column {min(missing)}")
             with file.open("rb") as stream:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, pa.ArrowException, ValueError) as error:
             raise _damaged(file, error) from error
     return Snapshot(info, files, f"sha256:{digest.hexdigest()}")
 
