@@ -86,4 +86,7 @@ def open(
 def _frame(session: Session, text: str, parameters: dict[str, object]) -> pl.DataFrame:
     with session.explaining():
         table = session.sql(text, parameters).batches().read_all()
-    return pl.DataFrame(table)
+    try:
+        return pl.DataFrame(table)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"polars cannot hold this result; cast the column: {error}") from error

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from datetime import timedelta
 
 import duckdb
 import polars as pl
@@ -45,6 +46,17 @@ def test_parameters_are_values_of_the_type_that_their_place_needs(shop_folder):
 def test_several_statements_give_the_last_result(shop_folder):
     sql = "CREATE TABLE few AS FROM nodes WHERE name < 'b'; SELECT count(*) FROM few"
     assert query(shop_folder, sql) == [(2,)]
+
+
+def test_explain_keeps_its_lines(shop_folder):
+    assert run("query", shop_folder, "EXPLAIN FROM pods").stdout.count("\n") > 3
+
+
+def test_intervals_reach_parquet_and_polars(shop, shop_folder, tmp_path):
+    sql = "SELECT DISTINCT taken_at - created_at AS age, NULL::INTERVAL, INTERVAL 0 DAY FROM nodes"
+    run("query", shop_folder, sql, "--out", tmp_path / "out.parquet")
+    expected = [(timedelta(days=1), None, timedelta(0))]
+    assert pl.read_parquet(tmp_path / "out.parquet").rows() == shop.sql(sql).rows() == expected
 
 
 def test_show_tables_lists_the_views(shop_folder):

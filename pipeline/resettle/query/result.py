@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from datetime import timedelta
 
 import duckdb
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow as pa
 from resettle.output import Row, distinct_names
 
 _BATCH_ROWS = 10_000
+_INTERVAL, _DURATION = pa.month_day_nano_interval(), pa.duration("us")
 
 
 class Result:
@@ -34,6 +36,18 @@ class Result:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Arrow output on a DB-API result")
             reader: pa.RecordBatchReader = self._connection.to_arrow_reader()
-        schema = pa.schema(zip(self.columns, reader.schema.types, strict=True))
-        renamed = (batch.rename_columns(self.columns) for batch in reader)
-        return pa.RecordBatchReader.from_batches(schema, renamed)
+        types = [_DURATION if each == _INTERVAL else each for each in reader.schema.types]
+        schema = pa.schema(zip(self.columns, types, strict=True))
+        batches = (pa.record_batch(list(map(_portable, each.columns)), schema) for each in reader)
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+
+def _portable(column: pa.Array) -> pa.Array:
+    """Neither Parquet nor polars takes Arrow's intervals. As in DuckDB, a month is 30 days."""
+    if column.type != _INTERVAL:
+        return column
+    durations = [
+        each and timedelta(days=30 * each.months + each.days, microseconds=each.nanoseconds // 1000)
+        for each in column.to_pylist()
+    ]
+    return pa.array(durations, _DURATION)

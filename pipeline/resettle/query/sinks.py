@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 
 from resettle.errors import InputError
 from resettle.files import whole_file
-from resettle.output import print_rows, render_rows
+from resettle.output import print_rows, printable, render_rows
 from resettle.query.reference import public_entries
 from resettle.query.result import Result
 from resettle.query.session import RECEIPTS, Session
@@ -14,7 +14,11 @@ from resettle.snapshot.rows import TABLES
 
 
 def print_result(result: Result, style: str) -> None:
-    print_rows(result.columns, result.rows(), style)
+    if style == "table" and result.columns == ["explain_key", "explain_value"]:
+        for _, drawing in result.rows():
+            print(printable(str(drawing), keep="\n"))
+    else:
+        print_rows(result.columns, result.rows(), style)
 
 
 def write_result(result: Result, style: str, file: Path) -> None:
