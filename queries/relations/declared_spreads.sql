@@ -48,5 +48,6 @@ SELECT
     given.min_domains,
     given.node_affinity_policy,
     given.node_taints_policy,
+    coalesce(len(selector) = 0, false) AS has_empty_selector,
     pod_selector([namespace], NULL, if(len(selector) > 0, selector, NULL)) AS pod_selector
 FROM merged

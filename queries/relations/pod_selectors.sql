@@ -1,4 +1,5 @@
--- One row per distinct pod selector: of spread constraints, affinity terms, Services and budgets.
+-- One row per distinct pod selector: of spread constraints, affinity terms, Services, owners and
+-- budgets.
 WITH asked AS (
     SELECT pod_selector FROM declared_spreads
     UNION
@@ -7,6 +8,8 @@ WITH asked AS (
     SELECT incoming_pod_selector FROM affinity_terms
     UNION
     SELECT pod_selector FROM service_selectors
+    UNION
+    SELECT pod_selector FROM owner_selectors
     UNION
     SELECT pod_selector([namespace], NULL, selector) FROM budgets
 )

@@ -14,6 +14,8 @@ selectors AS (
     UNION ALL
     SELECT selector FROM services
     UNION ALL
+    SELECT selector FROM owner_selectors
+    UNION ALL
     SELECT selector FROM owners WHERE EXISTS (FROM policy_namespace_spread)
 )
 

@@ -23,12 +23,16 @@ SYSTEM_DEFAULTS = (
 
 _SPREADS = """
     SELECT shape_id, when_unsatisfiable = 'DoNotSchedule', selector_id, topology_key, pool_id,
-        max_skew, min_domains
+        max_skew, min_domains, has_empty_selector
     FROM shape_spreads WHERE source = 'pod' ORDER BY shape_id, topology_key, group_id
 """
 _TERMS = """
     SELECT shape_id, term_id, is_anti, weight, topology_key, selector_id, incoming_selector_id
     FROM affinity_terms ORDER BY term_id, shape_id
+"""
+_OWNERS = """
+    SELECT min(pod_id), selector_id FROM owner_selectors JOIN pod_facts USING (owner_uid)
+    GROUP BY owner_uid, selector_id
 """
 
 
@@ -41,6 +45,7 @@ class Spread(NamedTuple):
     max_skew: int
     min_domains: int
     selector_id: int | None  # None for a default constraint
+    has_empty_selector: bool = False  # it then counts no placed pod, but all nominated ones
 
 
 class Term(NamedTuple):
@@ -55,7 +60,7 @@ class Term(NamedTuple):
 class Constraints:
     def __init__(self, database: Database, nodes: Nodes, pods: Pods) -> None:
         self._nodes, self._pods = nodes, pods
-        self._spreads: dict[tuple[int, bool], list[tuple[int, str, int, int, int]]] = {}
+        self._spreads: dict[tuple[int, bool], list[tuple[int, str, int, int, int, bool]]] = {}
         for shape, is_hard, *rest in database.sql(_SPREADS).fetchall():
             self._spreads.setdefault((shape, is_hard), []).append(tuple(rest))
 
@@ -72,6 +77,7 @@ class Constraints:
 
         services = database.sql("SELECT selector_id FROM service_selectors").fetchall()
         self._services = frozenset(selector for (selector,) in services)
+        self._owner_selectors: dict[int, int] = dict(database.sql(_OWNERS).fetchall())
         self._peers = cache(self._find_peers)
 
     def carried(self, row: int) -> list[Term]:
@@ -106,8 +112,9 @@ class Constraints:
                 max_skew,
                 min_domains,
                 selector,
+                is_empty,
             )
-            for selector, key, pool, max_skew, min_domains in given
+            for selector, key, pool, max_skew, min_domains, is_empty in given
         ]
 
     def _defaults(
@@ -147,7 +154,9 @@ class Constraints:
 
     def _find_peers(self, owner: int | None, services: frozenset[int]) -> Ints:
         groups = [self._pods.matching(selector) for selector in services]
-        if owner is not None:
+        if owner in self._owner_selectors:
+            groups.append(self._pods.matching(self._owner_selectors[owner]))
+        elif owner is not None:
             groups.append(self._pods.of_owner[owner])
         return reduce(np.intersect1d, groups)
 

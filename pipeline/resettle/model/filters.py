@@ -1,7 +1,8 @@
 """The scheduler's default filters. Each yields its plugin's name and the nodes that pass."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import chain
 
 import numpy as np
 
@@ -131,20 +132,28 @@ class Filters:
 
     def _nominated(self, row: int) -> Verdicts:
         """A node must also pass with the pods of no lower priority that are nominated to it."""
-        cluster, ledger = self._cluster, self._cluster.ledger
-        priority = cluster.pods.priority
-        ahead = {
-            pod: node
-            for pod, node in cluster.nominated.items()
-            if pod != row and priority[pod] >= priority[row] and ledger.holding[pod] == NOWHERE
-        }
-        if ahead:
-            with ledger.trial():
-                for pod, node in ahead.items():
-                    ledger.place(pod, node)
-                verdicts = [*self._resources(row), *self._neighbours(row)]
-            elsewhere = ~cluster.nodes.mask(np.array(list(ahead.values())))
-            yield "NominatedPods", _all_of(verdicts, cluster.nodes.all) | elsewhere
+        cluster, roomy = self._cluster, self.roomy(row)
+        priority, holding = cluster.pods.priority, cluster.ledger.holding
+        ahead: dict[int, list[int]] = {}
+        for pod, node in cluster.nominated.items():
+            is_waiting = pod != row and holding[pod] == NOWHERE
+            if is_waiting and roomy[node] and priority[pod] >= priority[row]:
+                ahead.setdefault(node, []).append(pod)
+        if not ahead:
+            return
+        stages = [self._resources, self._ports, cluster.volumes.filters, self._affinity]
+        # The scheduler skips anti-affinity unless it already matters without the nominated pods.
+        has_terms = any(term.weight is None for term in cluster.constraints.carried(row))
+        if has_terms or not _all_of(self._anti_affinity(row), cluster.nodes.all).all():
+            stages.append(self._anti_affinity)
+        passing = cluster.nodes.all.copy()
+        for node, pods in ahead.items():
+            with cluster.ledger.trial():
+                for pod in pods:
+                    cluster.ledger.place(pod, node)
+                verdicts = chain(self._spread(row, pods), *(stage(row) for stage in stages))
+                passing[node] = all(nodes[node] for _, nodes in verdicts)
+        yield "NominatedPods", passing
 
     def _ports(self, row: int) -> Verdicts:
         cluster = self._cluster
@@ -152,16 +161,23 @@ class Filters:
             users = cluster.ledger.holding[cluster.specs.clashing(port)]
             yield "NodePorts", ~cluster.nodes.mask(users[users >= 0])
 
-    def _spread(self, row: int) -> Verdicts:
+    def _spread(self, row: int, nominees: Sequence[int] = ()) -> Verdicts:
         """count(domain) + itself - least <= maxSkew, and the node has the key."""
         cluster = self._cluster
         spec, profile = cluster.specs[row], cluster.profile(row)
         for spread in cluster.constraints.spreads(row, spec, profile, hard=True):
-            topology = spread.topology
-            counts = topology.count(cluster.ledger.live[spread.counted])
-            most = least(counts[:-1], spread.min_domains) + spread.max_skew - spread.counts_itself
+            topology, counted, itself = spread.topology, spread.counted, spread.counts_itself
+            if nominees and spread.has_empty_selector:
+                counted, itself = self._in_namespace_of(row, nominees), True
+            counts = topology.count(cluster.ledger.live[counted])
+            most = least(counts[:-1], spread.min_domains) + spread.max_skew - itself
             has_key = cluster.nodes.topology(topology.key).covered
             yield "PodTopologySpread", (topology.per_node(counts) <= most) & has_key
+
+    def _in_namespace_of(self, row: int, among: Sequence[int]) -> Ints:
+        pods = self._cluster.pods
+        own = pods.identity(pods.pod_of(row)).namespace
+        return np.array([pod for pod in among if pods.identity(pod).namespace == own], np.int64)
 
     def _affinity(self, row: int) -> Verdicts:
         """Only pods that match all the terms count. The first such pod may start anywhere."""

@@ -6,6 +6,7 @@ far below 2**53, so flooring a quotient gives what Go's integer division does.
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,13 +43,17 @@ class Scores:
 
     def total(self, row: int, nodes: Ints) -> Floats:
         """The weighted total of each of these nodes, up to a constant."""
-        total = np.zeros(len(nodes))
+        return sum(self.by_plugin(row, nodes).values(), np.zeros(len(nodes)))
+
+    def by_plugin(self, row: int, nodes: Ints) -> dict[str, Floats]:
+        """The weighted scores, but for those that are sure to be equal on all these nodes."""
+        scores = {}
         weights = self._cluster.profile(row).weights
         for name, weight in (DEFAULT_WEIGHTS if weights is None else weights).items():
             plugin = self._plugins.get(name)
             if plugin and len(nodes) > 1 and (score := plugin(row, nodes)) is not None:
-                total += weight * score
-        return total
+                scores[name] = weight * score
+        return scores
 
     def _taints(self, row: int, nodes: Ints) -> Floats | None:
         counts = self._cluster.nodes.soft_taints(self._cluster.specs[row].tolerations_id)
@@ -146,8 +151,7 @@ class Scores:
             score = np.floor((offered - used if is_least else used) * 100 / np.maximum(offered, 1))
             counts = offered > 0
             if profile.scoring_shape:
-                utilizations, heights = np.array(profile.scoring_shape).T
-                score = np.floor(np.interp(score, utilizations, heights * 10))
+                score = _along(profile.scoring_shape, score)
                 counts &= score > 0
             total += score * counts * weight
             weights += counts * weight
@@ -178,6 +182,15 @@ class Scores:
         low, high = 23 * _MEBIBYTE, 1000 * _MEBIBYTE * len(images)
         score: Floats = np.floor(100 * (held[nodes].clip(low, high) - low) / (high - low))
         return score
+
+
+def _along(shape: tuple[tuple[int, int], ...], utilization: Floats) -> Floats:
+    """The height of a broken line. Go's division rounds toward the point on the left."""
+    score = np.full(len(utilization), 10.0 * shape[0][1])
+    for (start, first), (end, last) in pairwise(shape):
+        covered = utilization.clip(start, end) - start
+        score += np.trunc(10 * (last - first) * covered / (end - start))
+    return score
 
 
 def _share_of_most(values: Ints) -> Floats:

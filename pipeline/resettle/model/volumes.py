@@ -60,9 +60,7 @@ class Volumes:
             if driver not in self._limits:
                 self._limits[driver] = np.full(nodes.count, 2**31)
             self._limits[driver][node] = limit
-        for driver, node, _ in database.sql(_LINGERING).fetchall() if self._limits else ():
-            if driver in self._limits:
-                self._limits[driver][node] -= 1
+        self._lingering = database.sql(_LINGERING).fetchall() if self._limits else []
         self._mounts = cache(self._find_mounts)
 
     def claims(self, row: int) -> tuple[Claim, ...]:
@@ -86,18 +84,19 @@ class Volumes:
 
     def _within_limit(self, row: int, driver: str | None) -> Mask:
         """Distinct handles per node, with the row's own added, against the node's limit."""
-        rows, handles, ids = self._mounts(driver)
+        rows, handles, ids, lingering = self._mounts(driver)
         count = self._nodes.count
         nodes = self._ledger.holding[rows]
         attached = np.unique((handles * count + nodes)[nodes >= 0])
         own = {ids[claim.handle] for claim in self.claims(row) if claim.driver == driver}
         shared = attached[np.isin(attached // count, list(own))]
         new = len(own) - np.bincount(shared % count, minlength=count)
-        total = np.bincount(attached % count, minlength=count) + new
+        total = np.bincount(np.union1d(attached, lingering) % count, minlength=count) + new
         fits: Mask = (new == 0) | (total <= self._limits[driver])
         return fits
 
-    def _find_mounts(self, driver: str | None) -> tuple[Ints, Ints, dict[str | None, int]]:
+    def _find_mounts(self, driver: str | None) -> tuple[Ints, Ints, dict[str | None, int], Ints]:
+        """Rows with the ids of their handles, those ids, and lingering handles on their nodes."""
         ids: dict[str | None, int] = {}
         mounts = [
             (row, ids.setdefault(claim.handle, len(ids)))
@@ -105,5 +104,10 @@ class Volumes:
             for claim in claims
             if claim.driver == driver
         ]
+        lingering = [
+            ids.setdefault(handle, len(ids)) * self._nodes.count + node
+            for its_driver, node, handle in self._lingering
+            if its_driver == driver
+        ]
         rows, handles = np.array(mounts, np.int64).T
-        return rows, handles, ids
+        return rows, handles, ids, np.array(lingering, np.int64)
