@@ -4,7 +4,7 @@ SELECT
     strategy_id,
     'user-rule' AS kind,
     false AS is_hard,
-    if(is_finished, 'remove', 'move') AS action,
+    CASE WHEN is_finished THEN 'remove' WHEN bool_and(may_return) THEN 'restart' ELSE 'move' END AS action,
     pod_id,
     policy.name || ': ' || min(reason) AS message
 FROM policy_user_queries AS policy

@@ -254,3 +254,10 @@ def test_a_host_skew_and_a_zone_skew_are_mended_together():
     workloads = {"web": {"pods": {"a1": 2, "a2": 2, "b1": 1}, "spread": BY_ZONE + BY_HOST}}
     plan = plan_for(nodes, workloads, SPREAD)
     assert (sorted(move.node for move in plan.moves), plan.blocked) == (["a1", "a2"], ())
+
+
+def test_a_users_rule_moves_a_pod_that_would_come_back_only_if_it_says_so():
+    sql = "SELECT namespace, name, 'stale' AS reason, name = 'api-0' AS may_return FROM pods"
+    workloads = {name: {"pods": {"a1": 1}} for name in ("api", "web")}
+    plan = plan_for({"a1": {}}, workloads, {"RemovePodsSelectedBySQL": {"name": "x", "sql": sql}})
+    assert (evicted(plan), reasons(plan)) == (["api-0"], {"web-0": "no-gain"})

@@ -21,6 +21,7 @@ _SCHEMA = pa.schema(
         "namespace": pa.string(),
         "name": pa.string(),
         "reason": pa.string(),
+        "may_return": pa.bool_(),
     }
 )
 
@@ -44,14 +45,17 @@ def _run(database: "Database", strategy_id: int, rule: UserQuery) -> pa.Table:
         if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
             raise InputError(f"rule {rule.name}: its SQL must be exactly one SELECT")
         result = sandbox.sql(rule.sql)
-        if missing := {"namespace", "name", "reason"} - {c.lower() for c in result.columns}:
+        columns = {column.lower() for column in result.columns}
+        if missing := {"namespace", "name", "reason"} - columns:
             raise InputError(
                 f"rule {rule.name}: its SQL must return the columns namespace, name and reason, "
                 f"and lacks {', '.join(sorted(missing))}"
             )
+        may_return = "coalesce(may_return::BOOLEAN, false)" if "may_return" in columns else "false"
         rows = result.select(
             f"{strategy_id}::BIGINT AS strategy_id, namespace::VARCHAR AS namespace, "
-            "name::VARCHAR AS name, coalesce(reason::VARCHAR, 'selected') AS reason"
+            "name::VARCHAR AS name, coalesce(reason::VARCHAR, 'selected') AS reason, "
+            f"{may_return} AS may_return"
         )
         return rows.to_arrow_table().cast(_SCHEMA)
     except duckdb.InterruptException as error:

@@ -42,7 +42,7 @@ class Placements:
             now = int(per_node[cluster.pods.node[pod]])
         elif finding.kind == "service-affinity":
             per_node = self._away(finding.subject_id or 0)
-        elif finding.kind == "user-rule":
+        elif finding.kind == "user-rule" and finding.action == "move":
             return _Elsewhere(finding.kind, False, 1, self._anywhere, int(cluster.pods.node[pod]))
         return Placement(finding.kind, finding.is_hard, now, per_node)
 
