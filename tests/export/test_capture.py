@@ -53,6 +53,13 @@ def test_siblings_share_one_spec_whatever_their_nodes_claims_and_token_volumes()
     assert spec["spec_id"] == pod_in(one_pod())["spec_id"]
 
 
+def test_the_template_of_a_retired_revision_is_not_kept():
+    items = one_pod(kind="Deployment", pods={})
+    owners = rows_of(snapshot_of(items), "owners")
+    kept = {owner["kind"]: owner["template_spec_id"] is not None for owner in owners}
+    assert kept == {"Deployment": True, "ReplicaSet": False}
+
+
 def test_tables_by_columns_equal_tables_by_rows():
     shared = {"app": "web"}
     pods = [

@@ -69,3 +69,14 @@ def test_bad_usage(arguments, words, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = export(*arguments)
     assert (result.exit_code, words in result.stderr) == (2, True)
+
+
+def test_a_store_gets_one_snapshot_for_each_cluster_and_time(tmp_path):
+    for name in ("arn:aws:eks:1:cluster/shop", "staging"):
+        assert export("--cluster", name, "--at", AT, "--store", tmp_path).exit_code == 0
+    sql = "SELECT cluster, count(*) AS pods FROM pods GROUP BY ALL ORDER BY ALL"
+    assert run("query", tmp_path, sql, "--format", "csv").stdout.split() == [
+        "cluster,pods",
+        "arn:aws:eks:1:cluster/shop,3",
+        "staging,3",
+    ]

@@ -17,6 +17,7 @@ from tests.support.processes import wait_for
 from tests.support.proxy import EXPIRED, Answer, Proxy, Reset, failure
 
 PODS, NODES = BY_NAME["Pod"].path, BY_NAME["Node"].path
+ARGO = "/apis/argoproj.io/v1alpha1"
 
 
 @pytest.fixture
@@ -61,7 +62,7 @@ def test_list_rights_are_enough_and_the_snapshot_names_the_cluster(cluster, prox
 def test_there_is_one_paged_list_for_each_kind(client, proxy):
     versions = capture_cluster(client, pytest.fail).versions
     firsts = [urlsplit(each.path).path for each in proxy.requests if "continue=" not in each.path]
-    assert sorted(firsts) == sorted(kind.path for kind in KINDS)
+    assert sorted(firsts) == sorted([ARGO, *(kind.path for kind in KINDS if not kind.is_custom)])
     assert sum(each.path.startswith(PODS) for each in proxy.requests) == 3
     assert versions.keys() == {kind.name for kind in KINDS} - {"Rollout"}
 
@@ -110,6 +111,31 @@ def test_a_forbidden_optional_kind_is_a_warning_and_is_not_captured(client, prox
     capture, versions = capture_cluster(client, warnings.append)
     assert "PodDisruptionBudget" not in (*capture.kinds, *versions)
     assert [text.split()[0] for text in warnings] == ["poddisruptionbudgets.policy"]
+
+
+def test_rollouts_are_listed_where_they_are_installed(cluster):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    spec = {
+        "group": "argoproj.io",
+        "scope": "Namespaced",
+        "names": {"kind": "Rollout", "plural": "rollouts"},
+        "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
+    }
+    kind, name = "CustomResourceDefinition", "rollouts.argoproj.io"
+    client = kube.connect(cluster.exporter, None)
+    cluster.create(manifest("apiextensions.k8s.io/v1", kind, name, spec=spec))
+    try:
+        wait_for(lambda: "Rollout" in capture_cluster(client, print).versions, "the definition")
+        rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
+        rollout |= {"metadata": {"name": "web"}, "spec": {"paused": True}}
+        cluster.call("POST", f"{ARGO}/namespaces/default/rollouts", rollout)
+        snapshot = capture_cluster(client, pytest.fail).capture.snapshot("test", TAKEN_AT)
+    finally:
+        cluster.delete(kind, None, name)
+        wait_for(lambda: client.request("GET", ARGO).status == 404, "the definition to go")
+    assert [(row["kind"], row["is_paused"]) for row in rows_of(snapshot, "owners")] == [
+        ("Rollout", True)
+    ]
 
 
 @pytest.mark.parametrize("fault", [Answer(429, retry_after=1), failure(500), failure(401), Reset()])

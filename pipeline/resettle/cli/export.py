@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -82,9 +85,10 @@ def command(
         require_replaceable(out, "snapshot", is_snapshot)
 
     taken_at = at or datetime.now(UTC).replace(microsecond=0)
-    name, capture = _from_dumps(dumps) if dumps else _from_cluster(kubeconfig, context, policy)
-    _warn_of_missing_nodes(capture)
-    snapshot = capture.snapshot(cluster or name, taken_at)
+    with _without_cycle_collection():
+        name, capture = _from_dumps(dumps) if dumps else _from_cluster(kubeconfig, context, policy)
+        _warn_of_missing_nodes(capture)
+        snapshot = capture.snapshot(cluster or name, taken_at)
     summary = f"{capture.count('Node'):,} nodes and {capture.count('Pod'):,} pods"
     del capture  # the store's queries need the memory
 
@@ -93,6 +97,16 @@ def command(
         note(f"Exported {summary} to {out}")
     elif policy is not None:
         note(f"Exported {summary} to {add_snapshot(opened, snapshot, policy)}")
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """A capture is millions of objects and no cycles. Searching them costs a tenth of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _from_dumps(dumps: tuple[Path, ...]) -> tuple[str, Capture]:
@@ -104,8 +118,6 @@ def _from_dumps(dumps: tuple[Path, ...]) -> tuple[str, Capture]:
 def _from_cluster(
     kubeconfig: Path | None, context: str | None, policy: Policy | None
 ) -> tuple[str, Capture]:
-    from contextlib import closing
-
     from resettle.export.live import capture_cluster
     from resettle.kube.client import connect
 

@@ -45,7 +45,7 @@ def list_kinds(
             if isinstance(step, _Start) or (status == 404 and kind.is_custom):
                 capture.mark_captured(kind.name)
             elif status in (403, 404) and not kind.is_required:
-                cause = "listing them is forbidden" if status == 403 else "the server has none"
+                cause = "listing them is forbidden" if status == 403 else "they are not served"
                 warn(f"{kind.resource} are left out, so what rests on them is unverified: {cause}")
             else:
                 raise step
@@ -65,12 +65,21 @@ def _steps(client: Client, kind: Kind) -> Iterator[_Step]:
     for tries_left in reversed(range(_TRIES_AFTER_EXPIRY + 1)):
         yield _Start()
         try:
-            yield from client.pages(kind.path)
+            if not kind.is_custom or _is_installed(client, kind):
+                yield from client.pages(kind.path)
         except Exception as error:  # the decoding thread decides what it means
             if tries_left and isinstance(error, ApiError) and error.status == 410:
                 continue
             yield error
         return
+
+
+def _is_installed(client: Client, kind: Kind) -> bool:
+    """Asks discovery, because without the right to list, even an absent kind is "forbidden"."""
+    response = client.request("GET", f"/apis/{kind.api_version}")
+    if response.status == 200:
+        return f'"{kind.plural}"'.encode() in response.body
+    return response.status != 404
 
 
 def _fetched(client: Client, kinds: Sequence[Kind]) -> Generator[tuple[Kind, _Step], None, None]:

@@ -55,7 +55,6 @@ class Client:
         self._pool = pool_for(self.credentials.route)
         self.cluster_name = self.credentials.cluster_name
         self.server = self.credentials.route.server
-        self._asks_for_gzip = True
 
     def request(
         self,
@@ -154,7 +153,7 @@ class Client:
         headers.update({"Accept": "application/json", "User-Agent": f"resettle/{__version__}"})
         if body is not None:
             headers["Content-Type"] = content_type
-        if not is_stream and self._asks_for_gzip:
+        if not is_stream:
             headers["Accept-Encoding"] = "gzip"
         try:
             answer = pool.urlopen(

@@ -184,7 +184,7 @@ class Owner(Row):
     is_deleting: bool = False
     replicas: int | None = None
     selector: Selector | None = None
-    template_spec_id: int | None = None
+    template_spec_id: int | None = None  # None also for a revision that is scaled to zero
     template_node_name: str | None = None
     has_status: bool = False  # a controller has written observedGeneration
     is_paused: bool = False  # spec.paused, a Rollout's pause conditions, a Job's suspend

@@ -100,7 +100,7 @@ class ReplicationController(ApiObject, frozen=True):
 
 class CapturedOwner(Struct, gc=False):
     row: rows.Owner
-    shape: Shape | None  # None without a template
+    shape: Shape | None  # None without a template that makes pods
     labels: dict[str, str]  # of the template
     claims: tuple[tuple[str, str], ...]
     claim_templates: tuple[str, ...]
@@ -109,10 +109,13 @@ class CapturedOwner(Struct, gc=False):
 
 def capture_owner(kind: str, owner: Owner | ReplicationController, shapes: Shapes) -> CapturedOwner:
     template = owner.spec.template
-    shape = shapes.of(template.spec) if template.spec.containers else None
     row = _row(kind, owner)
-    row.template_spec_id = shape.row.spec_id if shape else None
     is_one_revision = kind == "ReplicaSet" and row.owner_kind in ("Deployment", "Rollout")
+    # Retired revisions make no pods, and there are up to ten of them for each one that does.
+    if (is_one_revision and row.replicas == 0) or not template.spec.containers:
+        return CapturedOwner(row, None, {}, (), (), False)
+    shape = shapes.of(template.spec)
+    row.template_spec_id = shape.row.spec_id
     return CapturedOwner(
         row,
         shape,
