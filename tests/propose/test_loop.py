@@ -83,7 +83,7 @@ def test_gitlabs_pipeline_does_the_loop(team, cluster):
 
 
 @on("github")
-def test_the_action_does_the_loop(team, cluster):
+def test_the_action_does_the_loop_and_takes_up_a_halted_plan(team, cluster):
     set_up(team, cluster, web=2)
     # An origin on disk would be taken for no forge. This one is rewritten to it, and never called.
     place = team.site.environment | {"GITHUB_TOKEN": "", "GITHUB_ACTIONS": "true"}
@@ -99,8 +99,21 @@ def test_the_action_does_the_loop(team, cluster):
     run("propose", cluster.exporter)
     assert "1 to evict" in run("verify", team.home / "no-cluster", "resettle/test")
     team.site.merge(1)
+
+    def pause(reason):
+        change = {"metadata": {"annotations": {"resettle.io/paused": reason}}}
+        cluster.patch("Namespace", None, "kube-system", change)
+
+    pause("incident")
+    team.run("gitops", "apply", "--cluster=test", "--kubeconfig", cluster.applier, status=1)
+    assert spread(cluster, "web") == [2]
+    pause(None)
     run("apply", cluster.applier)
-    assert spread(cluster, "web") == [1, 1] and len(team.site.comments(1)) == 1
+    assert spread(cluster, "web") == [1, 1]
+    assert sorted(receipt.status for receipt in team.records("receipt")) == ["applied", "halted"]
+    halted, applied = team.site.comments(1)
+    assert halted.startswith("**Halted") and "incident" in halted
+    assert applied.startswith("**Applied: 1 evicted")
 
 
 @on("gitea")

@@ -149,15 +149,19 @@ def test_an_expired_plan_gets_one_last_receipt_and_fails_no_run(team, monkeypatc
     assert len(team.site.comments(1)) == 1
 
 
-def test_a_tampered_plan_is_refused_aloud_until_it_expires(team, tomorrow, tmp_path):
+@pytest.mark.parametrize("is_link", [False, True])
+def test_a_tampered_plan_is_refused_aloud_until_it_expires(team, tomorrow, tmp_path, is_link):
     merge(team, plan_of("web-1"))
     team.check_out("main")
     manifest = team.desk / "plans/prod/evictions/shop/web-1.yaml"
     manifest.write_text(manifest.read_text().replace("name: web-1", "name: db-0"))
+    if is_link:
+        manifest.unlink()
+        manifest.symlink_to("../../README.md")
     team.push("main")
     command = ("gitops", "apply", "--cluster", "prod", "--kubeconfig", tmp_path / "no-cluster")
     for _ in range(2):
-        assert "error: plans/prod/evictions/shop/web-1.yaml" in team.run(*command, status=2).stderr
+        assert "evictions/shop/web-1.yaml" in team.run(*command, status=2).stderr
     (comment,) = team.site.comments(1)
     assert comment.startswith("**Not applied.**")
     tomorrow()

@@ -1,6 +1,7 @@
 """The life of a proposal, on real git."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
@@ -179,7 +180,6 @@ def test_each_cluster_has_its_own_proposal_whatever_its_name(team):
     assert team.pods(safe_name(arn)) == ["web-1"]
 
 
-@on("github", "gitea")
 def test_split_gives_each_group_its_own_and_repeats_nothing_that_is_in_review(team):
     moves = ("web-1", move("db-1", "data"), move("ci-1", "tools"), move("big-1", "data"))
     waiter = move("cart-1", "shop-eu", wave=2, after=("data/big-1",))
@@ -259,4 +259,6 @@ def test_changed_lists_only_the_plans_that_the_branch_touches(team):
     team.check_out("resettle/prod")
     listed = resettle("gitops", "changed", "origin/main", "--repo", team.desk)
     assert listed.stdout == f"{team.desk}/plans/prod\n"
+    listed = resettle("gitops", "changed", "origin/main", "--repo", team.desk / "plans")
+    assert Path(listed.stdout.strip()).resolve() == team.desk / "plans/prod"
     resettle("gitops", "changed", "origin/trunk", "--repo", team.desk, status=2)

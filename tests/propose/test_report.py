@@ -5,7 +5,8 @@ from markdown_it import MarkdownIt
 
 from resettle.plan.document import Counts, Mend
 from resettle.plan.report import render_report
-from tests.propose.plans import blocked, move, plan_of
+from resettle.policy.plugins import PLUGINS
+from tests.propose.plans import SPREAD, blocked, move, plan_of
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -29,11 +30,16 @@ def test_it_opens_with_the_verdict_and_goes_by_namespace_and_workload():
 def test_a_workload_shows_its_finding_once_with_bars_landings_and_risks():
     risky = move("web-2", certainty="likely", equal_nodes=2, risks=("only-replica", "no-budget"))
     report = render_report(plan_of("web-1", risky), folder="plans/prod")
-    assert report.count("Zone a has 4 pods more than zone c.") == 1
+    assert report.count("- **Spread unevenly:** Zone a has 4 pods more than zone c.") == 1
     assert "| `a` | ████ 4 | ██ 2 |\n| `b` | ██ 2 | ██ 2 |\n| `c` | 0 | ██ 2 |" in report
     assert "| `web-1` | `a1` | `c1` | certain | none |" in report
     assert "| `c1` or 2 others as good | likely | **only replica**; **no disruption" in report
     assert "delete its file under `plans/prod/evictions/`" in report
+
+
+def test_every_built_in_rule_has_plain_words():
+    report = render_report(plan_of(*(move(f"w{i}-1", rule=rule) for i, rule in enumerate(PLUGINS))))
+    assert [rule for rule in PLUGINS if f"**{rule}:**" in report] == []
 
 
 def test_full_evictions_are_marked_and_victims_are_listed_by_priority():
@@ -79,7 +85,7 @@ def test_5000_evictions_fit_keep_the_riskiest_and_point_to_the_whole(pods_per_wo
     assert report.startswith("**Evict 5,000 pods")
     assert "`last-1`" in report and "allows no eviction: 2,000 findings" in report
     assert "[Read the whole report](https://forge.example/whole)" in report
-    assert report.endswith("with 5,000 findings.\n")
+    assert report.endswith(f"with 5,000 findings: 5,000 by `{SPREAD}`.\n")
     assert render_report(plan).count("| certain |") == 5000
 
 

@@ -20,6 +20,26 @@ _RISKS = {
     "only-replica": "only replica",
     "no-budget": "no disruption budget",
 }
+_PROBLEMS = {
+    "AuditAddOnPriority": "Add-on without its priority",
+    "HighNodeUtilization": "On a nearly empty node",
+    "LowNodeUtilization": "On an overloaded node",
+    "MakeRoomForCriticalPods": "A critical pod has no room",
+    "PodLifeTime": "Too old",
+    "RemoveDuplicates": "Replicas share a node",
+    "RemoveFailedPods": "Failed",
+    "RemoveMisplacedDaemonSetPods": "Daemon pod on the wrong node",
+    "RemovePodsDriftedFromTemplate": "No longer matches its template",
+    "RemovePodsHavingTooManyRestarts": "Restarts too often",
+    "RemovePodsSelectedBySQL": "Breaks a rule of the policy",
+    "RemovePodsViolatingInterPodAffinity": "Away from pods that it should be near",
+    "RemovePodsViolatingInterPodAntiAffinity": "Near pods that it should avoid",
+    "RemovePodsViolatingNodeAffinity": "On the wrong kind of node",
+    "RemovePodsViolatingNodeTaints": "On a tainted node",
+    "RemovePodsViolatingServiceAffinity": "Out of place for its Service",
+    "RemovePodsViolatingTopologySpreadConstraint": "Spread unevenly",
+    "TopologySpreadConstraint": "Spread unevenly",
+}
 _REASONS = {
     "no-place": "No other node fits",
     "budget": "A disruption budget allows no eviction",
@@ -203,6 +223,11 @@ def _bars(counts: Counts) -> list[tuple[str, str, str]]:
     ]
 
 
+def _problem(rule: str) -> str:
+    """A rule's finding in plain words. A user's own rule goes by its name."""
+    return _PROBLEMS.get(rule) or escape(rule)
+
+
 def _moment(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
@@ -217,5 +242,6 @@ def _template() -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(text=escape, code=code, of=counted, bars=_bars, moment=_moment)
+    environment.filters["problem"] = _problem
     environment.globals.update(RISKS=_RISKS, REASONS=_REASONS)
     return environment.get_template("report.md.j2")

@@ -47,7 +47,7 @@ class Git:
         self._environment = {k: v for k, v in os.environ.items() if k not in _FOREIGN}
         self._environment.update(GIT_TERMINAL_PROMPT="0", GIT_LITERAL_PATHSPECS="1", LC_ALL="C")
         try:
-            self._text("rev-parse", "--git-dir")
+            self.folder /= self._text("rev-parse", "--show-cdup")
         except GitError as error:
             raise InputError(f"{folder}: not a usable git repository: {error}") from None
         self._configure("gc.auto", "0")

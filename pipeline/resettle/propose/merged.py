@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,6 +18,8 @@ from resettle.propose.proposal import committed_receipt
 from resettle.propose.repository import Remote, Repository
 from resettle.records.documents import FORMAT_VERSION, Receipt
 from resettle.records.folder import read_receipt, write_receipt
+
+_CLOCK_SLACK = timedelta(hours=1)  # between the exporter's clock and the forge's
 
 
 @dataclass(frozen=True)
@@ -79,14 +81,7 @@ class _Run:
         pull = self._pull_request()
         forge = self._repository.forge
         approvers = forge.review(pull.number).approvers if forge and pull else ()
-        receipt = self._check_out(last)
-        error = None
-        if not (receipt and receipt.is_final):
-            try:
-                apply(self._folder)
-            except ResettleError as failure:
-                error = failure
-            receipt = self._own(read_receipt(self._folder))
+        receipt, error = self._attempt(apply, last)
         if error and clock() >= self._plan.expires_at and not (receipt and receipt.is_final):
             receipt = self._expired(receipt, clock())
         if receipt and receipt.status == "expired":
@@ -108,6 +103,21 @@ class _Run:
             self._comment(pull, texts.refusal_comment(cause))
             return Result(self._slot, "refused", InputError(cause))
         return Result(self._slot, texts.summary(last) if last else "not applied", error)
+
+    def _attempt(
+        self, apply: Callable[[Path], None], recorded: Receipt | None
+    ) -> tuple[Receipt | None, ResettleError | None]:
+        try:
+            earlier = self._check_out(recorded)
+        except InputError as refusal:
+            return recorded, refusal
+        error = None
+        if not (earlier and earlier.is_final):
+            try:
+                apply(self._folder)
+            except ResettleError as failure:
+                error = failure
+        return self._own(read_receipt(self._folder)), error
 
     def _check_out(self, recorded: Receipt | None) -> Receipt | None:
         """Copy the plan out of git, with the latest of its receipts for apply to resume from."""
@@ -142,7 +152,8 @@ class _Run:
         """The one that merged this very plan. One pushed straight to the base has none."""
         repository = self._repository
         plan_id = repository.plan_id(repository.base_commit, self._slot)
-        for slot, pull in reversed(repository.pull_requests(self._plan.taken_at)):
+        pulls = repository.pull_requests(self._plan.taken_at - _CLOCK_SLACK)
+        for slot, pull in reversed(pulls):
             if slot == self._slot and pull.state == "merged":
                 repository.git.fetch([pull.head])
                 if repository.plan_id(pull.head, slot) == plan_id:
