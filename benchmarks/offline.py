@@ -35,7 +35,7 @@ def shapes(bench: Workbench, options: Namespace) -> None:
 
 def start_up(bench: Workbench, options: Namespace) -> None:
     bench.export("--from", write_dump(drifted(30, options.seed), bench.folder))
-    commands = {"--help": ("--help",), "a small query": ("query", bench.snapshot, _QUERY)}
+    commands = {"resettle --help": ("--help",), "a small query": ("query", bench.snapshot, _QUERY)}
     rows = [
         (name, *median([bench.resettle(*words) for _ in range(_START_UP_RUNS)]).cells())
         for name, words in commands.items()
