@@ -73,10 +73,11 @@ class Filters:
         priority, ledger = cluster.pods.priority, cluster.ledger
         lesser = np.flatnonzero((priority < priority[row]) & (ledger.live >= 0))
         hosts = cluster.nodes.mask(ledger.live[lesser]) & self.suitable(row)
+        hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner
         if not hosts.any():
             return False
         with ledger.without(lesser[hosts[ledger.live[lesser]]]):
-            # Spread and affinity are left out: they can pass with some victims gone but not all.
+            # Spread is left out here: it can pass with one host's victims gone but not with all.
             stages = (self._resources, self._ports, cluster.volumes.filters, self._anti_affinity)
             hosts = _all_of((verdict for stage in stages for verdict in stage(row)), hosts)
         return bool(hosts.any()) and self._could_spread(row, hosts, lesser)

@@ -23,6 +23,7 @@ class Ledger:
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self._held_by(np.flatnonzero(self.holding >= 0))
         self.version = 0  # changes whenever the state does
+        self.live_version = 0  # and this whenever `live` does
         self._changes = 0
         self._undo: list[tuple[int, int, int]] | None = None
 
@@ -38,7 +39,7 @@ class Ledger:
     @contextmanager
     def trial(self) -> Iterator[None]:
         """Undo, on leaving, whatever was changed inside."""
-        outer, version = self._undo, self.version
+        outer, versions = self._undo, (self.version, self.live_version)
         changes: list[tuple[int, int, int]] = []
         self._undo = changes
         try:
@@ -47,7 +48,7 @@ class Ledger:
             self._undo = None
             for change in reversed(changes):
                 self._set(*change)
-            self._undo, self.version = outer, version
+            self._undo, (self.version, self.live_version) = outer, versions
 
     @contextmanager
     def without(self, rows: Ints) -> Iterator[None]:
@@ -58,7 +59,7 @@ class Ledger:
         self.holding[rows] = self.live[rows] = NOWHERE
         try:
             with self.trial():
-                self._touch()
+                self._touch(is_live_changed=True)
                 yield
         finally:
             self.holding, self.live, self.free = saved
@@ -69,9 +70,9 @@ class Ledger:
         return np.ascontiguousarray(held.T)
 
     def _set(self, row: int, holding: int, live: int) -> None:
-        before = int(self.holding[row])
+        before, live_before = self.holding.item(row), self.live.item(row)
         if self._undo is not None:
-            self._undo.append((row, before, int(self.live[row])))
+            self._undo.append((row, before, live_before))
         if before != holding:
             amounts = self._specs.amounts(row)
             if before != NOWHERE:
@@ -79,8 +80,10 @@ class Ledger:
             if holding != NOWHERE:
                 self.free[:, holding] -= amounts
         self.holding[row], self.live[row] = holding, live
-        self._touch()
+        self._touch(live != live_before)
 
-    def _touch(self) -> None:
+    def _touch(self, is_live_changed: bool) -> None:
         self._changes += 1
         self.version = self._changes
+        if is_live_changed:
+            self.live_version = self._changes

@@ -66,6 +66,7 @@ class Skew(Measure):
     topology: Topology
     max_skew: int
     min_domains: int
+    _known_cost: tuple[int, int] = (0, -1)  # and the version of the ledger that it is of
 
     def counts(self, nodes: Ints | None = None) -> Ints:
         """Pods per domain: now, or with the rows on the given nodes."""
@@ -73,33 +74,35 @@ class Skew(Measure):
         return self.topology.count(nodes[self.counted])[:-1]
 
     def cost(self) -> int:
-        return self.cost_of(self.counts())
+        version = self.cluster.ledger.live_version
+        if self._known_cost[1] != version:
+            self._known_cost = self.cost_of(self.counts()), version
+        return self._known_cost[0]
 
     def cost_of(self, counts: Ints) -> int:
-        excess = np.maximum(counts - self._limit(counts), 0)
-        return int(excess @ excess)
+        return _squares(counts - self._limit(counts))
 
     def cost_after(self, pod: int) -> Ints:
         counts = self.counts()
-        base = self.cost_of(counts)
-        after = np.full(len(counts) + 1, base)
+        over = counts - self._limit(counts)
+        after = np.full(len(counts) + 1, _squares(over))
         if len(counts) and _among(self.cluster.pods.replacement(pod), self.counted):
-            after[:-1] += np.maximum(2 * (counts - self._limit(counts)) + 1, 0)
+            after[:-1] += np.maximum(2 * over + 1, 0)
             emptiest = counts.argmin()  # only a sole emptiest domain raises the least count
             counts[emptiest] += 1
             after[emptiest] = self.cost_of(counts)
         return self.topology.per_node(after)
 
     def pressure(self, pods: Ints) -> Ints:
-        counts = self.counts()
-        if not self.cost_of(counts):
+        if not self.cost():
             return super().pressure(pods)
+        counts = self.counts()
         floor = least(counts, self.min_domains)
         # Leaving a domain helps if it is over the limit, or if the pod can raise the least count.
         threshold = floor + 1 if len(counts) >= self.min_domains else self.max_skew
-        spare = np.append(np.maximum(counts - threshold, 0), 0)
         domains = self.topology.of_node[self.cluster.ledger.live[pods]]
-        pressure: Ints = spare[domains] * _among(pods, self.counted)
+        is_counted = _among(pods, self.counted) & (domains < len(counts))
+        pressure: Ints = np.maximum(counts.take(domains, mode="clip") - threshold, 0) * is_counted
         return pressure
 
     def _limit(self, counts: Ints) -> int:
@@ -189,6 +192,11 @@ class Separation(_Neighbours):
     def _without_key(self) -> int:
         nodes = self.cluster.ledger.live[self.carriers]
         return int(np.count_nonzero(~self.topology.covered[nodes[nodes >= 0]]))
+
+
+def _squares(over: Ints) -> int:
+    excess = over[over > 0]
+    return int(excess @ excess)
 
 
 def _alone(carriers: Ints, matched: Ints, both: Ints, total: int) -> Ints:

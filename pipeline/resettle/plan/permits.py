@@ -22,6 +22,7 @@ _OBSTACLES = """
     SELECT pod_id, obstacle, is_about_replacement, reason, message, remedy FROM pod_obstacles
     ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle DESC, message
 """
+_JOB_LIMIT = "its backoffLimit"
 _JOBS = "SELECT pod_id, job_failures_left FROM replacements WHERE job_failures_left > 0"
 
 
@@ -48,7 +49,7 @@ class Permits:
             self._holds[hold.namespace, hold.workload].append(hold)
         self._job_failures: dict[int, int] = dict(database.sql(_JOBS).fetchall())
         self.doubted_owners: set[int] = set()
-        self._evicted: Counter[tuple[object, ...]] = Counter()
+        self._evicted: Counter[tuple[str, object]] = Counter()
         self._unhindered = cache(self._find_unhindered)
 
     def movable(self, finding: Finding, rows: Ints) -> Mask:
@@ -69,7 +70,8 @@ class Permits:
         return self._held(finding, pod) or self._capped(finding, pod)
 
     def record(self, finding: Finding, pod: int) -> None:
-        self._evicted.update(key for key, _, _ in self._caps(finding, pod))
+        for key in self._caps(finding, pod):
+            self._evicted[key] += 1
 
     @contextmanager
     def trial(self) -> Iterator[None]:
@@ -90,41 +92,36 @@ class Permits:
         return None
 
     def _capped(self, finding: Finding, pod: int) -> Refusal | None:
-        for key, limit, name in self._caps(finding, pod):
-            if limit is None or self._evicted[key] < limit:
+        for (name, scope), limit in self._caps(finding, pod).items():
+            if self._evicted[name, scope] < limit:
                 continue
-            if key[0] == "job":
+            if name == _JOB_LIMIT:
                 return Refusal("protected", "one more eviction would fail its Job", f"raise {name}")
             return Refusal(
                 "cap", f"the plan has reached {name} ({limit})", f"raise {name}, or plan again"
             )
         return None
 
-    def _caps(self, finding: Finding, pod: int) -> list[tuple[tuple[object, ...], int | None, str]]:
-        """Each count that an eviction adds to, with its limit and the name of that limit."""
+    def _caps(self, finding: Finding, pod: int) -> dict[tuple[str, object], int]:
+        """Each limited count that an eviction adds to, by the limit's name and what it counts."""
         policy, pods = self._policy, self._cluster.pods
-        identity, node = pods.identity(pod), int(pods.node[pod])
         rule = self._strategies[finding.strategy_id][1].rule
-        caps: list[tuple[tuple[object, ...], int | None, str]] = [
-            (("total",), policy.max_total, "maxNoOfPodsToEvictTotal"),
+        on_node = rule.node_eviction_limit if isinstance(rule, rules.LowUtilization) else None
+        of_job = self._job_failures.get(pod) if pods.is_live[pod] else None
+        identity, node = pods.identity(pod), pods.node.item(pod)
+        caps = (
+            (_JOB_LIMIT, of_job, identity.owner_uid),
+            ("maxNoOfPodsToEvictTotal", policy.max_total, None),
+            ("maxNoOfPodsToEvictPerNamespace", policy.max_per_namespace, identity.namespace),
+            ("maxNoOfPodsToEvictPerNode", policy.max_per_node, node),
             (
-                ("namespace", identity.namespace),
-                policy.max_per_namespace,
-                "maxNoOfPodsToEvictPerNamespace",
-            ),
-            (("node", node), policy.max_per_node, "maxNoOfPodsToEvictPerNode"),
-            (
-                ("workload", identity.namespace, identity.workload),
-                policy.settings.workload_evictions_total,
                 "resettle.evictionsPerWorkload.total",
+                policy.settings.workload_evictions_total,
+                (identity.namespace, identity.workload),
             ),
-        ]
-        if isinstance(rule, rules.LowUtilization):
-            key = ("utilization", finding.strategy_id, node)
-            caps.append((key, rule.node_eviction_limit, "evictionLimits.node"))
-        if pod in self._job_failures and pods.is_live[pod]:
-            caps.insert(0, (("job", identity.owner_uid), self._job_failures[pod], "backoffLimit"))
-        return caps
+            ("evictionLimits.node", on_node, (finding.strategy_id, node)),
+        )
+        return {(name, scope): limit for name, limit, scope in caps if limit is not None}
 
     def _find_unhindered(self, profile: str) -> Mask:
         count = self._cluster.pods.count

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -79,6 +80,13 @@ class _ApprovedSearch(Search):
         is_busy = self._going[move.namespace, move.workload] >= self._at_a_time
         return (is_replaced and is_busy) or super().must_wait(pod, is_replaced)
 
+    def has_open_goal(self, pod: int) -> bool:
+        return any(pod in self.eligible(goal) for goal in self._open_goals)
+
+    @cached_property
+    def _open_goals(self) -> list[Goal]:
+        return [goal for goal in self.agenda.goals if len(self.eligible(goal)) and goal.is_open()]
+
     def keep(self, step: Step) -> None:
         move = self._approved[step.pod]
         self._going[move.namespace, move.workload] += step.is_replaced
@@ -130,8 +138,10 @@ def _judge(database: Database, approved: dict[int, Move]) -> list[Verdict]:
             verdict = Verdict(move, "wait")
         elif refusal := search.refused.get(pod):
             verdict = Verdict(move, "skip", refusal.reason, refusal.detail)
+        elif search.has_open_goal(pod):
+            verdict = Verdict(move, "skip", "no-gain", "its finding stands, but it would not help")
         else:
-            verdict = Verdict(move, "skip", "mended", "its finding no longer needs it to move")
+            verdict = Verdict(move, "skip", "mended", "its finding is gone")
         verdicts.append(verdict)
     return verdicts
 
@@ -140,7 +150,8 @@ def _mending_nodes(search: Search) -> dict[int, Mask]:
     """Per move, the nodes on which a landing is a success.
 
     Moves for one goal may swap places, so each may land where any of them could. The filters vouch
-    for a certain move, unless it comes straight back, as when a webhook pins it.
+    for a certain move, unless it comes straight back or lands on a node that should not suit it,
+    as when a webhook changes it.
     """
     cluster, placed = search.cluster, [step for step in search.steps if step.wanted is not None]
     wanted: dict[Goal, Mask] = defaultdict(lambda: ~cluster.nodes.all)
@@ -152,8 +163,8 @@ def _mending_nodes(search: Search) -> dict[int, Mask]:
         if step.is_certain:
             source = cluster.pods.node[step.pod]
             suitable = search.scheduler.filters.suitable(cluster.pods.replacement(step.pod))
-            mending[step.pod] = cluster.nodes.all.copy()
-            mending[step.pod][source] = nodes[source] and suitable[source]
+            mending[step.pod] = suitable.copy()
+            mending[step.pod][source] &= nodes[source]
     return mending
 
 

@@ -109,7 +109,7 @@ class Overload(Measure):
         else:
             helps = everything.is_low.copy()
         helps[self._node] = False
-        return (~helps).astype(np.int64)
+        return (~helps).astype(np.int64) * self.cost()
 
     def pressure(self, pods: Ints) -> Ints:
         """How much of the excess each pod would take away, in millionths of the node."""
@@ -139,7 +139,8 @@ class Underload(Measure):
         return int(self.pressure(self._pods).sum())
 
     def cost_after(self, pod: int) -> Ints:
-        return self.cost() + (self._all.is_low | ~self._all.is_measured).astype(np.int64)
+        is_no_help = (self._all.is_low | ~self._all.is_measured) & (pod in self._pods)
+        return self.cost() + is_no_help.astype(np.int64)
 
     def pressure(self, pods: Ints) -> Ints:
         is_live = self._all.cluster.ledger.live[pods] >= 0
