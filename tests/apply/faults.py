@@ -76,10 +76,10 @@ class Saboteur:
         self.victim = None
         self._proxy, self._tally = proxy, tally
         self._random, self._lock = random.Random(seed), threading.Lock()
-        self._signal = self._random.choice([signal.SIGKILL] * 5 + [signal.SIGTERM] * 2 + [None] * 3)
+        self._signal = self._random.choice([signal.SIGKILL] * 6 + [signal.SIGTERM] * 3 + [None])
         # Most requests only list and watch, so count those that surround an eviction, or all.
-        self._counts_all = self._random.random() < 0.2
-        self._countdown = self._random.randint(1, 50 if self._counts_all else 12)
+        self._counts_all = self._random.random() < 0.4
+        self._countdown = self._random.randint(1, 45 if self._counts_all else 5)
 
     def __call__(self, request):
         with self._lock:
@@ -132,7 +132,15 @@ class FaultRun:
         self._witness = Witness(self.tally)
         # Each apply is a real process, forked from one that has done the imports.
         self._processes = multiprocessing.get_context("forkserver")
-        self._processes.set_forkserver_preload(["tests.support.cluster", "resettle.apply.summary"])
+        self._processes.set_forkserver_preload(
+            [
+                "tests.apply.stage",
+                "tests.support.proxy",
+                "tests.support.cluster",
+                "resettle.apply.summary",
+                "resettle.cli.apply",
+            ]
+        )
 
     def run(self, applies):
         """At least `applies`: the last plan is seen through."""

@@ -67,7 +67,9 @@ class Evictor:
 
     def _look(self, move: Move, marks: object, is_in_doubt: bool, deadline: float) -> Answer | None:
         """A reason not to ask. The API charges a budget before it compares UIDs, so we do first."""
-        held_back = Answer("recheck", "delayed", "the request was held back")
+        held_back = Answer(
+            "wait", "delayed", "the Lease is overdue for renewal, or the API is slow"
+        )
         if not self.may_send():
             return held_back
         try:
