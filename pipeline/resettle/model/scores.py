@@ -127,7 +127,9 @@ class Scores:
     def _usage(self, row: int, nodes: Ints, resource: int) -> tuple[Floats, Floats]:
         """What each node offers, and what would be requested of it, at most that much."""
         offered = self._allocatable[resource].take(nodes)
-        wanted = self._cluster.specs.amounts(row)[resource]
+        specs = self._cluster.specs
+        is_scoring = resource in (SCORING_CPU, SCORING_MEMORY)
+        wanted = specs[row].incoming[resource] if is_scoring else specs.amounts(row)[resource]
         left = np.maximum(self._cluster.ledger.free[resource].take(nodes) - wanted, 0)
         return offered, offered - left
 

@@ -20,7 +20,8 @@ _SPECS = """
     SELECT
         spec_id, scoring_cpu_millicores, scoring_memory_bytes, selection_id, tolerations_id,
         preference_id, scheduler_name, preemption_policy <> 'Never' AS preempts,
-        len(spread_constraints) > 0 AS has_spread, has_scheduling_gates, images
+        len(spread_constraints) > 0 AS has_spread, has_scheduling_gates, images,
+        [incoming_cpu_millicores, incoming_memory_bytes] AS incoming
     FROM pod_specs JOIN spec_facts USING (spec_id) ORDER BY spec_id
 """
 _REQUESTS = """
@@ -48,6 +49,7 @@ class Spec(NamedTuple):
     has_spread: bool
     has_scheduling_gates: bool
     images: tuple[str, ...]
+    incoming: tuple[int, ...]  # the cpu and memory that NodeResourcesFit scores it by
     ports: tuple[Port, ...]
     requests: tuple[tuple[int, int], ...]  # resource and amount, for those above zero
 
@@ -97,7 +99,7 @@ class Specs:
         return self._rows.of_all(np.array(sorted(specs), np.int64))
 
     def _read(self, index: int) -> Spec:
-        selection, tolerations, preference, scheduler, preempts, spread, gates, images = (
+        selection, tolerations, preference, scheduler, preempts, spread, gates, images, incoming = (
             values[index].as_py() for values in self._columns
         )
         amounts = self._amounts[index, :SCORING_CPU].tolist()
@@ -110,6 +112,7 @@ class Specs:
             spread,
             gates,
             tuple(images),
+            tuple(incoming),
             tuple(self._ports.get(int(self._ids[index]), ())),
             tuple((resource, amount) for resource, amount in enumerate(amounts) if amount),
         )

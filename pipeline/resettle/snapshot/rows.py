@@ -107,6 +107,8 @@ class PodSpec(Row):
     limits: Resources = {}  # totalled likewise, for quotas
     scoring_cpu_millicores: int = 0  # with the scheduler's 100m for each absent request
     scoring_memory_bytes: int = 0  # with its 200Mi
+    incoming_cpu_millicores: int = 0  # as scored while it is placed: without pod-level requests
+    incoming_memory_bytes: int = 0  # likewise
     qos_class: str = "BestEffort"
     host_ports: tuple[HostPort, ...] = ()
     images: tuple[str, ...] = ()  # one per container, init containers last

@@ -81,6 +81,11 @@ def scoring_requests(spec: Spec, granted: tuple[Granted, ...] = ()) -> dict[str,
     return total_requests(spec, granted, absent)
 
 
+def incoming_requests(spec: Spec) -> dict[str, int]:
+    """As LeastAllocated counts the pod that it is placing, whose pod-level requests it ignores."""
+    return total_requests(replace(spec, resources=Resources()), absent=_SCORING_DEFAULTS)
+
+
 def total_limits(spec: Spec) -> dict[str, int]:
     total = _containers_total(spec, lambda each: _milli(each.resources.limits))
     total |= _pod_level(spec.resources.limits)
