@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
-from resettle.plan.folder import read_plan
 
 from benchmarks.drift import POLICY
 from resettle.output import print_rows
+from resettle.plan.folder import read_plan
 
 _PEER_FLAGS = (
     "--secure-port=0",
