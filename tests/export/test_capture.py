@@ -64,7 +64,7 @@ def test_tables_by_columns_equal_tables_by_rows():
     shared = {"app": "web"}
     pods = [
         rows.Pod("shop", f"web-{n}", "", 1, 1, labels=shared if n % 2 else {"n": str(n)})
-        for n in range(10_003)
+        for n in range(2003)
     ]
     pods[5].replacement_labels = shared
     assert table_by_columns(rows.Pod, pods).equals(table_of(rows.Pod, pods))

@@ -87,6 +87,14 @@ def test_a_rotated_token_file_is_read_again(control_plane, kubeconfig, tmp_path)
     assert client.request("GET", "/api").status == 200
 
 
+def test_the_kubeconfig_itself_is_read_only_once(kubeconfig):
+    file = kubeconfig()
+    source = Source(file, None)
+    first = source.load()
+    file.unlink()
+    assert source.load().route == first.route
+
+
 def test_a_client_certificate_as_files_or_as_data(kubeconfig, certificate):
     crt, key = certificate
     files = {"client-certificate": crt.name, "client-key": key.name}
@@ -155,6 +163,12 @@ def test_a_proxy_url_with_a_login(control_plane, kubeconfig):
     with tunnel_to(control_plane.port) as (address, seen):
         assert who(connect(kubeconfig(proxy_url=f"http://me:p%40ss@{address}"), None)) == "admin"
     assert seen == [(f"127.0.0.1:{control_plane.port}", "Basic bWU6cEBzcw==")]
+
+
+def test_a_socks_proxy(control_plane, kubeconfig):
+    with tunnel_to(control_plane.port) as (address, seen):
+        assert who(connect(kubeconfig(proxy_url=f"socks5://{address}"), None)) == "admin"
+    assert seen == [(f"127.0.0.1:{control_plane.port}", None)]
 
 
 @pytest.mark.parametrize(

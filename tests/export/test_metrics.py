@@ -9,6 +9,7 @@ import pytest
 import urllib3
 
 from resettle.export.metrics import capture_metrics
+from resettle.export.prometheus import is_secure_service
 from resettle.kube.client import Client
 from resettle.kube.credentials import Source
 from resettle.snapshot.folder import open_snapshot
@@ -136,6 +137,21 @@ def test_prometheus_gets_the_token_of_the_named_secret_and_never_the_users_own(c
         assert "HTTP 401" in measured(cluster.kubeconfig, plain)[1]
         assert "cannot read its token" in measured(cluster.exporter, with_token)[1]
     assert seen == ["Bearer t0ken", None]
+
+
+@pytest.mark.parametrize(
+    ("url", "gets_token"),
+    [
+        ("https://prometheus.monitoring.svc:9091", True),
+        ("https://prometheus.monitoring.svc.cluster.local/prefix", True),
+        ("http://prometheus.monitoring.svc", False),
+        ("https://prometheus.example.test", False),
+        ("https://prometheus.svc.example.test", False),
+        ("https://prometheus.svc:1@example.test", False),
+    ],
+)
+def test_a_pods_own_token_stays_in_its_cluster(url, gets_token):
+    assert is_secure_service(url) == gets_token
 
 
 def test_kubernetes_metrics_are_captured_and_dropped_when_their_server_fails(control_plane):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from sys import intern
 from typing import Any
 
 from msgspec import Struct
@@ -62,7 +63,7 @@ class Capture:
         about = BY_NAME[kind]
         given = decode(raw, about.wire_type)
         metadata = given.metadata
-        key = (metadata.namespace if about.is_namespaced else "", metadata.name)
+        key = (intern(metadata.namespace) if about.is_namespaced else "", metadata.name)
         version = int(metadata.resource_version) if metadata.resource_version.isdecimal() else 0
         entries = self._entries.setdefault(kind, {})
         known = entries.get(key)

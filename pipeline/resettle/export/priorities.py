@@ -22,14 +22,14 @@ class Priorities:
 
     def value_of(self, shape: Shape) -> int | None:
         """None if the class is not known."""
-        found = self._classes.get(shape.spec.priority_class_name)
+        found = self._classes.get(shape.row.priority_class_name or "")
         return found.value if found else None
 
     def with_preemption_policy(self, shape: Shape) -> Shape:
-        if shape.spec.preemption_policy:
+        if shape.has_preemption_policy:
             return shape
-        found = self._classes.get(shape.spec.priority_class_name)
+        found = self._classes.get(shape.row.priority_class_name or "")
         if found is None or found.preemption_policy == shape.row.preemption_policy:
             return shape
-        spec = replace(shape.spec, preemption_policy=found.preemption_policy)
+        spec = replace(shape.unpack(), preemption_policy=found.preemption_policy)
         return self._shapes.of(spec, shape.granted)

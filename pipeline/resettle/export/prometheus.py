@@ -1,5 +1,6 @@
 """An instant query that gives each node's utilization as a share."""
 
+import re
 from urllib.parse import quote
 
 import msgspec
@@ -54,14 +55,19 @@ def node_shares(client: Client, prometheus: Prometheus, query: str) -> dict[str,
     return shares
 
 
+def is_secure_service(url: str) -> bool:
+    """Only such a URL gets the pod's own token, so that a policy cannot send it elsewhere."""
+    return re.match(r"https://[a-z0-9.-]+\.svc(\.cluster\.local)?(:\d+)?(/|\Z)", url) is not None
+
+
 def _ask(client: Client, prometheus: Prometheus, query: str) -> Response:
     url = prometheus.url.rstrip("/")
     credentials = client.credentials
     authorization = None
     if prometheus.token_secret_name:
         authorization = f"Bearer {_secret_token(client, prometheus)}"
-    elif credentials.is_in_cluster and url.startswith("https://"):
-        authorization = dict(credentials.headers)["Authorization"]  # as the descheduler does
+    elif credentials.is_in_cluster and is_secure_service(url):
+        authorization = dict(credentials.headers)["Authorization"]
     route = Route(url, credentials.route.authority_file)
     try:
         with pool_for(route, trusts_system=True) as pool:

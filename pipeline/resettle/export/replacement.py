@@ -46,7 +46,7 @@ class Replacements:
         row = pod.row
         pinned_node = (row.pinned_node or row.node_name) if row.owner_kind == "DaemonSet" else None
         if owner is None or owner.shape is None or _is_below_partition(row.name, owner):
-            own = self._shapes.of(pod.shape.spec) if pod.shape.granted else pod.shape
+            own = self._shapes.of(pod.shape.unpack()) if pod.shape.granted else pod.shape
             return Replacement(own, None, pinned_node or _template_node(owner), row.claims)
         labels = _labels(row.labels, owner)
         is_current = owner.has_had_one_template or (
@@ -68,9 +68,11 @@ class Replacements:
         key = (pod, template, is_current, *map(labels.get, label_keys))
         shape = self._known.get(key)
         if shape is None:
-            made = merge_affinity_keys(template.spec, labels) if label_keys else template.spec
-            admitted = _admitted(made, pod.spec, is_current)
-            is_same = admitted == pod.spec and not pod.granted
+            made, running = template.unpack(), pod.unpack()
+            if label_keys:
+                made = merge_affinity_keys(made, labels)
+            admitted = _admitted(made, running, is_current)
+            is_same = admitted == running and not pod.granted
             shape = self._known[key] = pod if is_same else self._shapes.of(admitted)
         return shape
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from resettle.snapshot.arrow import schema_of
 from resettle.snapshot.rows import Row
 
-_BATCH_ROWS = 10_000
+_BATCH_ROWS = 2000
 
 
 def table_by_columns(row_type: type[Row], rows: Sequence[Row]) -> pa.Table:

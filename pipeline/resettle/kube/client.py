@@ -175,10 +175,6 @@ class Client:
         with self._lock:
             if self._is_stale or time.time() >= self.credentials.reload_at:
                 loaded = self._source.load()
-                if loaded.route.server != self.server:
-                    raise ResettleError(
-                        f"the kubeconfig has changed from {self.server} to {loaded.route.server}"
-                    )
                 if self._is_stale or loaded.route != self.credentials.route:
                     self._pool = pool_for(loaded.route)
                 self.credentials, self._is_stale = loaded, False

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -71,12 +72,18 @@ class Source:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise InputError(f"{where}: this is not a valid kubeconfig") from error
 
-    def _from_files(self) -> Credentials:
+    @cached_property
+    def _merger(self) -> Any:
+        """Read once, as by kubectl: a file may be a pipe, or be switched to another cluster."""
         merger = kube_config.KubeConfigMerger("")
         for file in self._files:
             merger.paths.append(str(file))
             merger.load_config(str(file))
         merger.config_saved = copy.deepcopy(merger.config_files)
+        return merger
+
+    def _from_files(self) -> Credentials:
+        merger = self._merger
         self._context = self._chosen_context(merger)
         loader = kube_config.KubeConfigLoader(
             merger.config,
@@ -119,7 +126,11 @@ def _files(kubeconfig: Path | None) -> list[Path]:
         return [kubeconfig.expanduser()]
     listed = os.environ.get("KUBECONFIG") or "~/.kube/config"
     paths = (Path(each).expanduser() for each in listed.split(os.pathsep) if each)
-    return [path for path in dict.fromkeys(paths) if path.exists() and path.stat().st_size]
+    return [path for path in dict.fromkeys(paths) if _has_content(path)]
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and (path.is_fifo() or path.stat().st_size > 0)
 
 
 def _in_cluster() -> Credentials:

@@ -8,6 +8,7 @@ import re
 import uuid
 from collections.abc import Mapping
 from datetime import datetime
+from sys import intern
 from typing import Annotated, TypedDict, TypeVar
 
 import msgspec
@@ -43,7 +44,7 @@ _VALUES = {
 }
 
 
-class Wire(Struct, rename="camel", frozen=True, gc=False):
+class Wire(Struct, rename="camel", frozen=True, omit_defaults=True, gc=False):
     """A part of an API object."""
 
 
@@ -93,7 +94,7 @@ class Condition(Wire, frozen=True):
 
 
 def group_of(api_version: str) -> str:
-    return api_version.rpartition("/")[0]
+    return intern(api_version.rpartition("/")[0])
 
 
 def uid_of(kind: str, namespace: str, named: Metadata | OwnerReference) -> str:
@@ -107,7 +108,7 @@ def moment(given: datetime | None) -> datetime | None:
 
 
 def sorted_labels(labels: Mapping[str, str]) -> dict[str, str]:
-    return dict(sorted(labels.items()))
+    return {intern(key): intern(value) for key, value in sorted(labels.items())}
 
 
 def steering_annotations(metadata: Metadata, volume_names: tuple[str, ...] = ()) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Nodes."""
 
-from sys import intern
+from functools import lru_cache
 
 from resettle.export.objects.base import (
     ApiObject,
@@ -44,6 +44,11 @@ class Node(ApiObject, frozen=True):
     status: Status = Status()
 
 
+@lru_cache(maxsize=2**16)
+def _shared_image(name: str, size_bytes: int) -> rows.Image:
+    return rows.Image(name, size_bytes)
+
+
 def node_row(node: Node) -> rows.Node:
     metadata, status = node.metadata, node.status
     images = {name: image.size_bytes for image in status.images for name in image.names}
@@ -56,6 +61,6 @@ def node_row(node: Node) -> rows.Node:
         is_unschedulable=node.spec.unschedulable,
         is_ready=all(each.is_true() for each in status.conditions if each.type == "Ready"),
         allocatable=parse_resources(status.allocatable or status.capacity),
-        images=tuple(rows.Image(intern(name), size) for name, size in sorted(images.items())),
+        images=tuple(_shared_image(name, size) for name, size in sorted(images.items())),
         created_at=moment(metadata.creation_timestamp),
     )

@@ -1,6 +1,7 @@
 """The controllers that own pods, and their templates."""
 
 from datetime import datetime
+from sys import intern
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from resettle.export.objects.base import (
     Present,
     Wire,
     group_of,
+    sorted_labels,
     uid_of,
 )
 from resettle.export.objects.jobs import JobFields
@@ -119,7 +121,7 @@ def capture_owner(kind: str, owner: Owner | ReplicationController, shapes: Shape
     return CapturedOwner(
         row,
         shape,
-        template.metadata.labels,
+        sorted_labels(template.metadata.labels),
         claims_of(template.spec),
         tuple(each.metadata.name for each in owner.spec.volume_claim_templates),
         is_one_revision or kind == "Job" or owner.metadata.generation == 1,
@@ -130,7 +132,7 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
     metadata, spec, status = owner.metadata, owner.spec, owner.status
     row = rows.Owner(
         kind=kind,
-        namespace=metadata.namespace,
+        namespace=intern(metadata.namespace),
         name=metadata.name,
         uid=uid_of(kind, metadata.namespace, metadata),
         is_deleting=metadata.deletion_timestamp is not None,
@@ -149,8 +151,8 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
         row.selector = selector_of(spec.selector)
     if parent := metadata.controller():
         row.owner_group = group_of(parent.api_version)
-        row.owner_kind, row.owner_name = parent.kind, parent.name
-        row.owner_uid = uid_of(parent.kind, metadata.namespace, parent)
+        row.owner_kind, row.owner_name = intern(parent.kind), intern(parent.name)
+        row.owner_uid = intern(uid_of(parent.kind, metadata.namespace, parent))
     if kind in _ROLLING_KINDS:
         row.update_strategy = spec.update_strategy.type or spec.strategy.type or "RollingUpdate"
     rolling = spec.update_strategy.rolling_update

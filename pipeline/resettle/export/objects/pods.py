@@ -15,6 +15,7 @@ from resettle.export.objects.base import (
     Wire,
     group_of,
     moment,
+    sorted_labels,
     steering_annotations,
     uid_of,
 )
@@ -113,7 +114,7 @@ def capture_pod(pod: Pod, shapes: Shapes) -> CapturedPod:
         containers=_containers(status),
     )
     if owner:
-        row.owner_group = intern(group_of(owner.api_version))
+        row.owner_group = group_of(owner.api_version)
         row.owner_kind, row.owner_name = intern(owner.kind), intern(owner.name)
         row.owner_uid = intern(uid_of(owner.kind, metadata.namespace, owner))
         row.has_controller = owner.controller
@@ -215,7 +216,7 @@ def _condition(given: Condition) -> rows.Condition:
 
 @lru_cache(maxsize=4096)
 def _shared_labels(labels: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    return {intern(key): intern(value) for key, value in sorted(labels)}
+    return sorted_labels(dict(labels))
 
 
 @lru_cache(maxsize=64)

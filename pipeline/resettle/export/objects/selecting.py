@@ -1,6 +1,8 @@
 """Label selectors and node selectors as the API spells them."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from sys import intern
 
 from resettle import selectors
 from resettle.export.objects.base import Wire
@@ -27,10 +29,15 @@ class NodeSelector(Wire, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 
+@lru_cache(maxsize=4096)
+def _requirement(key: str, operator: str, values: tuple[str, ...]) -> Requirement:
+    return Requirement(intern(key), intern(operator), tuple(map(intern, values)))
+
+
 def requirements(expressions: Iterable[Expression], labels: Mapping[str, str] = {}) -> Selector:
-    found = {Requirement(key, "In", (value,)) for key, value in labels.items()}
+    found = {_requirement(key, "In", (value,)) for key, value in labels.items()}
     for each in expressions:
-        found.add(Requirement(each.key, each.operator, tuple(sorted(each.values))))
+        found.add(_requirement(each.key, each.operator, tuple(sorted(each.values))))
     return tuple(sorted(found))
 
 

@@ -24,30 +24,36 @@ _encode = msgspec.json.Encoder().encode
 class Shape:
     """Equal specs share one of these, so identity is equality."""
 
-    spec: Spec  # with a pod's defaults
+    packed: bytes  # far smaller than the spec, which is seldom needed again
     granted: tuple[Granted, ...]  # empty unless the pod is being resized
     row: rows.PodSpec
     affinity_label_keys: tuple[str, ...]
     has_spread_label_keys: bool
+    has_preemption_policy: bool
+
+    def unpack(self) -> Spec:
+        """The spec, with a pod's defaults."""
+        return requests.with_defaults(msgspec.json.decode(self.packed, type=Spec))
 
 
 class Shapes:
     def __init__(self) -> None:
-        self._known: dict[bytes, Shape] = {}
+        self._known: dict[tuple[bytes, bytes], Shape] = {}
 
     def of(self, spec: Spec, granted: tuple[Granted, ...] = ()) -> Shape:
         volumes = spec.volumes and tuple(each for each in spec.volumes if each.kind())
         spec = replace(spec, node_name="", priority=None, dns_policy="", volumes=volumes)
-        key = hashlib.sha256(_encode((spec, granted))).digest()
+        key = (_encode(spec), _encode(granted) if granted else b"")
         shape = self._known.get(key)
         if shape is None:
             spec = requests.with_defaults(spec)
             shape = self._known[key] = Shape(
-                spec,
+                key[0],
                 granted,
                 _row(spec, granted),
                 affinity_label_keys(spec),
                 any(each.match_label_keys for each in spec.topology_spread_constraints),
+                bool(spec.preemption_policy),
             )
         return shape
 
@@ -55,6 +61,7 @@ class Shapes:
 def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
     nodes = spec.affinity.node_affinity
     scoring = requests.scoring_requests(spec, granted)
+    incoming = requests.incoming_requests(spec) if spec.resources.requests else scoring
     volumes = sorted((each.name, each.kind() or "") for each in spec.volumes)
     tolerations = {(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations}
     row = rows.PodSpec(
@@ -74,6 +81,8 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         limits=requests.total_limits(spec),
         scoring_cpu_millicores=scoring.get("cpu", 0),
         scoring_memory_bytes=scoring.get("memory", 0),
+        incoming_cpu_millicores=incoming.get("cpu", 0),
+        incoming_memory_bytes=incoming.get("memory", 0),
         qos_class=requests.qos_class(spec),
         host_ports=_host_ports(spec),
         images=tuple(each.image for each in spec.containers + spec.init_containers),
