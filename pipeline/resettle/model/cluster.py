@@ -40,4 +40,4 @@ class ClusterModel:
 
     def kin(self, row: int) -> Hashable:
         """Equal for rows that the scheduler cannot tell apart."""
-        return int(self.pods.shape_id[row]), self.pods.pins.get(row), self.volumes.claims(row)
+        return self.pods.shape_id.item(row), self.pods.pins.get(row), self.volumes.claims(row)

@@ -82,7 +82,7 @@ class Constraints:
 
     def carried(self, row: int) -> list[Term]:
         """The row's own terms."""
-        return self._carried.get(int(self._pods.shape_id[row]), [])
+        return self._carried.get(self._pods.shape_id.item(row), [])
 
     def about(self, row: int) -> list[Term]:
         """Anyone's terms that match the row."""
@@ -103,7 +103,7 @@ class Constraints:
     ) -> list[Spread]:
         if not spec.has_spread:
             return self._defaults(row, spec, profile, hard)
-        given = self._spreads.get((int(self._pods.shape_id[row]), hard), ())
+        given = self._spreads.get((self._pods.shape_id.item(row), hard), ())
         return [
             Spread(
                 self._pods.matching(selector),

@@ -8,6 +8,7 @@ import numpy as np
 
 from resettle.model.arrays import NOWHERE, Ints, Mask
 from resettle.model.cluster import ClusterModel
+from resettle.model.specs import PODS
 from resettle.policy.scheduler import SchedulerProfile
 
 Verdicts = Iterator[tuple[str, Mask]]
@@ -19,6 +20,7 @@ class Filters:
         self._suitable: dict[Hashable, Mask] = {}
         self._roomy: dict[Hashable, Mask] = {}
         self._roomy_version = -1
+        self._last_spread: tuple[Hashable, list[tuple[str, Mask]]] = None, []
 
     def feasible(self, row: int) -> Mask:
         """The nodes on which a row that is not placed could be placed now."""
@@ -70,30 +72,27 @@ class Filters:
         cluster = self._cluster
         if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
             return False
-        priority, ledger = cluster.pods.priority, cluster.ledger
-        lesser = np.flatnonzero((priority < priority[row]) & (ledger.live >= 0))
-        hosts = cluster.nodes.mask(ledger.live[lesser]) & self.suitable(row)
-        hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner
+        priority = cluster.pods.priority.item(row)
+        hosts = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
         if not hosts.any():
             return False
-        with ledger.without(lesser[hosts[ledger.live[lesser]]]):
-            # Spread is left out here: it can pass with one host's victims gone but not with all.
+        hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner
+        hosts = _all_of(self._spread_after_preemption(row), hosts)
+        with cluster.ledger.preempted_by(priority):
             stages = (self._resources, self._ports, cluster.volumes.filters, self._anti_affinity)
-            hosts = _all_of((verdict for stage in stages for verdict in stage(row)), hosts)
-        return bool(hosts.any()) and self._could_spread(row, hosts, lesser)
+            return bool(_all_of(chain(*(stage(row) for stage in stages)), hosts).any())
 
-    def _could_spread(self, row: int, hosts: Mask, lesser: Ints) -> bool:
-        """Whether the spread constraints could pass on some host, with its own victims gone."""
-        cluster, live = self._cluster, self._cluster.ledger.live
+    def _spread_after_preemption(self, row: int) -> Verdicts:
+        """Each node with its own victims gone. With all of them gone, the least count may fall."""
+        cluster, priority = self._cluster, self._cluster.pods.priority
         spec, profile = cluster.specs[row], cluster.profile(row)
         for spread in cluster.constraints.spreads(row, spec, profile, hard=True):
-            topology = spread.topology
-            counts = topology.count(live[spread.counted])
-            victims = cluster.nodes.each.count(live[np.intersect1d(spread.counted, lesser)])[:-1]
+            topology, placed = spread.topology, cluster.ledger.live[spread.counted]
+            counts = topology.count(placed)
+            victims = cluster.nodes.each.count(placed[priority[spread.counted] < priority[row]])
             allowed = least(counts[:-1], spread.min_domains) + spread.max_skew
-            within = topology.per_node(counts) - victims + spread.counts_itself <= allowed
-            hosts = hosts & topology.covered & within
-        return bool(hosts.any())
+            within = topology.per_node(counts) - victims[:-1] + spread.counts_itself <= allowed
+            yield "PodTopologySpread", topology.covered & within
 
     def _suitability_key(self, row: int) -> Hashable:
         spec = self._cluster.specs[row]
@@ -127,7 +126,11 @@ class Filters:
     def _neighbours(self, row: int) -> Verdicts:
         yield from self._ports(row)
         yield from self._cluster.volumes.filters(row)
-        yield from self._spread(row)
+        # Both phases of a termination ask for the same spread.
+        state = row, self._cluster.ledger.live_version
+        if self._last_spread[0] != state:
+            self._last_spread = state, list(self._spread(row))
+        yield from self._last_spread[1]
         yield from self._affinity(row)
         yield from self._anti_affinity(row)
 
@@ -159,7 +162,7 @@ class Filters:
     def _ports(self, row: int) -> Verdicts:
         cluster = self._cluster
         for port in cluster.specs[row].ports:
-            users = cluster.ledger.holding[cluster.specs.clashing(port)]
+            users = cluster.ledger.held_on(cluster.specs.clashing(port))
             yield "NodePorts", ~cluster.nodes.mask(users[users >= 0])
 
     def _spread(self, row: int, nominees: Sequence[int] = ()) -> Verdicts:
@@ -173,7 +176,7 @@ class Filters:
             counts = topology.count(cluster.ledger.live[counted])
             most = least(counts[:-1], spread.min_domains) + spread.max_skew - itself
             has_key = cluster.nodes.topology(topology.key).covered
-            yield "PodTopologySpread", (topology.per_node(counts) <= most) & has_key
+            yield "PodTopologySpread", topology.per_node(counts <= most) & has_key
 
     def _in_namespace_of(self, row: int, among: Sequence[int]) -> Ints:
         pods = self._cluster.pods
@@ -195,9 +198,9 @@ class Filters:
             yield "InterPodAffinity", topology.covered if is_first else topology.per_node(count) > 0
 
     def _anti_affinity(self, row: int) -> Verdicts:
-        holding = self._cluster.ledger.holding
         for rows, topology in self._cluster.constraints.repelling(row):
-            yield "InterPodAntiAffinity", topology.per_node(topology.count(holding[rows])) == 0
+            counts = topology.count(self._cluster.ledger.held_on(rows))
+            yield "InterPodAntiAffinity", topology.per_node(counts == 0)
 
 
 def least(counts: Ints, min_domains: int) -> int:

@@ -22,9 +22,13 @@ class Ledger:
         offered = [nodes.allocatable(resource) for resource in specs.resources]
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self._held_by(np.flatnonzero(self.holding >= 0))
-        self.version = 0  # changes whenever the state does
-        self.live_version = 0  # and this whenever `live` does
-        self._changes = 0
+        self.version = 0  # equal versions mean equal states
+        self.live_version = 0  # the same for `live` alone
+        self.clock = 0  # counts changes, undone ones too
+        self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
+        self._priority = pods.priority
+        self._below: dict[int, Ints] = {}
+        self._preemptor: int | None = None
         self._undo: list[tuple[int, int, int]] | None = None
 
     def place(self, row: int, node: int) -> None:
@@ -50,19 +54,29 @@ class Ledger:
                 self._set(*change)
             self._undo, (self.version, self.live_version) = outer, versions
 
+    def held_on(self, rows: Ints | list[int]) -> Ints:
+        """The node on which each row holds room."""
+        nodes = self.holding[rows]
+        if self._preemptor is not None:
+            nodes[(self._priority[rows] < self._preemptor) & (self.live[rows] >= 0)] = NOWHERE
+        return nodes
+
+    def held_below(self, priority: int) -> Ints:
+        """What the live rows of lower priority hold: a line per resource."""
+        if priority not in self._below:
+            lesser = np.flatnonzero((self._priority < priority) & (self.live >= 0))
+            self._below[priority] = self._held_by(lesser)
+        return self._below[priority]
+
     @contextmanager
-    def without(self, rows: Ints) -> Iterator[None]:
-        """A trial with many room-holding rows gone at once."""
-        saved = self.holding, self.live, self.free
-        self.free = self.free + self._held_by(rows)
-        self.holding, self.live = self.holding.copy(), self.live.copy()
-        self.holding[rows] = self.live[rows] = NOWHERE
+    def preempted_by(self, priority: int) -> Iterator[None]:
+        """Have `free` and `held_on` answer as if all rows of lower priority were gone."""
+        free = self.free
+        self.free, self._preemptor = free + self.held_below(priority), priority
         try:
-            with self.trial():
-                self._touch(is_live_changed=True)
-                yield
+            yield
         finally:
-            self.holding, self.live, self.free = saved
+            self.free, self._preemptor = free, None
 
     def _held_by(self, rows: Ints) -> Ints:
         held = np.zeros((self._node_count, len(self.allocatable)), np.int64)
@@ -73,17 +87,20 @@ class Ledger:
         before, live_before = self.holding.item(row), self.live.item(row)
         if self._undo is not None:
             self._undo.append((row, before, live_before))
+        self.clock += 1
+        self.version = self.clock
         if before != holding:
-            amounts = self._specs.amounts(row)
-            if before != NOWHERE:
-                self.free[:, before] += amounts
-            if holding != NOWHERE:
-                self.free[:, holding] -= amounts
+            self._shift(self.free, row, holding, before)
+            self.changed_at[before] = self.changed_at[holding] = self.clock
+        if live_before != live:
+            self.live_version = self.clock
+            for priority, held in self._below.items():
+                if self._priority[row] < priority:
+                    self._shift(held, row, live_before, live)
         self.holding[row], self.live[row] = holding, live
-        self._touch(live != live_before)
 
-    def _touch(self, is_live_changed: bool) -> None:
-        self._changes += 1
-        self.version = self._changes
-        if is_live_changed:
-            self.live_version = self._changes
+    def _shift(self, amounts: Ints, row: int, source: int, target: int) -> None:
+        if source != NOWHERE:
+            amounts[:, source] -= self._specs.amounts(row)
+        if target != NOWHERE:
+            amounts[:, target] += self._specs.amounts(row)

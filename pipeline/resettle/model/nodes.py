@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from resettle.check.database import Database
 from resettle.model.arrays import Floats, Groups, Ints, Mask, column
+
+_Value = TypeVar("_Value", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +41,7 @@ class Topology:
         counts[-1] = 0
         return counts
 
-    def per_node(self, per_domain: Ints) -> Ints:
+    def per_node(self, per_domain: NDArray[_Value]) -> NDArray[_Value]:
         return per_domain.take(self.of_node[:-1])
 
     def within(self, nodes: Mask) -> "Topology":

@@ -94,7 +94,7 @@ class Pods:
 
     def selectors(self, row: int) -> frozenset[int]:
         """The selectors that match this row."""
-        return self._selectors_of(int(self.label_set_id[row]))
+        return self._selectors_of(self.label_set_id.item(row))
 
     def placed(self, among: Mask) -> Ints:
         """Per row, the node of these pods, and NOWHERE for the rest."""

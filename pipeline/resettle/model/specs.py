@@ -85,7 +85,7 @@ class Specs:
         self.clashing = cache(self._clashing)
 
     def __getitem__(self, row: int) -> Spec:
-        return self._spec(int(self._index[row]))
+        return self._spec(self._index.item(row))
 
     def amounts(self, rows: Ints | int) -> Ints:
         """The amount of each resource: one line per row."""

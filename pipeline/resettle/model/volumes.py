@@ -1,6 +1,6 @@
 """The filters that a row's bound volumes impose."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -66,10 +66,9 @@ class Volumes:
     def claims(self, row: int) -> tuple[Claim, ...]:
         return self._claims.get(row, ())
 
-    def limited_drivers(self, row: int) -> Counter[str | None]:
-        """How many volumes the row attaches, of each driver that has a limit somewhere."""
-        volumes = {(claim.driver, claim.handle) for claim in self.claims(row)}
-        return Counter(driver for driver, _ in volumes if driver in self._limits)
+    def limited_drivers(self, row: int) -> set[str | None]:
+        """The drivers of the row's volumes that have a limit on some node."""
+        return {claim.driver for claim in self.claims(row) if claim.driver in self._limits}
 
     def filters(self, row: int) -> Iterator[tuple[str, Mask]]:
         for claim in self.claims(row):
@@ -77,7 +76,7 @@ class Volumes:
                 yield "VolumeBinding", ~self._nodes.all
             for name, selection in self._selections.get(claim.volume, ()):
                 yield name, self._nodes.selected(selection)
-            if claim.is_single_pod and (self._ledger.holding[self._users[claim.name]] >= 0).any():
+            if claim.is_single_pod and (self._ledger.held_on(self._users[claim.name]) >= 0).any():
                 yield "VolumeRestrictions", ~self._nodes.all
         for driver in self.limited_drivers(row):
             yield "NodeVolumeLimits", self._within_limit(row, driver)
@@ -86,7 +85,7 @@ class Volumes:
         """Distinct handles per node, with the row's own added, against the node's limit."""
         rows, handles, ids, lingering = self._mounts(driver)
         count = self._nodes.count
-        nodes = self._ledger.holding[rows]
+        nodes = self._ledger.held_on(rows)
         attached = np.unique((handles * count + nodes)[nodes >= 0])
         own = {ids[claim.handle] for claim in self.claims(row) if claim.driver == driver}
         shared = attached[np.isin(attached // count, list(own))]
