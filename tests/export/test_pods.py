@@ -54,6 +54,11 @@ def test_scoring_charges_for_absent_requests_but_not_for_zero():
     assert (spec["scoring_cpu_millicores"], spec["scoring_memory_bytes"]) == (100, 400 * MI)
 
 
+def test_pod_level_requests_score_on_a_node_but_not_while_the_pod_is_placed():
+    spec = spec_of(containers=[container()], resources={"requests": {"cpu": 2}})
+    assert (spec["scoring_cpu_millicores"], spec["incoming_cpu_millicores"]) == (2000, 100)
+
+
 def test_overhead_adds_only_to_limits_that_are_set():
     spec = spec_of(containers=[container(limits={"cpu": 1})], overhead={"cpu": 1, "memory": 5})
     assert spec["limits"] == {"cpu": 2000}
