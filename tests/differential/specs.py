@@ -17,6 +17,7 @@ IMAGES = ("web", "web:latest", "db:1", "registry.test:5000/cache", "docker.io/li
 PRIORITIES = {"low": -10, "usual": 0, "high": 1000}
 GPU, HUGE_PAGES = "example.com/gpu", "hugepages-2Mi"
 
+_HOST_IPS = ("0.0.0.0", "10.0.0.1", "10.0.0.2", "10.0.0.3")
 _OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist")
 _NAMESPACE_LABELS = {
     "team": ["a", "b"],
@@ -58,7 +59,7 @@ def template(rng, nodes, claims):
     spec["affinity"] = {
         "nodeAffinity": _node_affinity(rng, nodes),
         "podAffinity": _pod_affinity(rng, labels, 0.13),
-        "podAntiAffinity": _pod_affinity(rng, labels, 0.09),
+        "podAntiAffinity": _pod_affinity(rng, labels, 0.11),
     }
     if claims and rng.random() < 0.22:
         spec["volumes"] = [
@@ -81,7 +82,7 @@ def _containers(rng):
             port = {"containerPort": number} | perhaps(rng, 0.2, protocol="UDP")
             if not on_host:
                 port |= perhaps(rng, 0.9, hostPort=number)
-                port |= perhaps(rng, 0.5, hostIP=rng.choice(["0.0.0.0", "10.0.0.1", "10.0.0.2"]))
+                port |= perhaps(rng, 0.8, hostIP=rng.choice(_HOST_IPS))
             rng.choice(containers + starters).setdefault("ports", []).append(port)
     if rng.random() < 0.15:
         _add_pod_level(rng, spec)

@@ -4,7 +4,7 @@ import copy
 import random
 from typing import NamedTuple
 
-from tests.builders import HOST, ZONE, manifest, reference
+from tests.builders import HOST, REQUIRED, ZONE, manifest, reference
 from tests.differential import specs
 from tests.differential.profiles import configuration
 from tests.differential.specs import GPU, HUGE_PAGES, labels_from, perhaps, some
@@ -58,12 +58,14 @@ def make_world(seed, probe_count):
         _resident(rng, rng.choice(settled).pod(), rng.choice(nodes))
         for _ in range(int(len(nodes) * rng.uniform(1, 2.5)))
     ]
-    nominees = [_nominee(rng.choice(workloads).pod(), node) for node in rng.choices(nodes, k=4)]
+    nominees = [
+        _nominee(rng, rng.choice(workloads).pod(), node) for node in rng.choices(nodes, k=4)
+    ]
     probes = [rng.choice(workloads).pod() for _ in range(probe_count)]
     for probe in probes:
         probe["spec"]["schedulingGates"] = [{"name": "test.resettle.io/turn"}]
     running = [pod for pod in residents if pod["status"]["phase"] == "Running"]
-    terminating = [pod for pod in running if rng.random() < 0.2]
+    terminating = [pod for pod in running[1:] if rng.random() < 0.4]
     return World([*objects, *residents, *nominees, *probes], terminating, probes, config)
 
 
@@ -162,7 +164,12 @@ def _resizing(rng, spec):
     }
 
 
-def _nominee(pod, node):
+def _nominee(rng, pod, node):
     """It holds a nomination, and its nodeSelector keeps it waiting."""
     pod["spec"]["nodeSelector"] = {"vacated": "true"}
+    if rng.random() < 0.4:
+        apps = {"key": "app", "operator": "In", "values": some(rng, specs.POD_LABELS["app"], 2)}
+        term = {"labelSelector": {"matchExpressions": [apps]}, "namespaceSelector": {}}
+        term["topologyKey"] = rng.choice(specs.TOPOLOGY_KEYS)
+        pod["spec"]["affinity"]["podAntiAffinity"] = {REQUIRED: [term]}
     return pod | {"status": {"nominatedNodeName": node}}
