@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from resettle.errors import InputError
 from resettle.export.kinds import BY_NAME, PROMETHEUS_METRICS
 from resettle.export.objects.base import Json, decode, uid_of
 from resettle.export.objects.owners import CapturedOwner
@@ -109,6 +110,8 @@ class Capture:
             table = found[BY_NAME[kind].table]
             for key in sorted(entries):
                 table.extend(entries[key].parts)
+        _refuse_shared_uids(found["pods"])
+        _refuse_shared_uids(found["owners"])
         found["node_metrics"].extend(self._prometheus or ())
         priorities = Priorities(found["priority_classes"], self._shapes)
         owners = {owner.row.uid: owner for owner in found["owners"]}
@@ -139,3 +142,14 @@ class Capture:
             stated = pod.stated_priority
             row.priority = priorities.value_of(pod.shape) if stated is None else stated
         return specs
+
+
+def _refuse_shared_uids(objects: Sequence[CapturedPod | CapturedOwner]) -> None:
+    """The rules join on UIDs, and would take one object for the other."""
+    seen: dict[str, rows.Pod | rows.Owner] = {}
+    for row in (each.row for each in objects):
+        if (first := seen.setdefault(row.uid, row)) is not row:
+            raise InputError(
+                f"{first.namespace}/{first.name} and {row.namespace}/{row.name} have the same "
+                f"uid, {row.uid}; dump the cluster again and leave metadata.uid as it is"
+            )
