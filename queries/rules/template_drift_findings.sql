@@ -2,6 +2,8 @@
 --   template-drift:      sits on a node that its owner's template rules out;
 --   owner-drift:         sits on a node that only a template higher up the owner chain rules out,
 --                        so that its replacement could come straight back;
+--   partition-drift:     sits on a node that its owner's template rules out, but would be made again
+--                        as it is, like a StatefulSet's pod below the partition;
 --   rejected-by-kubelet: failed because the kubelet found that its node does not match.
 WITH watched AS (
     SELECT strategy_id, pod_facts.*
@@ -16,6 +18,7 @@ ruled_out AS (
         strategy_id,
         pod_id,
         node_name,
+        replacement_spec_id,
         min(depth) = 0 AS is_own,
         arg_min(ancestor_kind || '/' || ancestor_name, depth) AS owner
     FROM watched
@@ -25,18 +28,35 @@ ruled_out AS (
     ANTI JOIN selection_nodes USING (selection_id, node_name)
     ANTI JOIN rollouts USING (pod_id)
     WHERE is_live
-    GROUP BY strategy_id, pod_id, node_name
+    GROUP BY strategy_id, pod_id, node_name, replacement_spec_id
+),
+
+judged AS (
+    SELECT
+        ruled_out.*,
+        CASE
+            WHEN NOT is_own THEN 'owner-drift'
+            WHEN selection_nodes.node_name IS NOT NULL THEN 'partition-drift'
+            ELSE 'template-drift'
+        END AS kind
+    FROM ruled_out
+    JOIN spec_facts ON spec_facts.spec_id = replacement_spec_id
+    LEFT JOIN selection_nodes USING (selection_id, node_name)
 )
 
 SELECT
     strategy_id,
-    if(is_own, 'template-drift', 'owner-drift') AS kind,
+    kind,
     true AS is_hard,
-    if(is_own, 'move', 'report') AS action,
+    if(kind = 'template-drift', 'move', 'report') AS action,
     pod_id,
     'the template of ' || owner || ' rules out node ' || node_name
-    || if(is_own, '', ', but the pod''s own owner has lost that rule') AS message
-FROM ruled_out
+    || CASE kind
+        WHEN 'owner-drift' THEN ', but the pod''s own owner has lost that rule'
+        WHEN 'partition-drift' THEN ', but its replacement would be of the old revision'
+        ELSE ''
+    END AS message
+FROM judged
 UNION ALL
 SELECT
     strategy_id,

@@ -247,6 +247,15 @@ def test_drift_is_evicted_only_where_the_pods_own_owner_still_has_the_rule():
     }
 
 
+def test_drift_below_a_partition_is_only_reported_since_the_pod_would_come_back():
+    parked = {"updateStrategy": {"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}}
+    db = {"kind": "StatefulSet", "pods": {"a1": 2}, "ownerSpec": parked}
+    workloads = {"db": db | {"templateOnly": {"nodeSelector": {ZONE: "b"}}}}
+    items = manifests({"a1": {}, "b1": {}}, workloads)
+    found = findings(items, {"RemovePodsDriftedFromTemplate": {}})
+    assert {finding.pod: finding.action for finding in found} == {"db-0": "report", "db-1": "move"}
+
+
 def test_add_ons_without_a_critical_class_are_reported():
     system = ON_A1 | {"namespace": "kube-system"}
     workloads = {

@@ -53,6 +53,7 @@ _REPORT_REMEDIES: dict[str, tuple[Reason, str]] = {
     "daemon-without-node": ("no-gain", "find what made the pod, and delete it"),
     "daemon-missing": ("no-gain", "see the DaemonSet's events for why it makes no pod"),
     "owner-drift": ("no-gain", "restore the placement rules in the template of the pod's owner"),
+    "partition-drift": ("no-gain", "lower the partition of its StatefulSet"),
     "rejected-by-kubelet": ("no-gain", "enable RemoveFailedPods to clear it away"),
 }
 
@@ -60,6 +61,21 @@ NO_CANDIDATE = Refusal(
     "protected",
     "no pod that could mend it is one that the policy may evict for this rule",
     "widen the rule's namespaces or labelSelector, or give the other pods the same constraint",
+)
+ALREADY_MOVED = Refusal(
+    "no-gain",
+    "the pods that could mend it are already moved by this plan",
+    "plan again once their replacements run",
+)
+ROOM_TAKEN = Refusal(
+    "no-place",
+    "other Pending pods would take the room as it came free",
+    "add a node, or give it a critical priority class, so that the scheduler keeps room for it",
+)
+COMES_BACK = Refusal(
+    "no-gain",
+    "its template sets nodeName, so its replacement would come straight back",
+    "take nodeName out of the template",
 )
 MENDS_ITSELF = Refusal(
     "no-gain",
