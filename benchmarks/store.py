@@ -9,6 +9,7 @@ other times. With --distinct 100 every snapshot is evaluated by itself.
 
 import argparse
 import csv
+import os
 import random
 import statistics
 import subprocess
@@ -86,12 +87,17 @@ def main():
         location = options.keep or scratch
         expected = fill(location, options.distinct)
         size = sum(file.stat().st_size for file in Path(location).rglob("*.parquet"))
+        before = os.times()
         times, answers = zip(*(timed_query(location) for _ in range(RUNS)), strict=True)
+        after = os.times()
+    busy = after.children_user + after.children_system
+    busy -= before.children_user + before.children_system
     if any(answer != expected for answer in answers):
         sys.exit("the query's answer is wrong")
     median = statistics.median(times)
     print(f"{CLUSTERS * SNAPSHOTS} snapshots, {size / 2**20:.0f} MiB, {len(expected)} rows")
     print(f"skew-history: median {median:.2f} s of {RUNS}, {min(times):.2f} to {max(times):.2f} s")
+    print(f"processor time {busy / RUNS:.2f} s a run, load average {os.getloadavg()[0]:.1f}")
     sys.exit(median > LIMIT_SECONDS)
 
 
