@@ -1,5 +1,8 @@
 """Which pods move, and in what order."""
 
+import pytest
+
+from resettle.errors import InputError
 from tests.builders import PREFERRED, ZONE, find, manifest, manifests
 from tests.planning.plans import (
     AFFINITY,
@@ -90,7 +93,9 @@ def test_one_move_frees_room_for_the_next():
         "db": {"pods": {"b1": 1}, "cpu": 2, "require": {"disk": ["ssd"]}},
         "trainer": {"pods": {"a1": 1}, "cpu": 2, "require": {"gpu": ["yes"]}},
     }
-    first, second = plan_for(nodes, workloads, AFFINITY).moves
+    plan = plan_for(nodes, workloads, AFFINITY)
+    first, second = plan.moves
+    assert plan.blocked == ()  # db needs no new node after all
     assert (first.pod, first.wave, first.after) == ("trainer-0", 1, ())
     assert (second.pod, second.wave, second.after) == ("db-0", 2, ("shop/trainer-0",))
 
@@ -230,6 +235,100 @@ def test_no_room_is_made_against_a_budget_or_where_the_scheduler_preempts():
     items = manifests(nodes, {"dns": critical_on_a1(1), "web": web})
     find(items, "Pod", "dns-0")["status"]["nominatedNodeName"] = "a1"
     assert plan_of(items, MAKE_ROOM).findings == {}
+
+
+def test_no_room_is_made_for_a_pod_whose_fit_the_model_cannot_tell():
+    dns = critical_on_a1(1)
+    dns["spec"]["schedulerName"] = "volcano"
+    plan = plan_for({"a1": {}, "b1": {}}, {"dns": dns, "web": {"pods": {"a1": 2}}}, MAKE_ROOM)
+    assert (evicted(plan), reasons(plan)) == ([], {"dns-0": "unknown"})
+
+
+def test_no_room_is_made_that_a_smaller_pending_pod_would_take():
+    workloads = {
+        "dns": critical_on_a1(2),
+        "web": {"pods": {"a1": 2}, "cpu": 1},
+        "batch": {"pending": 1, "cpu": 1, "require": {"zone": ["a"]}},
+    }
+    plan = plan_for({"a1": {"cpu": 2}, "b1": {}}, workloads, MAKE_ROOM)
+    assert (evicted(plan), reasons(plan)) == ([], {"dns-0": "no-place"})
+    assert "other Pending pods" in blocked(plan, "dns-0").message
+
+
+def test_no_other_move_takes_room_that_is_half_made():
+    nodes = {"a1": SSD | {"cpu": 3}, "b1": {"cpu": 32}, "c1": RETIRING}
+    one_by_one = {"cpu": 1, "budget": {"maxUnavailable": 1}}
+    workloads = {
+        "dns": critical_on_a1(3),
+        "web": one_by_one | {"pods": {"a1": 3}, "templateOnly": {"nodeSelector": {ZONE: "b"}}},
+        "api": one_by_one | {"pods": {"c1": 2}, "spec": PREFER_SSD},
+    }
+    plan = plan_for(nodes, workloads, MAKE_ROOM | TAINTS)
+    assert [move.predicted_node for move in plan.moves] == ["b1"] * 5
+    assert plan.blocked == ()
+
+
+def test_room_is_not_begun_where_a_later_victim_would_come_back_to_it():
+    pair = {"pods": {"a1": 1}, "labels": {"team": "x"}}
+    budget = {"minAvailable": 0, "selector": {"matchLabels": {"team": "x"}}}  # one at a time
+    workloads = {
+        "dns": critical_on_a1(8),
+        "filler": {"pods": {"b1": 1}, "cpu": 12},
+        "large": pair | {"cpu": 4},
+        "small": pair | {"cpu": 2, "budget": budget},
+    }
+    plan = plan_for({"a1": {}, "b1": {"cpu": 32}}, workloads, MAKE_ROOM)
+    assert (evicted(plan), reasons(plan)) == ([], {"dns-0": "no-gain"})
+
+
+def test_a_soft_move_does_not_push_a_node_over_a_target_that_the_next_plan_would_enforce():
+    workloads = {
+        "web": {"pods": {"b1": 1}, "cpu": 2, "spec": PREFER_SSD},
+        "api": {"pods": {"a1": 3}, "cpu": 1},
+    }
+    plugins = {
+        "RemovePodsViolatingNodeAffinity": {"nodeAffinityType": [PREFERRED]},
+        "LowNodeUtilization": {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}},
+    }
+    plan = plan_for({"a1": SSD, "b1": {}, "c1": {}}, workloads, plugins)
+    assert (evicted(plan), reasons(plan)) == ([], {"web-0": "no-gain"})
+
+    workloads["api"]["pods"] = {"a1": 3, "b1": 3}  # no node is, or becomes, underused
+    assert evicted(plan_for({"a1": SSD, "b1": {}}, workloads, plugins)) == ["web-0"]
+
+
+def test_a_soft_move_does_not_land_on_a_node_that_the_next_plan_would_empty():
+    workloads = {
+        "web": {"pods": {"b1": 1}, "spec": PREFER_SSD},
+        "api": {"pods": {"b1": 4}, "cpu": 1},
+    }
+    plugins = {
+        "RemovePodsViolatingNodeAffinity": {"nodeAffinityType": [PREFERRED]},
+        "HighNodeUtilization": {"thresholds": {"cpu": 20}},
+    }
+    plan = plan_for({"a1": SSD, "b1": {}}, workloads, plugins)
+    assert (evicted(plan), reasons(plan)) == ([], {"web-0": "no-gain"})
+
+
+def test_a_pod_whose_template_names_its_node_is_not_evicted_only_to_come_back():
+    workloads = {"web": {"pods": {"a1": 1}, "spec": {"nodeName": "a1"}}}
+    plugins = {"RemovePodsViolatingNodeTaints": {"enableFullEviction": True}}
+    plan = plan_for({"a1": RETIRING, "b1": {}}, workloads, plugins)
+    assert (evicted(plan), reasons(plan)) == ([], {"web-0": "no-gain"})
+
+
+def test_a_finding_whose_pods_have_all_moved_is_not_called_protected():
+    nodes = {"a1": RETIRING, "b1": {}, "c1": {"cpu": 0}}
+    plan = plan_for(nodes, {"web": {"pods": {"a1": 2}}}, TAINTS | {"RemoveDuplicates": {}})
+    assert (evicted(plan), reasons(plan)) == (["web-0", "web-1"], {"ReplicaSet/web": "no-gain"})
+
+
+def test_two_pods_with_one_uid_are_refused():
+    items = manifests({"a1": RETIRING, "b1": {}}, {"web": {"pods": {"a1": 2}}})
+    for name in ("web-0", "web-1"):
+        find(items, "Pod", name)["metadata"]["uid"] = "redacted"
+    with pytest.raises(InputError, match="shop/web-0 and shop/web-1 have the same uid"):
+        plan_of(items, TAINTS)
 
 
 def test_a_busy_node_sheds_the_fewest_pods_that_bring_it_to_its_target():

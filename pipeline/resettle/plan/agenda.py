@@ -36,6 +36,9 @@ class Agenda:
         self._skew, self._term = cache(self._make_skew), cache(self._make_term)
         self._utilization = cache(self._make_utilization)
         self._utilizations: list[Utilization] = []
+        for strategy_id, rule in enumerate(self._rules):
+            if isinstance(rule, rules.LowUtilization | rules.HighUtilization):
+                self._utilization(strategy_id)  # it limits soft moves, with a finding or without
 
         self._keeps_soft_spread = any(
             isinstance(rule, rules.TopologySpread) and "ScheduleAnyway" in rule.constraints
@@ -68,7 +71,7 @@ class Agenda:
         pods, constraints = self._cluster.pods, self._cluster.constraints
         rows = (pod, pods.replacement(pod))
         found = [*self._of_pod.get(pod, ()), *self._of_node.get(int(pods.node[pod]), ())]
-        found += [room.measure for room in self._rooms if pod in room.measure.victims]
+        found += [room.measure for room in self._rooms if room.is_under_way()]
         for selector in sorted(pods.selectors(rows[0]) | pods.selectors(rows[1])):
             found += map(self._skew, self._counting.get(selector, ()))
         for row in rows:
@@ -82,10 +85,9 @@ class Agenda:
         """Nodes on which the replacement would be a new finding of some rule about its node."""
         yield from self._placements.worse_nodes(pod)
         for utilization in self._utilizations:
-            if isinstance(utilization.rule, rules.LowUtilization) and utilization.knows_pods:
-                over = ~utilization.within_target(pod)
-                over[self._cluster.pods.node[pod]] = False
-                yield "node utilization", over
+            if (worse := utilization.worse_nodes(pod)) is not None:
+                worse[self._cluster.pods.node[pod]] = False
+                yield "node utilization", worse
 
     def record(self, pod: int, node: int | None, measures: list[Measure]) -> None:
         for utilization in self._utilizations:

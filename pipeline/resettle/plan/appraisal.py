@@ -67,6 +67,8 @@ class Appraiser:
     def appraise(self, goal: Goal, pod: int) -> Step | Refusal:
         if goal.first.action == "remove":
             return self.without_landing(goal, pod, is_replaced=False)
+        if goal.first.action != "restart" and self._comes_back(pod):
+            return refusals.COMES_BACK
         if refusal := self._plainly_no_place(goal, pod):
             return refusal
         cluster = self._cluster
@@ -141,6 +143,14 @@ class Appraiser:
         ]
         harms.append(("its readiness (the node is not Ready)", ~self._cluster.nodes.is_ready))
         return [*harms, *self._agenda.soft_limits(pod)] if is_optional else harms
+
+    def _comes_back(self, pod: int) -> bool:
+        """A pod that is made with a nodeName never meets the scheduler's filters."""
+        pods = self._cluster.pods
+        pin = pods.pins.get(pods.replacement(pod))
+        if pin is None or pods.is_daemon[pod]:
+            return False
+        return pin == self._cluster.nodes.names[pods.node.item(pod)]
 
     def _plainly_no_place(self, goal: Goal, pod: int) -> Refusal | None:
         """A short cut for a full cluster: no suitable node has room, and its own is unsuitable."""

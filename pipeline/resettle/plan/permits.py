@@ -22,6 +22,7 @@ _OBSTACLES = """
     SELECT pod_id, obstacle, is_about_replacement, reason, message, remedy FROM pod_obstacles
     ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle DESC, message
 """
+_ABOUT_SCHEDULING = ("spec", "claim", "namespaces")
 _JOB_LIMIT = "its backoffLimit"
 _JOBS = "SELECT pod_id, job_failures_left FROM replacements WHERE job_failures_left > 0"
 
@@ -41,7 +42,10 @@ class Permits:
         for profile, pod, *protection in database.sql(_PROTECTIONS).fetchall():
             self._protections[profile].setdefault(pod, []).append(tuple(protection))
         self._obstacles: dict[int, list[tuple[bool, Refusal]]] = defaultdict(list)
+        self.unpredictable: dict[int, Refusal] = {}  # the model cannot tell where these would fit
         for pod, name, is_about_replacement, *refusal in database.sql(_OBSTACLES).fetchall():
+            if name in _ABOUT_SCHEDULING and refusal[0] == "unknown":
+                self.unpredictable[pod] = Refusal(*refusal)
             if not (waits_for_budgets and name in ("budget-used-up", "budget-of-zero")):
                 self._obstacles[pod].append((is_about_replacement, Refusal(*refusal)))
         self._holds: dict[tuple[str, str], list[Hold]] = defaultdict(list)

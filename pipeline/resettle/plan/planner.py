@@ -123,16 +123,36 @@ class _Account:
 
     def blocked(self, findings: list[Finding]) -> tuple[Blocked, ...]:
         """Every finding that the plan leaves, in the order of `findings`."""
-        agenda = self._search.agenda
+        agenda, housed = self._search.agenda, self._housed()
         left = {
             identity(finding): self._blocked(finding, refusals.only_reported(finding.kind), None)
             for finding in agenda.reported
+            if finding.kind != "needs-new-node"
+            or (finding.namespace, finding.workload) not in housed
         }
         for goal in agenda.goals:
             for finding, refusal in self._left_of(goal):
                 left.setdefault(identity(finding), self._blocked(finding, refusal, goal.measure))
         order = dict.fromkeys(map(identity, findings))
         return tuple(left[key] for key in order if key in left)
+
+    def _housed(self) -> set[tuple[str | None, str | None]]:
+        """The workloads for which the plan finds room, with none of their pods left without."""
+        search, pods = self._search, self._pods
+        helped = [step.pod for step in search.steps if step.node is not None]
+        waiting = [*np.flatnonzero(pods.is_waiting).tolist(), *search.scheduler.queue.rows]
+        left = [row for row in waiting if search.cluster.ledger.holding[row] < 0]
+        for goal in search.agenda.goals:
+            if isinstance(goal, RoomGoal) and goal.moves:
+                helped.append(goal.critical)
+            elif isinstance(goal, PodGoal) and goal.first.is_hard and goal.is_open():
+                left.append(int(goal.pods[0]))
+
+        def workloads(rows: list[int]) -> set[tuple[str | None, str | None]]:
+            identities = (pods.identity(pods.pod_of(row)) for row in rows)
+            return {(each.namespace, each.workload) for each in identities}
+
+        return workloads(helped) - workloads(left)
 
     def _left_of(self, goal: Goal) -> Iterator[tuple[Finding, Refusal]]:
         standing = goal.left()

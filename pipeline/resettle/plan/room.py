@@ -56,6 +56,10 @@ class RoomGoal(Goal):
     def is_open(self) -> bool:
         return bool(self.cluster.ledger.holding[self.critical] == NOWHERE)
 
+    def is_under_way(self) -> bool:
+        """Whether victims are chosen, so that no other move may take the room that they leave."""
+        return len(self.measure.victims) > 0 and self.is_open()
+
     def choose(self, filters: Filters, pods: Ints, can_go: Callable[[Ints], int | None]) -> bool:
         """Settle on victims among `pods`. `can_go` rehearses a set and names a pod that cannot."""
         for _ in range(MOST_REHEARSALS):

@@ -145,6 +145,8 @@ class Search:
             self.refused[pod] = failed[pod] = refusal._replace(pod=pod)
             tried.append((pressure, failed[pod]))
         goal.refusal, goal.refused = _most_telling(tried), failed
+        if not tried and self._is_evicted[goal.pods].any():
+            goal.refusal = refusals.ALREADY_MOVED
         return self._stranding_step(goal, [refusal for _, refusal in tried])
 
     def _forbidden(self, goal: Goal, pod: int) -> Refusal | None:
@@ -204,7 +206,9 @@ class Search:
         filters, everyone = self.scheduler.filters, self.eligible(goal)
         if goal.measure.cost():
             return True
-        goal.refusal = None
+        goal.refusal = self.permits.unpredictable.get(goal.critical)
+        if goal.refusal:
+            return False
         everyone = everyone[filters.suitable(goal.critical)[self.cluster.pods.node[everyone]]]
         movable = everyone[self.permits.movable(goal.first, everyone)]
         if goal.choose(filters, movable, partial(self._rehearse, goal)):
@@ -218,19 +222,39 @@ class Search:
         return False
 
     def _rehearse(self, goal: RoomGoal, victims: Ints) -> int | None:
-        """The first victim that could not go. Room is made wholly or not at all."""
+        """The first victim that could not go. Room is made wholly or not at all.
+
+        Victims that share a budget or an owner may have to go in turn, and a later one's
+        replacement may then be drawn back by the room that the earlier ones left.
+        """
+        stuck = self._play(goal, victims.tolist(), in_turn=False)
+        budgets = [*filter(None, map(self.allowances.budget, victims.tolist()))]
+        shared = [*budgets, *self.cluster.pods.owner[victims].tolist()]
+        if stuck is None and len(set(shared)) < len(shared):
+            return self._play(goal, victims.tolist(), in_turn=True)
+        return stuck
+
+    def _play(self, goal: RoomGoal, victims: list[int], *, in_turn: bool) -> int | None:
         ledger = self.cluster.ledger
         with ledger.trial(), self.permits.trial():
-            for pod in victims.tolist():
+            for pod in victims:
                 outcome = self._forbidden(goal, pod) or self.appraiser.appraise(goal, pod)
                 if isinstance(outcome, Refusal):
                     if outcome.reason == "no-gain" and outcome.filters:  # it could only come back
                         outcome = refusals.no_place(outcome.filters)
                     self.refused[pod] = outcome._replace(pod=pod)
                     goal.refusal = goal.refusal or self.refused[pod]
-                    return int(pod)
+                    return pod
                 self.permits.record(goal.first, pod)
                 self._book(outcome)
+                if in_turn:
+                    ledger.release(pod)
+            for pod in () if in_turn else victims:  # they do not all end at the same moment
+                ledger.release(pod)
+                self.scheduler.queue.seat_after(pod)
+            if goal.is_open() and not self.scheduler.filters.feasible(goal.critical).any():
+                goal.refusal = goal.refusal or refusals.ROOM_TAKEN
+                return victims[0]
         return None
 
     def _book(self, step: Step) -> None:

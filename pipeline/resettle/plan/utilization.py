@@ -11,7 +11,8 @@ from resettle.plan.measures import Measure
 from resettle.policy.rules import HighUtilization, LowUtilization
 
 _LEVELS = """
-    SELECT resource, node_id, used, coalesce(capacity * high_percent / 100, 'inf'), capacity
+    SELECT resource, node_id, used, capacity, coalesce(capacity * high_percent / 100, 'inf'),
+        if(is_unschedulable, '-inf', capacity * low_percent / 100)
     FROM utilization_levels JOIN node_facts USING (node_name) WHERE strategy_id = ?
 """
 _CLASSES = """
@@ -39,11 +40,13 @@ class Utilization:
         self._resources = sorted(rule.thresholds)
         shape = (len(self._resources), cluster.nodes.count)
         self.used, self.capacity = np.zeros(shape), np.ones(shape)
-        self.target = np.full(shape, np.inf)
-        for name, node, used, target, capacity in database.sql(_LEVELS, [strategy_id]).fetchall():
+        self.target, self._threshold = np.full(shape, np.inf), np.full(shape, -np.inf)
+        levels = database.sql(_LEVELS, [strategy_id]).fetchall()
+        for name, node, used, capacity, target, threshold in levels:
             at = self._resources.index(name), node
             self.used[at], self.capacity[at] = used, max(capacity, 1)
             self.target[at] = target * (1 + _ROUNDING)
+            self._threshold[at] = threshold * (1 + _ROUNDING)
         self.is_measured, self.is_low = ~cluster.nodes.all, ~cluster.nodes.all
         for node, is_low in database.sql(_CLASSES, [strategy_id]).fetchall():
             self.is_measured[node], self.is_low[node] = True, is_low
@@ -66,6 +69,20 @@ class Utilization:
             elif name in specs.resource_ids:
                 load[line] = specs.amounts(rows)[:, specs.resource_ids[name]]
         return load
+
+    def worse_nodes(self, pod: int) -> Mask | None:
+        """The nodes from which the next plan would want the replacement, or another pod, gone.
+
+        None while the rule can find nothing, for lack of a node to which it could send pods.
+        """
+        is_under = (self.used <= self._threshold).all(axis=0)
+        if isinstance(self.rule, LowUtilization):
+            return ~self.within_target(pod) if self.knows_pods and is_under.any() else None
+        if not (self.is_measured & ~self.is_low).any():
+            return None
+        load = self.load(np.array([self.cluster.pods.replacement(pod)]))
+        stays_under: Mask = (self.used + load <= self._threshold).all(axis=0)
+        return stays_under
 
     def within_target(self, pod: int) -> Mask:
         """The nodes that would not be over a target with this pod's replacement."""
