@@ -8,9 +8,9 @@ from tests.planning.plans import BY_ZONE, HARD_RULES, RETIRING, TAINTS, plan_of
 NODES = {"a1": RETIRING, "b1": {}}
 
 
-def verdicts(items, plugins, moves, **top_level):
+def verdicts(items, plugins, moves, all_approved=(), **top_level):
     snapshot, policy = snapshot_of(items, captured="all"), policy_of(plugins, **top_level)
-    judged = recheck(snapshot, policy, SchedulerConfig(), moves)
+    judged = recheck(snapshot, policy, SchedulerConfig(), moves, all_approved)
     return {each.move.pod: each.reason or each.action for each in judged}
 
 
@@ -64,3 +64,20 @@ def test_utilization_moves_are_finished_after_the_quiet_node_has_filled_a_little
 
     halfway = manifests(nodes, {"web": {"pods": {"b1": 1, "a1": 5}, "cpu": 1}})
     assert verdicts(halfway, plugins, moves[1:]) == {"web-1": "go"}
+
+
+def test_room_that_takes_two_waves_is_begun_unless_the_second_is_vetoed():
+    critical = {"scheduler.alpha.kubernetes.io/critical-pod": ""}
+    workloads = {
+        "dns": {"pending": 1, "cpu": 2, "annotations": critical, "require": {"zone": ["a"]}},
+        "web": {"pods": {"a1": 2}, "cpu": 1, "budget": {"maxUnavailable": 1}},
+    }
+    items = manifests({"a1": {"cpu": 2}, "b1": {"cpu": 32}}, workloads)
+    plugins = {"MakeRoomForCriticalPods": {}}
+    first, second = plan_of(items, plugins).moves
+    assert (first.wave, second.wave) == (1, 2)
+
+    assert verdicts(items, plugins, [first], [first, second]) == {first.pod: "go"}
+    assert verdicts(items, plugins, [first], [first]) == {first.pod: "no-gain"}
+    find(items, "Pod", first.pod)["spec"]["nodeName"] = "b1"
+    assert verdicts(items, plugins, [second], [first, second]) == {second.pod: "go"}

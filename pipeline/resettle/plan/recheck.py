@@ -15,6 +15,7 @@ from resettle.model.arrays import Ints, Mask
 from resettle.plan.appraisal import Step
 from resettle.plan.document import Move
 from resettle.plan.goals import Goal
+from resettle.plan.room import RoomGoal
 from resettle.plan.search import Search
 from resettle.policy import rules
 from resettle.policy.model import Policy
@@ -56,10 +57,14 @@ class _ApprovedSearch(Search):
     waits_for_budgets = True
 
     def __init__(
-        self, database: Database, findings: list[Finding], approved: dict[int, Move]
+        self,
+        database: Database,
+        findings: list[Finding],
+        approved: dict[int, Move],
+        later_victims: list[int],
     ) -> None:
         super().__init__(database, findings)
-        self._approved = approved
+        self._approved, self._later_victims = approved, later_victims
         self._at_a_time = database.policy.settings.workload_evictions_at_a_time
         self._going: Counter[tuple[str, str]] = Counter()
         self._for_rule: dict[str, Mask] = {}
@@ -71,6 +76,9 @@ class _ApprovedSearch(Search):
     def eligible(self, goal: Goal) -> Ints:
         pods = super().eligible(goal)
         return pods[self._for_rule[goal.first.rule][pods]]
+
+    def possible_victims(self, goal: RoomGoal) -> Ints:
+        return np.union1d(self.eligible(goal), goal.pods[np.isin(goal.pods, self._later_victims)])
 
     def may_strand(self, goal: Goal, pod: int) -> bool:
         return self._approved[pod].replacement == "pending" and super().may_strand(goal, pod)
@@ -95,11 +103,20 @@ class _ApprovedSearch(Search):
 
 
 def recheck(
-    snapshot: Snapshot, policy: Policy, scheduler: SchedulerConfig, moves: Sequence[Move]
+    snapshot: Snapshot,
+    policy: Policy,
+    scheduler: SchedulerConfig,
+    moves: Sequence[Move],
+    all_approved: Sequence[Move] = (),
 ) -> list[Verdict]:
-    """A verdict for each move, in order. Unless all are skipped, at least one may go."""
+    """A verdict for each move, in order. Unless all are skipped, at least one may go.
+
+    Room for a critical pod may take several waves, so the later ones in `all_approved` count.
+    """
     database = Database(snapshot, _for_finishing(policy), scheduler)
-    found = database.sql(_PRESENT, [[move.key for move in moves]]).fetchall()
+    wave = max((move.wave for move in moves), default=0)
+    later = [move for move in all_approved if move.makes_room_for and move.wave > wave]
+    found = database.sql(_PRESENT, [[move.key for move in (*moves, *later)]]).fetchall()
     present = {key: rest for key, *rest in found}
     verdicts: dict[str, Verdict] = {}
     approved: dict[int, Move] = {}
@@ -112,14 +129,18 @@ def recheck(
         else:
             approved[pod] = move
     if approved:
-        verdicts |= {verdict.move.key: verdict for verdict in _judge(database, approved)}
+        uids = {move.uid for move in later}
+        victims = [pod for uid, pod, _ in present.values() if uid in uids]
+        verdicts |= {each.move.key: each for each in _judge(database, approved, victims)}
     return [verdicts[move.key] for move in moves]
 
 
-def _judge(database: Database, approved: dict[int, Move]) -> list[Verdict]:
+def _judge(
+    database: Database, approved: dict[int, Move], later_victims: list[int]
+) -> list[Verdict]:
     reviewed = {mend.rule for move in approved.values() for mend in move.mends}
     findings = [finding for finding in read_findings(database) if finding.rule in reviewed]
-    search = _ApprovedSearch(database, findings, approved)
+    search = _ApprovedSearch(database, findings, approved, later_victims)
     search.fill_wave()
 
     nodes, steps = search.cluster.nodes, {step.pod: step for step in search.steps}

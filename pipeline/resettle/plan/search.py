@@ -103,6 +103,10 @@ class Search:
         """The pods that may be evicted for this goal."""
         return goal.pods[~self._is_evicted[goal.pods]]
 
+    def possible_victims(self, goal: RoomGoal) -> Ints:
+        """The pods whose room may be counted on."""
+        return self.eligible(goal)
+
     def may_strand(self, goal: Goal, pod: int) -> bool:
         return self.appraiser.may_strand(goal)
 
@@ -203,7 +207,7 @@ class Search:
         ]
 
     def _choose_victims(self, goal: RoomGoal) -> bool:
-        filters, everyone = self.scheduler.filters, self.eligible(goal)
+        filters, everyone = self.scheduler.filters, self.possible_victims(goal)
         if goal.measure.cost():
             return True
         goal.refusal = self.permits.unpredictable.get(goal.critical)
