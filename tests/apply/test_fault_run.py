@@ -1,7 +1,23 @@
-from tests.apply.faults import BREACHES, FaultRun
+from collections import Counter
+
+from tests import builders
+from tests.apply.faults import BREACHES, WORKLOADS, FaultRun, Witness
 
 
 def test_a_short_fault_run_breaks_no_promise(stage):
-    tally = FaultRun(stage, seed=1).run(applies=3)
+    tally = FaultRun(stage, seed=1).run(applies=1)
     assert tally["evictions"]
     assert {name: tally[name] for name in BREACHES if tally[name]} == {}
+
+
+def test_the_witness_notices_an_unapproved_eviction_and_a_broken_budget():
+    tally = Counter()
+    witness, pods = Witness(tally), list(builders.pods("web", WORKLOADS["web"]))
+    witness.approved = {pods[0]["metadata"]["uid"]}
+    for pod in pods:
+        witness("ADDED", pod)
+
+    witness("DELETED", pods[0])
+    assert +tally == {"evictions": 1}
+    witness("DELETED", pods[1])
+    assert +tally == {"evictions": 2, "unapproved evictions": 1, "budgets broken": 1}

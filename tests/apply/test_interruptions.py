@@ -102,3 +102,21 @@ def test_an_applier_that_loses_its_lease_evicts_no_more(stage):
 
     assert (stage.receipt.reason, len(stage.evicted)) == ("lease-lost", 1)
     assert holder(stage) == "another"
+
+
+def test_an_applier_that_was_frozen_leaves_its_successors_receipt_alone(stage):
+    stage.prepare({"web": on_a1(2)})
+    stage.on_eviction(lambda: frozen.send_signal(signal.SIGSTOP))
+    frozen = stage.start("--lease-duration", "1")
+    try:
+        wait_for(lambda: stage.evicted, "the first eviction")
+        stage.apply()
+        finished = stage.receipt
+    finally:
+        frozen.send_signal(signal.SIGCONT)
+    _, errors = frozen.communicate(timeout=120)
+
+    # It wakes to find the Lease gone or the work done, whichever it hears of first.
+    assert frozen.returncode == 0 or "lost the Lease" in errors
+    assert sorted(stage.evicted) == ["web-0", "web-1"]
+    assert (stage.receipt, set(stage.outcomes.values())) == (finished, {READY})

@@ -31,6 +31,8 @@ class Journal:
     ) -> None:
         self._folder, self.note = folder, note
         self._is_saved = False
+        self._written: bytes | None = None
+        self.holds_lease: Callable[[], bool] = lambda: True
         self.earlier = _earlier_receipt(folder, reviewed.digest, warn)
         self._entries = _entries(reviewed, self.earlier)
         self._finished = {uid for uid, entry in self._entries.items() if entry.finished_at}
@@ -76,8 +78,8 @@ class Journal:
         self.note(f"[{len(self._finished)}/{len(self._entries)}] {move.key}: {word}: {message}")
 
     def save(self) -> None:
-        if not self._is_saved:
-            write_receipt(self.receipt, self._folder)
+        if not (self._is_saved or self._is_superseded()):
+            self._written = write_receipt(self.receipt, self._folder)
             self._is_saved = True
 
     def close(self, stop: Stop | None) -> None:
@@ -87,6 +89,15 @@ class Journal:
             receipt.reason, receipt.message = stop.reason, str(stop)
         self._is_saved = False
         self.save()
+
+    def _is_superseded(self) -> bool:
+        """An applier that has taken the Lease over, in the same folder, knows more than we do."""
+        if self.holds_lease() or self._written is None:
+            return False
+        try:
+            return (self._folder / RECEIPT_FILE).read_bytes() != self._written
+        except OSError:
+            return False
 
     def _change(
         self, move: Move, outcome: Outcome, reason: str | None = None, message: str | None = None

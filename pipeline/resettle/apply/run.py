@@ -71,6 +71,7 @@ class Run:
             signals = Signals()
             with signals.catching(), Lease(client, self.options, signals, self.note) as lease:
                 journal = self._open(user)  # only now: the last holder may have written to it
+                journal.holds_lease = lambda: lease.is_held
                 try:
                     journal.save()
                     self._evict(client, journal, lease, signals)

@@ -84,8 +84,9 @@ def read_receipt(plan_folder: Path) -> Receipt | None:
     return record
 
 
-def write_receipt(receipt: Receipt, plan_folder: Path) -> None:
-    _write(receipt, plan_folder / RECEIPT_FILE)
+def write_receipt(receipt: Receipt, plan_folder: Path) -> bytes:
+    """Returns what was written."""
+    return _write(receipt, plan_folder / RECEIPT_FILE)
 
 
 def _read(file: Path) -> Receipt | Veto:
@@ -97,9 +98,11 @@ def _read(file: Path) -> Receipt | Veto:
         raise InputError(f"{file}: cannot read: {error.strerror}") from error
 
 
-def _write(record: Receipt | Veto, file: Path) -> None:
+def _write(record: Receipt | Veto, file: Path) -> bytes:
+    content = dump_record(record)
     with whole_file(file) as scratch:
-        scratch.write_bytes(dump_record(record))
+        scratch.write_bytes(content)
+    return content
 
 
 def _unreadable(error: OSError) -> None:
