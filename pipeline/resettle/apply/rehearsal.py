@@ -59,7 +59,9 @@ def _forecasts(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Forecast]:
     for _, wave in groupby(reviewed.approved, key=lambda move: move.wave):
         moves = list(wave)
         while moves:
-            verdicts = recheck(snapshot, reviewed.policy, reviewed.plan.scheduler_config, moves)
+            verdicts = recheck(
+                snapshot, reviewed.policy, reviewed.plan.scheduler_config, moves, reviewed.approved
+            )
             for each in verdicts:
                 if each.action == "go":
                     yield Forecast(each.move, "would be evicted", node=each.predicted_node)

@@ -100,7 +100,9 @@ class Rounds:
         self._checks.pause()
         self._mirror.refresh_metrics()
         reviewed, snapshot = self._reviewed, self._mirror.snapshot()
-        verdicts = recheck(snapshot, reviewed.policy, reviewed.plan.scheduler_config, moves)
+        verdicts = recheck(
+            snapshot, reviewed.policy, reviewed.plan.scheduler_config, moves, reviewed.approved
+        )
         nodes = _mending_nodes([verdict for verdict in verdicts if verdict.action == "go"])
         tickets, census = [], self._mirror.census
         for verdict in verdicts:

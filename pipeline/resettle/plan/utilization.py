@@ -81,8 +81,7 @@ class Utilization:
         if not (self.is_measured & ~self.is_low).any():
             return None
         load = self.load(np.array([self.cluster.pods.replacement(pod)]))
-        stays_under: Mask = (self.used + load <= self._threshold).all(axis=0)
-        return stays_under
+        return np.asarray((self.used + load <= self._threshold).all(axis=0))
 
     def within_target(self, pod: int) -> Mask:
         """The nodes that would not be over a target with this pod's replacement."""
