@@ -1,6 +1,8 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# Tests spend much of their time waiting for a control plane, so three suit even two cores.
+JOBS ?= 3
 
 .PHONY: demo test lint format bench
 
@@ -8,7 +10,7 @@ demo: .venv/.installed
 	$(BIN)/resettle demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # docs/benchmarks.md lists the variables.
 flag = $(if $(2),--$(1) $(2))

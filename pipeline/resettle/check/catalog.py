@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from itertools import takewhile
 
 from resettle.shipped import shipped
@@ -25,7 +25,7 @@ class View:
         header = takewhile(lambda line: line.startswith("--"), self.sql.splitlines())
         return "\n".join(line[3:] for line in header)
 
-    @property
+    @cached_property
     def sources(self) -> list[str]:
         """What it reads. The project's own SQL names each source right after FROM or JOIN."""
         return sorted(set(_SOURCE.findall(_code(self.sql))) - {self.name})

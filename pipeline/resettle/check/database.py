@@ -1,6 +1,8 @@
 """A DuckDB database over one snapshot and one policy, which builds views as they are needed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +35,7 @@ def connect() -> duckdb.DuckDBPyConnection:
             "python_enable_replacements": False,
         }
     )
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
     return connection
 
 
@@ -57,10 +59,18 @@ class Database:
 
     def need(self, *names: str) -> None:
         """Build these views as tables, after whatever they read. Other names are passed over."""
-        for name in names:
-            if name not in self._built:
-                self._build(name)
-                self._built.add(name)
+        graph: dict[str, list[str]] = {}
+        self._gather(names, graph)
+        unbuilt = graph.keys() - self._built  # a user's rule may have built some meanwhile
+        order = TopologicalSorter({name: unbuilt.intersection(graph[name]) for name in unbuilt})
+        order.prepare()
+        # Most of a view's time goes into planning it, which takes one core. So two go at once.
+        with ThreadPoolExecutor(2) as pool:
+            running: set[Future[str]] = set()
+            while order.is_active():
+                running |= {pool.submit(self._materialize, name) for name in order.get_ready()}
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                order.done(*(future.result() for future in done))
 
     def sql(
         self, text: str, parameters: Sequence[Any] | Mapping[str, Any] | None = None
@@ -76,7 +86,19 @@ class Database:
     def _need_sources(self, text: str) -> None:
         self.need(*sorted(catalog.words_in(text) & self.names()))
 
-    def _build(self, name: str) -> None:
+    def _gather(self, names: Iterable[str], graph: dict[str, list[str]]) -> None:
+        """Load the tables that these names rest on, and add the views to `graph`."""
+        for name in names:
+            if name in self._built or name in graph:
+                continue
+            if view := catalog.views().get(name):
+                graph[name] = [] if self._is_disabled(view) else view.sources
+                self._gather(graph[name], graph)
+            else:
+                self._load(name)
+                self._built.add(name)
+
+    def _load(self, name: str) -> None:
         if name in self.snapshot.tables:
             self._attach(name)
         elif name in self._policy_tables:
@@ -85,8 +107,6 @@ class Database:
             from resettle.check.user_rules import select_pods
 
             self.connection.from_arrow(select_pods(self)).create(name)
-        elif view := catalog.views().get(name):
-            self._materialize(view)
 
     def _attach(self, name: str) -> None:
         table = self.snapshot.tables[name]
@@ -95,15 +115,19 @@ class Database:
             literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(table.absolute()))
             self.connection.read_parquet(literal, hive_partitioning=False).create_view(name)
         else:
-            self.connection.register(name, table)
+            self.connection.from_arrow(table).create_view(name)
 
-    def _materialize(self, view: catalog.View) -> None:
+    def _is_disabled(self, view: catalog.View) -> bool:
         rules = [self._rule_is_enabled[s] for s in view.sources if s in self._rule_is_enabled]
-        if view.layer == "rules" and rules and not any(rules):
-            self.connection.execute(f"CREATE TABLE {view.name} AS {_NO_FINDINGS}")
-            return
-        self.need(*view.sources)
+        return view.layer == "rules" and bool(rules) and not any(rules)
+
+    def _materialize(self, name: str) -> str:
+        view = catalog.views()[name]
+        select = _NO_FINDINGS if self._is_disabled(view) else view.sql
         try:
-            self.connection.execute(f"CREATE TABLE {view.name} AS\n{view.sql}")
+            with self.connection.cursor() as cursor:
+                cursor.execute(f"CREATE TABLE {name} AS\n{select}")
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
             raise InputError(f"cannot read the snapshot: {error}; export it again") from error
+        self._built.add(name)
+        return name

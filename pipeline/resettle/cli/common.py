@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -40,3 +43,13 @@ def read_policy(file: Path | None) -> Policy:
     from resettle.policy.load import load_policy
 
     return load_policy(file, warn)
+
+
+@contextmanager
+def without_cycle_collection() -> Iterator[None]:
+    """Export and plan make millions of lasting objects. Searching them costs a tenth more."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from resettle.cli.common import PATH, context_option, kubeconfig_option, note, read_policy, warn
+from resettle.cli.common import (
+    PATH,
+    context_option,
+    kubeconfig_option,
+    note,
+    read_policy,
+    warn,
+    without_cycle_collection,
+)
 
 if TYPE_CHECKING:
     from resettle.export.capture import Capture
@@ -85,7 +91,7 @@ def command(
         require_replaceable(out, "snapshot", is_snapshot)
 
     taken_at = at or datetime.now(UTC).replace(microsecond=0)
-    with _without_cycle_collection():
+    with without_cycle_collection():
         name, capture = _from_dumps(dumps) if dumps else _from_cluster(kubeconfig, context, policy)
         _warn_of_missing_nodes(capture)
         snapshot = capture.snapshot(cluster or name, taken_at)
@@ -97,16 +103,6 @@ def command(
         note(f"Exported {summary} to {out}")
     elif policy is not None:
         note(f"Exported {summary} to {add_snapshot(opened, snapshot, policy)}")
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """A capture is millions of objects and no cycles. Searching them costs a tenth of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _from_dumps(dumps: tuple[Path, ...]) -> tuple[str, Capture]:

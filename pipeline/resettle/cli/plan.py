@@ -2,7 +2,15 @@ from pathlib import Path
 
 import click
 
-from resettle.cli.common import PATH, note, policy_option, read_policy, scheduler_option, warn
+from resettle.cli.common import (
+    PATH,
+    note,
+    policy_option,
+    read_policy,
+    scheduler_option,
+    warn,
+    without_cycle_collection,
+)
 
 
 @click.command("plan")
@@ -33,8 +41,9 @@ def command(
     require_replaceable(out, "plan", is_plan)
     info = opened.info
     holds = read_holds(records, info.cluster, policy.settings, info.taken_at) if records else []
-    plan = make_plan(opened, policy, scheduler, holds)
-    write_plan(plan, out)
+    with without_cycle_collection():
+        plan = make_plan(opened, policy, scheduler, holds)
+        write_plan(plan, out)
     for message in plan.unverified:
         warn(message)
     click.echo(summary(plan))

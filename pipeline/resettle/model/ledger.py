@@ -22,8 +22,8 @@ class Ledger:
         offered = [nodes.allocatable(resource) for resource in specs.resources]
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self._held_by(np.flatnonzero(self.holding >= 0))
-        self.version = 0  # equal versions mean equal states
-        self.live_version = 0  # the same for `live` alone
+        self.version = 0  # equal versions mean that `holding` and `free` are the same
+        self.live_version = 0  # likewise for `live`
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._priority = pods.priority
@@ -88,8 +88,8 @@ class Ledger:
         if self._undo is not None:
             self._undo.append((row, before, live_before))
         self.clock += 1
-        self.version = self.clock
         if before != holding:
+            self.version = self.clock
             self._shift(self.free, row, holding, before)
             self.changed_at[before] = self.changed_at[holding] = self.clock
         if live_before != live:

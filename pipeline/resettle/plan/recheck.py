@@ -132,6 +132,7 @@ def recheck(
         uids = {move.uid for move in later}
         victims = [pod for uid, pod, _ in present.values() if uid in uids]
         verdicts |= {each.move.key: each for each in _judge(database, approved, victims)}
+    database.connection.close()  # now, not when the collector gets to it: there are many rounds
     return [verdicts[move.key] for move in moves]
 
 

@@ -30,6 +30,8 @@ TRIES_AMONG_SIBLINGS = 3
 # A wave that has turned away this many more moves than it took is full.
 WAVE_PATIENCE = 50
 
+# Asked for together, these are built side by side.
+_VIEWS = ("pod_protections", "pod_obstacles", "pod_costs", "replacements", "shape_quotas")
 _UNSCHEDULABLE = """
     SELECT pod_id FROM pods JOIN pod_facts USING (uid)
     WHERE is_waiting AND nominated_node IS NULL AND len(list_filter(
@@ -47,6 +49,7 @@ class Search:
     def __init__(
         self, database: Database, findings: list[Finding], holds: Sequence[Hold] = ()
     ) -> None:
+        database.need(*_VIEWS)
         self.cluster = cluster = ClusterModel(database)
         self.scheduler = Scheduler(cluster)
         self.agenda = Agenda(database, cluster, findings)
