@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+# Commands load lazily. One that first loaded under a patched clock would keep that clock.
+from resettle.cli import gitops, propose
 from tests.propose.clones import Team
 from tests.propose.gitea import GiteaSite, running_gitea
 from tests.propose.hosted import GitHubSite, GitLabSite, PlainSite
@@ -41,8 +43,8 @@ def tomorrow(monkeypatch):
         return datetime.now(UTC) + timedelta(hours=25)
 
     def skip():
-        for module in ("propose", "gitops"):
-            monkeypatch.setattr(f"resettle.cli.{module}.now", later)
+        for module in (propose, gitops):
+            monkeypatch.setattr(module, "now", later)
         return later()
 
     return skip
