@@ -1,5 +1,7 @@
 """Where the replacement of an evicted pod will land."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -44,30 +46,29 @@ class Scheduler:
         self.scores = Scores(cluster)
         self.queue = Queue(cluster, self.filters, self.scores)
 
-    def forecast(self, pod: int, wanted: Mask) -> Landing | Miss:
+    def forecast(self, pod: int, find_wanted: Callable[[], Mask]) -> Landing | Miss:
         """Whether the replacement of a terminating pod lands on a wanted node.
 
         Most controllers make the replacement while the old pod still holds its place, and it may
         be scheduled then or after the old pod has gone. Both times must turn out well.
+        `find_wanted` is costly, so it is not called for a replacement that plainly has no place.
         """
-        cluster, ledger = self._cluster, self._cluster.ledger
-        row = cluster.pods.replacement(pod)
-        early = None
-        if not cluster.pods.waits_for_old[pod]:
+        row, early = self._cluster.pods.replacement(pod), None
+        if not self._cluster.pods.waits_for_old[pod]:
             early = self.filters.feasible(row)
             if not early.any():
                 early = None
                 if self.filters.could_preempt(row):
-                    return Miss(
-                        Cause.PREEMPTS, filters=self.filters.rejections(row, cluster.nodes.all)
-                    )
-        with ledger.trial():
-            ledger.release(pod)
-            self.queue.seat_after(pod)
+                    return self._no_place(row)
+        if early is None:
+            with self._gone(pod):
+                if not self.filters.feasible(row).any():
+                    return self._no_place(row)
+        wanted = find_wanted()
+        with self._gone(pod):
             late = self.filters.feasible(row)
             if not late.any():
-                cause = Cause.PREEMPTS if self.filters.could_preempt(row) else Cause.NO_NODE
-                return Miss(cause, filters=self.filters.rejections(row, cluster.nodes.all))
+                return self._no_place(row)
             places = late & wanted
             if not places.any():
                 return Miss(
@@ -79,6 +80,17 @@ class Scheduler:
             best = self._best(row, early, wanted)
         assert best is not None
         return best if isinstance(best, Miss) else Landing(best, places, is_certain)
+
+    @contextmanager
+    def _gone(self, pod: int) -> Iterator[None]:
+        with self._cluster.ledger.trial():
+            self._cluster.ledger.release(pod)
+            self.queue.seat_after(pod)
+            yield
+
+    def _no_place(self, row: int) -> Miss:
+        cause = Cause.PREEMPTS if self.filters.could_preempt(row) else Cause.NO_NODE
+        return Miss(cause, filters=self.filters.rejections(row, self._cluster.nodes.all))
 
     def _best(self, row: int, feasible: Mask, wanted: Mask) -> Ints | Miss:
         nodes = np.flatnonzero(feasible)

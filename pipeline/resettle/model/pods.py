@@ -3,7 +3,7 @@
 Row `pod_id` is a pod, and row `pod_id + count` is the replacement that it would get.
 """
 
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -85,6 +85,11 @@ class Pods:
         self._selectors = Groups.of(matches.select([1, 0]))
         self.matching = cache(self._matching)
         self._selectors_of = cache(lambda labels: frozenset(self._selectors[labels].tolist()))
+
+    @cached_property
+    def on_node(self) -> Groups:
+        """The pods of each node, as the snapshot has them."""
+        return Groups(self.node, np.arange(self.count))
 
     def replacement(self, pod: int) -> int:
         return pod + self.count

@@ -133,7 +133,7 @@ class Agenda:
     def _node_goal(self, finding: Finding, movers: Callable[[Ints], Ints]) -> Goal:
         node = self._cluster.nodes.ids[finding.node_name or ""]
         utilization = self._utilization(finding.strategy_id)
-        rule, pods = utilization.rule, movers(self._residents[node])
+        rule, pods = utilization.rule, movers(self._cluster.pods.on_node[node])
         measure: Measure
         if isinstance(rule, rules.LowUtilization):
             measure = Overload(utilization, node, rule.node_eviction_limit)
@@ -206,10 +206,6 @@ class Agenda:
     @cached_property
     def _shapes_under(self) -> Groups:
         return Groups.of(self._database.table("SELECT group_id, shape_id FROM shape_spreads"))
-
-    @cached_property
-    def _residents(self) -> Groups:
-        return Groups(self._cluster.pods.node, np.arange(self._cluster.pods.count))
 
 
 def _sharing_a_goal(findings: list[Finding]) -> list[list[Finding]]:

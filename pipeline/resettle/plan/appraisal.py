@@ -1,8 +1,8 @@
 """Judging one eviction: whether its replacement lands where it mends the goal and harms nothing."""
 
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Literal
+from functools import cache, partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -53,6 +53,14 @@ class Step:
         return "pending" if self.node is None else "scheduled"
 
 
+class _Effects(NamedTuple):
+    """Of a landing on each node."""
+
+    after: dict[Measure, Ints]
+    harms: list[tuple[str, Mask]]
+    wanted: Mask
+
+
 class Appraiser:
     def __init__(
         self, database: Database, cluster: ClusterModel, scheduler: Scheduler, agenda: Agenda
@@ -73,25 +81,23 @@ class Appraiser:
             return refusal
         cluster = self._cluster
         measures = self._agenda.touched_by(pod)
+        if goal.measure not in measures:
+            return refusals.NO_CANDIDATE
         before = {measure: measure.cost() for measure in measures}
+        find_effects = cache(partial(self._effects, goal, pod, before))
         with cluster.ledger.trial():
             cluster.ledger.terminate(pod)
-            after = {measure: measure.cost_after(pod) for measure in measures}
-            if goal.measure not in after:
-                return refusals.NO_CANDIDATE
-            harms = self._harms(goal, pod, before, after)
-            wanted = goal.wanted(pod, after[goal.measure] < before[goal.measure])
-            for _, nodes in harms:
-                wanted &= ~nodes
-            landing = self._scheduler.forecast(pod, wanted)
+            landing = self._scheduler.forecast(pod, lambda: find_effects().wanted)
         if isinstance(landing, Miss):
             at = landing.node
-            harmed = next((name for name, nodes in harms if at is not None and nodes[at]), None)
+            harms = [] if at is None else find_effects().harms
+            harmed = next((name for name, nodes in harms if nodes[at]), None)
             return refusals.from_miss(landing, cluster, harmed)
         if not (landing.places & cluster.nodes.selected(self._fit_nodes[goal.first.profile])).any():
             return refusals.no_place({"DefaultEvictor nodeSelector": int(landing.places.sum())})
         if self._certain_only and not landing.is_certain:
             return refusals.NOT_CERTAIN
+        after, _, wanted = find_effects()
         # Of the nodes that tie, book the least helpful, so that the plan is enough whichever wins.
         node = int(landing.best[after[goal.measure][landing.best].argmax()])
         mended = [measure for measure in measures if after[measure][node] < before[measure]]
@@ -126,6 +132,14 @@ class Appraiser:
     def _goals(self, goal: Goal, mended: list[Measure]) -> list[Goal]:
         others = (other for measure in mended for other in self._agenda.goals_of.get(measure, ()))
         return list(dict.fromkeys([goal, *others]))
+
+    def _effects(self, goal: Goal, pod: int, before: dict[Measure, int]) -> _Effects:
+        after = {measure: measure.cost_after(pod) for measure in before}
+        harms = self._harms(goal, pod, before, after)
+        wanted = goal.wanted(pod, after[goal.measure] < before[goal.measure])
+        for _, nodes in harms:
+            wanted &= ~nodes
+        return _Effects(after, harms, wanted)
 
     def _harms(
         self, goal: Goal, pod: int, before: dict[Measure, int], after: dict[Measure, Ints]

@@ -12,12 +12,14 @@ def needed_before(cluster: ClusterModel, filters: Filters, step: Step, is_gone: 
     """The pods, evicted in earlier waves, that would leave this move no place had they stayed."""
     pods, ledger = cluster.pods, cluster.ledger
     row = pods.replacement(step.pod)
-    in_the_way = is_gone & (pods.node == step.node)
+    assert step.node is not None
+    in_the_way = [pods.on_node[step.node]]
     for rows, topology in cluster.constraints.repelling(row):
         repelled = rows[rows < pods.count]
         near = topology.of_node[pods.node[repelled]] == topology.of_node[step.node]
-        in_the_way[repelled[near & is_gone[repelled]]] = True
-    suspects: list[int] = np.flatnonzero(in_the_way & pods.holds_room).tolist()
+        in_the_way.append(repelled[near])
+    found = np.concatenate(in_the_way)
+    suspects: list[int] = sorted(set(found[is_gone[found] & pods.holds_room[found]].tolist()))
 
     def is_stuck_behind(stayers: list[int]) -> bool:
         with ledger.trial():

@@ -5,6 +5,7 @@ A move mends or lessens a finding if it lowers its measure, and makes a rule wor
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import Term
 from resettle.model.filters import least
 from resettle.model.nodes import Topology
+
+_FEW_DOMAINS = 16  # up to here, the same counts come up again and again
 
 
 class Measure(ABC):
@@ -80,17 +83,13 @@ class Skew(Measure):
         return self._known_cost[0]
 
     def cost_of(self, counts: Ints) -> int:
-        return _squares(counts - self._limit(counts))
+        return _skew_cost(counts, self.max_skew, self.min_domains)
 
     def cost_after(self, pod: int) -> Ints:
         counts = self.counts()
-        over = counts - self._limit(counts)
-        after = np.full(len(counts) + 1, _squares(over))
-        if len(counts) and _among(self.cluster.pods.replacement(pod), self.counted):
-            after[:-1] += np.maximum(2 * over + 1, 0)
-            emptiest = counts.argmin()  # only a sole emptiest domain raises the least count
-            counts[emptiest] += 1
-            after[emptiest] = self.cost_of(counts)
+        is_counted = bool(_among(self.cluster.pods.replacement(pod), self.counted))
+        find = _skew_costs_after if len(counts) > _FEW_DOMAINS else _known_skew_costs_after
+        after = find(counts.tobytes(), is_counted, self.max_skew, self.min_domains)
         return self.topology.per_node(after)
 
     def pressure(self, pods: Ints) -> Ints:
@@ -104,9 +103,6 @@ class Skew(Measure):
         is_counted = _among(pods, self.counted) & (domains < len(counts))
         pressure: Ints = np.maximum(counts.take(domains, mode="clip") - threshold, 0) * is_counted
         return pressure
-
-    def _limit(self, counts: Ints) -> int:
-        return least(counts, self.min_domains) + self.max_skew
 
 
 class _Neighbours(Measure):
@@ -134,14 +130,19 @@ class _Neighbours(Measure):
 class Conflicts(_Neighbours):
     """cost = the pairs of a carrier and another matched pod in one domain."""
 
+    _known_cost = 0, -1  # and the version of the ledger that it is of
+
     def cost(self) -> int:
-        carriers, matched, both = self._counts()
-        return int(carriers @ matched - both.sum())
+        version = self.cluster.ledger.live_version
+        if self._known_cost[1] != version:
+            self._known_cost = _pairs(*self._counts()), version
+        return self._known_cost[0]
 
     def cost_after(self, pod: int) -> Ints:
-        carriers, matched, _ = self._counts()
+        carriers, matched, both = self._counts()
         carries, is_matched = self._roles(self.cluster.pods.replacement(pod))
-        return self.topology.per_node(self.cost() + carries * matched + is_matched * carriers)
+        added = (matched if carries else 0) + is_matched * carriers
+        return self.topology.per_node(added + _pairs(carriers, matched, both))
 
     def pressure(self, pods: Ints) -> Ints:
         """The pairs that each pod is in, which is most for a pod on the smaller side."""
@@ -194,9 +195,30 @@ class Separation(_Neighbours):
         return int(np.count_nonzero(~self.topology.covered[nodes[nodes >= 0]]))
 
 
-def _squares(over: Ints) -> int:
-    excess = over[over > 0]
-    return int(excess @ excess)
+def _skew_cost(counts: Ints, max_skew: int, min_domains: int) -> int:
+    limit = least(counts, min_domains) + max_skew
+    excess = counts[counts > limit] - limit
+    return int(excess.dot(excess))
+
+
+def _skew_costs_after(packed: bytes, is_counted: bool, max_skew: int, min_domains: int) -> Ints:
+    """Per domain, and for a node in none, the cost once a pod has landed there."""
+    counts = np.frombuffer(packed, np.int64).copy()
+    after = np.full(len(counts) + 1, _skew_cost(counts, max_skew, min_domains))
+    if len(counts) and is_counted:
+        limit = least(counts, min_domains) + max_skew
+        after[:-1] += np.maximum(2 * counts + (1 - 2 * limit), 0)
+        emptiest = counts.argmin()  # only a sole emptiest domain raises the least count
+        counts[emptiest] += 1
+        after[emptiest] = _skew_cost(counts, max_skew, min_domains)
+    return after
+
+
+_known_skew_costs_after = lru_cache(2**14)(_skew_costs_after)
+
+
+def _pairs(carriers: Ints, matched: Ints, both: Ints) -> int:
+    return int(carriers.dot(matched) - both.sum())
 
 
 def _alone(carriers: Ints, matched: Ints, both: Ints, total: int) -> Ints:
