@@ -25,6 +25,8 @@ _PROBLEMS = {
     "HighNodeUtilization": "On a nearly empty node",
     "LowNodeUtilization": "On an overloaded node",
     "MakeRoomForCriticalPods": "A critical pod has no room",
+    "NeedsNewNode": "Needs a new node",
+    "NoSuitableNode": "Fits on no node",
     "PodLifeTime": "Too old",
     "RemoveDuplicates": "Replicas share a node",
     "RemoveFailedPods": "Failed",
