@@ -29,6 +29,7 @@ def demo(tmp_path_factory):
     result = run("demo", "--out", folder)
     assert result.exit_code == 0
     assert "Evict 4 pods of 3 workloads" in result.stdout
+    assert "…" not in result.stdout
     return folder
 
 

@@ -14,10 +14,8 @@ from resettle.cli.common import PATH, note
 @click.pass_context
 def command(context: click.Context, out: Path) -> None:
     """Run export, check and plan on an example cluster, and show the report."""
-    from rich.console import Console
-    from rich.markdown import Markdown
-
     from resettle.demo import write_example
+    from resettle.demo.terminal import show_report
     from resettle.plan.folder import REPORT_FILE
 
     dump, snapshot, planned = write_example(out), out / "snapshot", out / "plan"
@@ -31,7 +29,7 @@ def command(context: click.Context, out: Path) -> None:
         with step.make_context(step.name, words, context) as inner:
             step.invoke(inner)
     click.echo()
-    Console().print(Markdown((planned / REPORT_FILE).read_text(encoding="utf-8")))
+    show_report((planned / REPORT_FILE).read_text(encoding="utf-8"))
     folder = shlex.quote(str(snapshot))
     note(
         f"\nTry next:\n  resettle explain {folder} shop/web-0\n"
