@@ -40,12 +40,13 @@ class Stage:
         self.cluster.load(builders.manifests(nodes, workloads, objects))
         self.plan(plugins, **top_level)
 
-    def plan(self, plugins=None, options=(), **top_level):
+    def plan(self, plugins=None, options=(), kubeconfig=None, **top_level):
         policy, snapshot = self.home / "policy.yaml", self.home / "snapshot"
         policy.write_text(
             yaml.safe_dump(builders.policy_document(plugins or {TAINTS: {}}, **top_level))
         )
-        succeed("export", "--kubeconfig", self.cluster.exporter, "--out", snapshot)
+        access = ("--kubeconfig", kubeconfig or self.cluster.exporter)
+        succeed("export", *access, "--policy", policy, "--out", snapshot)
         succeed("plan", snapshot, "--policy", policy, "--out", self.folder, *options)
 
     def edit_plan(self, change):

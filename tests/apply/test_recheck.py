@@ -1,9 +1,14 @@
 """The cluster has moved on since the review."""
 
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
 from tests import builders
 from tests.apply.stage import NODES, READY, UNTRIED, on_a1
 from tests.support.kubelets import BEHAVIOUR
 from tests.support.processes import wait_for
+from tests.support.proxy import Answer
 
 PAUSED = "resettle.io/paused"
 OPT_OUT = {"metadata": {"annotations": {"karpenter.sh/do-not-disrupt": "true"}}}
@@ -95,6 +100,46 @@ def test_the_pause_flag_halts_before_the_next_eviction(stage):
     pause(stage.cluster, None)
     stage.apply()
     assert sorted(stage.evicted) == ["api-0", "web-0"]
+
+
+@pytest.mark.parametrize(("hours", "status", "exits"), [(3, "deferred", 0), (24.1, "expired", 2)])
+def test_time_that_runs_out_stops_the_next_eviction(stage, monkeypatch, hours, status, exits):
+    start = datetime.now(UTC) - timedelta(hours=1)
+    window = {"start": f"{start:%H:%M}", "end": f"{start + timedelta(hours=2):%H:%M}"}
+    stage.prepare({"web": on_a1(), "api": on_a1()}, resettle={"maintenanceWindows": [window]})
+    later = datetime.now(UTC) + timedelta(hours=hours)
+    stage.on_eviction(lambda: monkeypatch.setattr("resettle.apply.run.now", lambda: later))
+
+    stage.apply("--concurrency", "1", exits=exits)
+
+    assert stage.receipt.status == status
+    assert sorted(stage.outcomes.values()) == [READY, UNTRIED]
+
+
+def test_utilization_is_measured_again_for_each_round(stage):
+    def metrics_server(request):
+        if "metrics.k8s.io" not in request.path:
+            return None
+        if "/pods" in request.path:
+            used = [{"name": "app", "usage": {"cpu": "1"}}]
+            names = ({"name": f"web-{n}", "namespace": "shop"} for n in range(4))
+            items = [{"metadata": name, "containers": used} for name in names]
+        else:
+            cpus = {"a1": "1" if stage.evicted else "6", "b1": "0"}
+            items = [{"metadata": {"name": n}, "usage": {"cpu": cpu}} for n, cpu in cpus.items()]
+        return Answer(200, {"metadata": {}, "items": items})
+
+    stage.proxy.fault = metrics_server
+    rule = {"thresholds": {"cpu": 20}, "targetThresholds": {"cpu": 50}}
+    stage.prepare(
+        {"web": on_a1(4, cpu="1")},
+        {"a1": {}, "b1": {}},
+        {"LowNodeUtilization": rule | {"metricsUtilization": {"source": "KubernetesMetrics"}}},
+        kubeconfig=stage.proxy.kubeconfig,
+        metricsProviders=[{"source": "KubernetesMetrics"}],
+    )
+    stage.apply()
+    assert sorted(stage.outcomes.values()) == [READY, ("skipped", "mended")]
 
 
 def test_a_rise_in_not_ready_nodes_halts(stage):
