@@ -1,5 +1,6 @@
 """Running whole processes, and printing what they cost."""
 
+import compileall
 import hashlib
 import statistics
 import subprocess
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import yaml
 
+import resettle
 from benchmarks.drift import POLICY
 from resettle.output import print_rows
 from resettle.plan.folder import read_plan
@@ -49,6 +51,8 @@ class Workbench:
         self.policy, self.log = folder / "policy.yaml", folder / "last.log"
         self.snapshot, self.plan_folder = folder / "snapshot", folder / "plan"
         self.policy.write_text(yaml.safe_dump(POLICY))
+        # As pip does on install. Under PYTHONDONTWRITEBYTECODE, a checkout compiles on every run.
+        compileall.compile_dir(Path(resettle.__file__).parent, quiet=1)
 
     def run(self, *command: object) -> Cost:
         """A failure ends the benchmark: its time would mean nothing."""
