@@ -63,6 +63,8 @@ def _sort_of(request: Request) -> str:
         return "WATCH"
     if request.method == "GET" and path.endswith("/pods"):
         return "further page of a pod LIST" if "continue=" in query else "pod LIST"
+    if path == "/api/v1/namespaces" and "fieldSelector=" in query:
+        return "read of kube-system, for the pause flag"
     if "/namespaces/" not in path:
         return "other LIST"
     resource = path.partition("/namespaces/")[2].split("/")[1:2] or ["namespaces"]
