@@ -54,8 +54,24 @@ class Placement(Measure):
         return self.per_node
 
 
+class _OfLivePods(Measure):
+    """A measure that depends only on where the live pods are, so its cost holds until one moves."""
+
+    cluster: ClusterModel
+    _known_cost = 0, -1  # and the version of the ledger that it is of
+
+    def cost(self) -> int:
+        version = self.cluster.ledger.live_version
+        if self._known_cost[1] != version:
+            self._known_cost = self._count_cost(), version
+        return self._known_cost[0]
+
+    @abstractmethod
+    def _count_cost(self) -> int: ...
+
+
 @dataclass(eq=False)
-class Skew(Measure):
+class Skew(_OfLivePods):
     """cost = the sum over domains of (count - least - maxSkew) squared, where that is positive.
 
     Unlike the skew itself, this falls with every move that evens the domains out: 3/3/0/0 has the
@@ -69,18 +85,14 @@ class Skew(Measure):
     topology: Topology
     max_skew: int
     min_domains: int
-    _known_cost: tuple[int, int] = (0, -1)  # and the version of the ledger that it is of
 
     def counts(self, nodes: Ints | None = None) -> Ints:
         """Pods per domain: now, or with the rows on the given nodes."""
         nodes = self.cluster.ledger.live if nodes is None else nodes
         return self.topology.count(nodes[self.counted])[:-1]
 
-    def cost(self) -> int:
-        version = self.cluster.ledger.live_version
-        if self._known_cost[1] != version:
-            self._known_cost = self.cost_of(self.counts()), version
-        return self._known_cost[0]
+    def _count_cost(self) -> int:
+        return self.cost_of(self.counts())
 
     def cost_of(self, counts: Ints) -> int:
         return _skew_cost(counts, self.max_skew, self.min_domains)
@@ -105,7 +117,7 @@ class Skew(Measure):
         return pressure
 
 
-class _Neighbours(Measure):
+class _Neighbours(_OfLivePods):
     """A pod affinity or anti-affinity term: the rows that carry it and those that it matches."""
 
     def __init__(self, cluster: ClusterModel, term: Term, name: str) -> None:
@@ -130,13 +142,8 @@ class _Neighbours(Measure):
 class Conflicts(_Neighbours):
     """cost = the pairs of a carrier and another matched pod in one domain."""
 
-    _known_cost = 0, -1  # and the version of the ledger that it is of
-
-    def cost(self) -> int:
-        version = self.cluster.ledger.live_version
-        if self._known_cost[1] != version:
-            self._known_cost = _pairs(*self._counts()), version
-        return self._known_cost[0]
+    def _count_cost(self) -> int:
+        return _pairs(*self._counts())
 
     def cost_after(self, pod: int) -> Ints:
         carriers, matched, both = self._counts()
@@ -164,7 +171,7 @@ class Conflicts(_Neighbours):
 class Separation(_Neighbours):
     """cost = the carriers that have no other matched pod in their domain."""
 
-    def cost(self) -> int:
+    def _count_cost(self) -> int:
         carriers, matched, both = self._counts()
         return int(_alone(carriers, matched, both, matched.sum()).sum()) + self._without_key()
 
