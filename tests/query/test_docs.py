@@ -11,7 +11,7 @@ import pytest
 from tests.query.fleet import query, run
 
 ROOT = Path(__file__).parents[2]
-OWN_PAGES = [ROOT / "docs" / name for name in ("sql.md", "store.md", "simulate.md")]
+OWN_PAGES = [ROOT / "docs/reference" / name for name in ("sql.md", "store.md", "simulate.md")]
 
 
 def blocks(language, pages):
@@ -31,7 +31,7 @@ def workplace(shop_folder, own_store, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "sql", blocks("sql", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+    "sql", blocks("sql", [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))])
 )
 def test_sql(sql, shop_folder, fleet_store):
     assert query(fleet_store, "--with", shop_folder, sql)

@@ -24,8 +24,10 @@ def test_a_view_has_the_columns_and_the_grain_that_its_header_states(shop, name)
 
 
 def test_the_generated_reference_is_current():
-    written = (Path(__file__).parents[2] / "docs" / "views.md").read_text(encoding="utf-8")
-    assert written == reference_markdown(), "run: python -m resettle.query.describe > docs/views.md"
+    written = (Path(__file__).parents[2] / "docs/reference/views.md").read_text(encoding="utf-8")
+    assert written == reference_markdown(), (
+        "run: python -m resettle.query.describe > docs/reference/views.md"
+    )
 
 
 def test_workloads(shop):

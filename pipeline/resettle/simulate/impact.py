@@ -24,7 +24,7 @@ _LATE = Cause(
 
 
 class Impact(NamedTuple):
-    """docs/simulate.md says what each field means."""
+    """docs/reference/simulate.md says what each field means."""
 
     failure: str
     namespace: str
