@@ -134,5 +134,5 @@ def test_a_move_promises_nodes_and_the_plan_figures():
     plan = plan_of(manifests(nodes, {"web": {"pods": {"a1": 2}, "spread": BY_ZONE}}), SPREAD)
     (move,) = plan.moves
     assert move.landing == Landing(nodes=2, spot_nodes=1, names=("b1", "b2"), zones=("b",))
-    assert move.cautions == ("to-spot",)
+    assert "to-spot" in move.risks
     assert [(gain.before, gain.after) for gain in plan.gains] == [(1, 0)] * 3

@@ -43,7 +43,7 @@ def test_a_bystander_makes_room_only_on_request():
     assert evicted(plan_of(crowded(), AFFINITY)) == []
     plan = plan_of(crowded(), AFFINITY, resettle=ASIDE)
     aside, db = plan.moves
-    assert (aside.pod, aside.makes_room_for, aside.cautions) == ("web-0", db.key, ("bystander",))
+    assert (aside.pod, aside.makes_room_for, aside.risks[-1]) == ("web-0", db.key, "bystander")
     assert (db.after, plan.blocked) == ((aside.key,), ())
 
 

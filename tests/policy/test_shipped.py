@@ -18,7 +18,7 @@ from tests.builders import policy_document, policy_of
 
 READY = sorted(shipped("policies").glob("*.yaml"))
 SCHEMA = shipped("policies") / "policy.schema.json"
-MANUAL = Path(__file__).parents[2] / "docs/policy.md"
+MANUAL = Path(__file__).parents[2] / "docs/reference/policy.md"
 
 
 @pytest.fixture(scope="module")

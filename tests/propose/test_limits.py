@@ -87,7 +87,7 @@ def test_what_has_no_stricter_side_must_not_change(verify, changed, key):
     [
         (("web-1", "api-1"), (), "has 2 moves where maxNoOfPodsToEvictPerNode allows 1"),
         ((move("web-1", action="surge"),), (), "shop/web-1: is a surge"),
-        ((move("web-1", cautions=("bystander",)),), (), "shop/web-1: is a bystander"),
+        ((move("web-1", risks=("bystander",)),), (), "shop/web-1: is a bystander"),
         ((), (cordon("a1", "consolidate"),), "than ConsolidateNodes allows"),
     ],
 )

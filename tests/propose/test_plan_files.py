@@ -4,10 +4,10 @@ import pytest
 import yaml
 
 from resettle.errors import InputError
-from resettle.planfile.document import Reason
 from resettle.planfile.folder import read_plan, write_plan
 from resettle.planfile.report import render_report
 from resettle.planfile.verify import verify_plan
+from resettle.refusal import Reason
 from tests.propose.plans import blocked, cordon, move, plan_of
 
 
@@ -24,12 +24,12 @@ def with_plugin(name, **args):
 @pytest.mark.parametrize(
     ("plan", "version"),
     [
-        (plan_of(move("web-1", cautions=("disk",)), notices=("A",), blocked=(blocked("a-1"),)), 1),
+        (plan_of(move("web-1", risks=("disk",)), notices=("A",), blocked=(blocked("a-1"),)), 1),
         (plan_of("web-1", settings={"surge": {"when": "needed"}}), 1),
         (with_plugin("RemoveDuplicates", excludeOwnerKinds=["Job"]), 1),
         (with_plugin("TopologySpreadConstraint", constraints=[{"namespace": "shop"}]), 1),
         (plan_of(move("web-1", action="surge")), 2),
-        (plan_of(move("web-1", cautions=("bystander",))), 2),
+        (plan_of(move("web-1", risks=("bystander",))), 2),
         (plan_of(cordons=(cordon("a1"),)), 2),
         (plan_of(blocked=(blocked("web-1", "downtime"),)), 2),
         (with_plugin("ConsolidateNodes"), 2),
@@ -101,7 +101,7 @@ def test_what_falls_with_a_deleted_manifest(purpose, deleted, vetoed, dropped, c
 
 
 def test_a_bystander_stays_when_the_move_that_it_serves_is_vetoed(tmp_path):
-    bystander = move("job-1", makes_room_for="shop/web-1", cautions=("bystander",))
+    bystander = move("job-1", makes_room_for="shop/web-1", risks=("bystander",))
     write_plan(plan_of(bystander, move("web-1", wave=2, after=("shop/job-1",))), tmp_path)
     (tmp_path / "evictions/shop/web-1.yaml").unlink()
     assert verify_plan(tmp_path).dropped == (bystander,)

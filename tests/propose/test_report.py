@@ -19,9 +19,9 @@ def visible(report):
 def test_the_first_screen_gives_the_gains_and_names_each_risky_workload():
     risky = (
         move("ads-1", risks=("only-replica", "no-budget")),
-        move("db-0", "data", workload="StatefulSet/db", cautions=("disk",)),
-        move("dns-1", "kube-system", action="surge", cautions=("critical", "past-budget")),
-        *(move(f"batch{i}-1", cautions=("to-spot",)) for i in range(17)),
+        move("db-0", "data", workload="StatefulSet/db", risks=("disk",)),
+        move("dns-1", "kube-system", action="surge", risks=("critical", "past-budget")),
+        *(move(f"batch{i}-1", risks=("to-spot",)) for i in range(17)),
     )
     plan = plan_of(
         *risky,
@@ -154,7 +154,7 @@ def test_names_from_the_cluster_add_no_markup():
         words = dict.fromkeys(("rule", "workload", "finding", "message", "remedy"), name)
         landing = Landing(nodes=1, names=(name,), zones=(name,))
         plan = plan_of(
-            move(name, name, mends=mends, landing=landing, cautions=("disk",), **texts),
+            move(name, name, mends=mends, landing=landing, risks=("disk",), **texts),
             move("web-1", name, wave=2, after=(name,), workload=name),
             cluster=name,
             blocked=(blocked(name, namespace=name, filters={name: 1}, **words),),

@@ -48,7 +48,7 @@ def write_metrics(plan: Plan, receipt: Receipt, seconds: float, file: Path) -> N
     victims = gauge("critical_pod_victims", text, "priority")
     evicted = {entry.uid for entry in receipt.evictions if entry.evicted_at}
     for move in plan.moves:
-        if move.makes_room_for and "bystander" not in move.cautions and move.uid in evicted:
+        if move.makes_room_for and "bystander" not in move.risks and move.uid in evicted:
             victims.labels(cluster, move.priority).inc()
     statuses = gauge("apply_status", "1 for the status in which the last run ended.", "status")
     for status in get_args(Status):

@@ -11,7 +11,6 @@ from resettle.plan.goals import Goal
 from resettle.plan.measures import Measure
 from resettle.plan.mover import Mover
 from resettle.plan.outlook import Outlook
-from resettle.plan.refusals import Refusal
 from resettle.plan.rules.node import NodeRules
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
@@ -21,6 +20,7 @@ from resettle.planfile.document import (
     Move,
     Risk,
 )
+from resettle.refusal import Reason, Refusal
 
 _Workload = tuple[str | None, str | None]
 
@@ -67,11 +67,10 @@ class Account:
             mends=tuple(mends.values()),
             budget=self._state.budgets.budget(step.pod),
             makes_room_for=None if goal.beneficiary is None else pods.key(goal.beneficiary),
-            risks=tuple(self._risks(step)),
+            risks=(*self._risks(step), *self.outlook.cautions(step)),
             action=step.action.name,
             waits_for_node=step.waits_for_node,
             landing=self.outlook.landing(step),
-            cautions=tuple(self.outlook.cautions(step)),
         )
 
     def blocked(self, findings: Sequence[Finding]) -> dict[Finding, Blocked]:
@@ -134,7 +133,7 @@ class Account:
             pod=finding.pod,
             node=finding.node_name,
             finding=finding.message,
-            reason=refusal.reason,
+            reason=Reason(refusal.reason),
             message=message,
             remedy=refusal.remedy,
             filters=refusal.filters or {},

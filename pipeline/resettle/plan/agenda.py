@@ -11,8 +11,8 @@ from resettle.model.arrays import Mask
 from resettle.plan.actions import Need
 from resettle.plan.goals import Context, Goal
 from resettle.plan.measures import Measure
-from resettle.plan.refusals import Refusal
 from resettle.plan.rules import FAMILIES
+from resettle.refusal import Refusal
 
 
 class Agenda:

@@ -13,9 +13,9 @@ from resettle.plan import refusals
 from resettle.plan.actions import SURGE, Action, Need
 from resettle.plan.goals import Goal
 from resettle.plan.measures import Change, Measure
-from resettle.plan.refusals import Refusal
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.refusal import Refusal
 
 _FIT_NODES = "SELECT profile, id_of([node_term(node_selector)]) FROM policy_evictors"
 

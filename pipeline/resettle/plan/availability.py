@@ -7,10 +7,9 @@ import numpy as np
 
 from resettle.model.arrays import Ints, Mask, column
 from resettle.plan.actions import Action
-from resettle.plan.refusals import Refusal
 from resettle.plan.scope import Scope
 from resettle.plan.step import Step
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
 
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from resettle.model.cluster import ClusterModel
 from resettle.plan.actions import Action
-from resettle.plan.refusals import Refusal
 from resettle.plan.step import Step
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
 
 

@@ -13,9 +13,9 @@ from resettle.plan.goals import Goal
 from resettle.plan.measures import Measure
 from resettle.plan.mover import Mover
 from resettle.plan.ordering import Turn
-from resettle.plan.refusals import Refusal
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.refusal import Refusal
 
 # Once this many siblings in like places, or pods of one crowd, have found no place,
 # the rest are not tried.

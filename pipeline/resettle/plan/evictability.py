@@ -12,10 +12,9 @@ from resettle.model.arrays import Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.plan import refusals
 from resettle.plan.actions import Action
-from resettle.plan.refusals import Refusal
-from resettle.planfile.document import Reason
 from resettle.policy import rules
 from resettle.records.holds import Hold
+from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
 from resettle.sql.policy_tables import strategies_of
 

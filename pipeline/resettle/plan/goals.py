@@ -14,7 +14,7 @@ from resettle.model.forecast import Scheduler
 from resettle.plan import refusals
 from resettle.plan.actions import EVICT, REMOVE, Need
 from resettle.plan.measures import Measure
-from resettle.plan.refusals import Refusal
+from resettle.refusal import Refusal
 from resettle.sql.database import Database
 from resettle.sql.policy_tables import strategies_of
 

@@ -7,10 +7,9 @@ from resettle.plan import refusals
 from resettle.plan.actions import SURGE, Action
 from resettle.plan.appraisal import Appraiser
 from resettle.plan.goals import Goal
-from resettle.plan.refusals import Refusal
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason, Refusal
 
 
 class MustWaitError(Exception):

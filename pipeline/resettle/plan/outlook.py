@@ -8,7 +8,7 @@ from resettle.check.findings import Finding
 from resettle.model.arrays import Ints, column
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
-from resettle.planfile.document import Caution, Gain, Landing
+from resettle.planfile.document import Gain, Landing, Risk
 
 MOST_NODES_NAMED = 3
 _ZONE = "topology.kubernetes.io/zone"
@@ -36,7 +36,7 @@ class Outlook:
             zones=tuple(zones.names[zone] for zone in np.flatnonzero(counts * is_zoned)),
         )
 
-    def cautions(self, step: Step) -> Iterator[Caution]:
+    def cautions(self, step: Step) -> Iterator[Risk]:
         pods, goal = self._cluster.pods, step.goals[0]
         if self._cluster.volumes.claims(step.pod):
             yield "disk"

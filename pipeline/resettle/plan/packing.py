@@ -11,12 +11,11 @@ from resettle.plan.availability import outage
 from resettle.plan.cordons import on_spare_nodes
 from resettle.plan.goals import Goal
 from resettle.plan.mover import Mover
-from resettle.plan.refusals import Refusal
 from resettle.plan.scope import Scope
 from resettle.plan.state import PlanState
-from resettle.planfile.document import Reason
 from resettle.policy.rules import Consolidate
 from resettle.records.holds import Hold
+from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
 # Once trials of this many moves have emptied no further node, the search ends.
@@ -66,7 +65,7 @@ class Packing:
         awaited = {*ledger.bound_node[self._state.scheduler.queue.rows].tolist()}
         ids = [] if outage(database) else [cluster.nodes.ids[name] for name in names]
         self._candidates = [node for node in ids if self._pool[node] and node not in awaited]
-        self._refusals: Counter[tuple[Reason, str, str]] = Counter()
+        self._refusals: Counter[tuple[str, str, str]] = Counter()
         self._in_vain = 0
 
     def fewest_nodes(self) -> int:

@@ -1,32 +1,11 @@
 """Why a pod is not evicted, in a stable word and in words for people."""
 
-from typing import NamedTuple
-
 from resettle.model.cluster import ClusterModel
 from resettle.model.forecast import Cause, Miss
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason, Refusal
 
 # Where several pods could mend a finding, the one that got furthest speaks for it.
-PROGRESS = tuple(Reason)
-
-
-class Refusal(NamedTuple):
-    reason: Reason
-    message: str
-    remedy: str
-    filters: dict[str, int] | None = None
-    pod: int | None = None
-    may_wait_pending: bool = False  # nothing is wrong but that no node passes the filters
-
-    @property
-    def lacks_room(self) -> bool:
-        return any(name.startswith("NodeResourcesFit") for name in self.filters or ())
-
-    @property
-    def detail(self) -> str:
-        """The message, with the filters."""
-        listed = ", ".join(f"{name} rejects {n}" for name, n in (self.filters or {}).items())
-        return f"{self.message} ({listed})" if listed else self.message
+PROGRESS: tuple[str, ...] = tuple(Reason)
 
 
 _PROTECTION_REMEDIES = {

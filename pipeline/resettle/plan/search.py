@@ -7,9 +7,9 @@ from resettle.plan.detours import Detours
 from resettle.plan.goals import Goal
 from resettle.plan.mover import Mover, MustWaitError
 from resettle.plan.ordering import Turn, in_order
-from resettle.plan.refusals import Refusal
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.refusal import Refusal
 
 # A wave that has turned away this many more moves than it took is full.
 WAVE_PATIENCE = 50

@@ -1,36 +1,31 @@
 """The contents of plan.yaml."""
 
 from datetime import datetime
-from enum import StrEnum
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from resettle.policy.scheduler.model import SchedulerConfig
+from resettle.refusal import Reason
 
 FORMAT_VERSION = 1  # what a plan is made as; writing it raises that where it must
 
-# only-replica: its workload has no Ready pod until the replacement is.
-Risk = Literal["only-replica", "no-budget", "stays-pending", "partly-evicted"]
-# to-spot: it leaves an on-demand node, and may land on a spot one.
-# past-budget: a surge, where the budget allows no eviction. bystander: it breaks no rule itself.
-Caution = Literal["disk", "critical", "to-spot", "past-budget", "bystander"]
-
-
-class Reason(StrEnum):
-    """Why a finding is left, in the order in which a pod meets these checks."""
-
-    PROTECTED = "protected"
-    UNKNOWN = "unknown"
-    ROLLOUT = "rollout"
-    OUTAGE = "outage"
-    VETOED = "vetoed"
-    COOLDOWN = "cooldown"
-    BUDGET = "budget"
-    CAP = "cap"
-    DOWNTIME = "downtime"
-    NO_GAIN = "no-gain"
-    NO_PLACE = "no-place"
+Risk = Literal[
+    "only-replica",  # its workload has no Ready pod until the replacement is
+    "no-budget",
+    "stays-pending",
+    "partly-evicted",
+    "disk",
+    "critical",
+    "to-spot",  # it leaves an on-demand node, and may land on a spot one
+    "past-budget",  # a surge, where the budget allows no eviction
+    "bystander",  # it breaks no rule itself
+    "degraded",  # its workload has fewer Ready pods than it wants
+    "job",  # a Job's pod that is still running, whose work is lost
+    "primary",  # a label marks it as the primary of its replicas
+    "loses-data",  # it is no Deployment's pod, and its emptyDir or ephemeral volume is lost
+    "load-balancer",  # a surge behind a LoadBalancer Service, with no readiness gate
+]
 
 
 class Part(Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -77,6 +72,13 @@ class Landing(Part, kw_only=True):
     zones: tuple[str, ...] = ()  # that they are in, unless that is every zone
 
 
+class Steering(Part, kw_only=True):
+    """The nodes that a replacement is made to prefer: those that meet both conditions."""
+
+    labels: dict[str, tuple[str, ...]] = {}  # each key has one of these values
+    avoided: dict[str, tuple[str, ...]] = {}  # each key has none of these values
+
+
 class Move(Part, kw_only=True):
     namespace: str
     pod: str
@@ -99,7 +101,7 @@ class Move(Part, kw_only=True):
     action: Literal["evict", "surge"] = "evict"
     waits_for_node: bool = False  # a surge whose replacement fits only once an autoscaler adds one
     landing: Landing | None = None
-    cautions: tuple[Caution, ...] = ()
+    steering: Steering | None = None
 
     @property
     def key(self) -> str:
@@ -114,6 +116,18 @@ class Move(Part, kw_only=True):
         return self.mends[0].rule
 
 
+class Remaining(Part, kw_only=True):
+    """A pod that keeps a node in use."""
+
+    namespace: str
+    pod: str
+    workload: str
+    reason: Reason
+    message: str
+    remedy: str
+    is_temporary: bool = False  # it is expected to pass, as a termination or a rollout does
+
+
 class Cordon(Part, kw_only=True):
     """A node that is closed before any pod moves. The moves from it go only if it does."""
 
@@ -123,10 +137,40 @@ class Cordon(Part, kw_only=True):
     purpose: Literal["drain", "consolidate"]
     cpu_millicores: int = 0  # allocatable
     memory_bytes: int = 0
+    remaining: tuple[Remaining, ...] = ()  # the pods that are still there after all the moves
+    pool: str | None = None  # the value of the usual node pool labels
+    is_spot: bool = False
+    hourly: float | None = None  # its price, where the policy gives one
+
+
+class Drain(Part, kw_only=True):
+    """What `plan --drain` asked for."""
+
+    selectors: tuple[str, ...]  # node names and label selectors, as given
+    until_empty: bool = False  # the nodes are approved, and the moves are only a forecast
+    nodes_at_a_time: int = 3
+
+
+class KeptNode(Part, kw_only=True):
+    """A node that one might expect ConsolidateNodes to empty, and why it does not."""
+
+    node: str
+    message: str
+    remedy: str = ""
+
+
+class Consolidation(Part, kw_only=True):
+    open_nodes: int  # Ready and uncordoned once the plan is applied
+    survives: tuple[str, ...] = ()  # the failures that were checked: zone, node or a node label
+    kept: tuple[KeptNode, ...] = ()
+    most_hourly: float | None = None  # an upper bound on what any plan could save
+    # What would be saved without `survive`, by the same search:
+    nodes_without_surviving: int | None = None
+    hourly_without_surviving: float | None = None
 
 
 class Gain(Part, kw_only=True):
-    """A figure of the cluster that the plan changes."""
+    """A figure of the cluster that the plan changes. Less is better, so a rise is a risk."""
 
     what: str  # such as "workloads with every replica on one node"
     before: int
@@ -167,6 +211,13 @@ class Plan(Part, kw_only=True):
     outage: str | None = None  # why no Ready pod is moved
     gains: tuple[Gain, ...] = ()
     notices: tuple[str, ...] = ()  # single points of failure that no enabled rule covers
+    risks: tuple[str, ...] = ()  # of the plan as a whole, each a sentence
+    drain: Drain | None = None
+    consolidation: Consolidation | None = None
+
+    @property
+    def until_empty(self) -> bool:
+        return self.drain is not None and self.drain.until_empty
 
     @property
     def is_empty(self) -> bool:

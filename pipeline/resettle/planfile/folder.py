@@ -76,6 +76,8 @@ def dump_plan(plan: Plan) -> str:
     """Through a template, since PyYAML takes a minute over a large plan."""
     fields = msgspec.to_builtins(plan)
     fields["formatVersion"] = version = versions.format_of(plan)
+    for move in fields["moves"]:
+        versions.part_risks(move)
     known, later = fields.pop("policy"), dict[str, Any]()
     if version == 1:
         known, later = versions.part_settings(known)
@@ -130,6 +132,7 @@ def parse_plan(text: bytes, source: str) -> Plan:
                 f"{source}: plan format {version} is newer than this resettle reads "
                 f"({versions.NEWEST_FORMAT}); upgrade resettle"
             )
+        versions.join_risks(document)
         plan = msgspec.convert(document, Plan)
         plan.policy = versions.join_settings(plan.policy, document.get(versions.LATER_SETTINGS))
     except (yaml.YAMLError, ValueError) as error:

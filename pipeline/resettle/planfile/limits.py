@@ -102,7 +102,7 @@ def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     for move in plan.moves:
         if move.action == "surge" and kept.settings.surge.when == "never":
             yield f"{move.key}: is a surge, which resettle.surge.when does not allow"
-        if "bystander" in move.cautions and not kept.settings.move_bystanders:
+        if "bystander" in move.risks and not kept.settings.move_bystanders:
             yield f"{move.key}: is a bystander, which resettle.moveBystanders does not allow"
     if any(cordon.purpose == "drain" for cordon in plan.cordons):
         # A drain needs no plugin, and is held to the first profile's protections.

@@ -8,15 +8,23 @@ know stand apart from the policy, under `laterSettings`.
 
 from typing import Any
 
-from resettle.planfile.document import Plan, Reason
+from resettle.planfile.document import Plan
+from resettle.refusal import Reason
 
 NEWEST_FORMAT = 2
 LATER_SETTINGS = "laterSettings"
 
 Json = dict[str, Any]
 
+# A reader refuses a word that it does not know under a key that it does. So each risk stands
+# under the key that came with it.
+_RISK_KEYS = {
+    **dict.fromkeys(("only-replica", "no-budget", "stays-pending", "partly-evicted"), "risks"),
+    **dict.fromkeys(("disk", "critical", "to-spot", "past-budget", "bystander"), "cautions"),
+}
+_LATER_RISKS = "laterRisks"
+
 # All that follows is format 1's vocabulary, and never changes.
-_RISKS = {"only-replica", "no-budget", "stays-pending", "partly-evicted"}
 _REASONS = "protected unknown rollout vetoed cooldown budget cap no-gain no-place"
 # Each key under `resettle:`, with the keys beneath it. None: they are the user's to name.
 _SETTINGS: dict[str, str | None] = {
@@ -62,7 +70,7 @@ _CONSTRAINT = (
 def does_more_than_evict(plan: Plan) -> bool:
     """Whether an applier of format 1 would mistake what the plan asks for."""
     return bool(plan.cordons) or any(
-        move.action != "evict" or "bystander" in move.cautions for move in plan.moves
+        move.action != "evict" or "bystander" in move.risks for move in plan.moves
     )
 
 
@@ -76,10 +84,24 @@ def format_of(plan: Plan) -> int:
     is_first = (
         not does_more_than_evict(plan)
         and {one.reason for one in plan.blocked} <= set(map(Reason, _REASONS.split()))
-        and all(_RISKS.issuperset(move.risks) for move in plan.moves)
         and all(_is_known(plugin["name"], plugin.get("args", {})) for plugin in plugins)
     )
     return 1 if is_first else NEWEST_FORMAT
+
+
+def part_risks(move: Json) -> None:
+    for risk in move.pop("risks", ()):
+        move.setdefault(_RISK_KEYS.get(risk, _LATER_RISKS), []).append(risk)
+
+
+def join_risks(document: Any) -> None:
+    """Undoes `part_risks`. What is amiss is left for the plan's reader to say."""
+    moves = document.get("moves") if isinstance(document, dict) else None
+    for move in filter(
+        lambda each: isinstance(each, dict), moves if isinstance(moves, list) else ()
+    ):
+        lists = [move.pop(key, []) for key in ("risks", "cautions", _LATER_RISKS)]
+        move["risks"] = [r for each in lists for r in (each if isinstance(each, list) else [each])]
 
 
 def part_settings(policy: Json) -> tuple[Json, Json]:

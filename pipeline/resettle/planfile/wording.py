@@ -92,7 +92,7 @@ def listed(names: Sequence[str], limit: int) -> str:
 
 
 def flags(move: Move) -> list[str]:
-    found = {*move.risks, *move.cautions, "new-node" if move.waits_for_node else None}
+    found = {*move.risks, "new-node" if move.waits_for_node else None}
     return [flag for flag in FLAGS if flag in found]
 
 

@@ -7,10 +7,11 @@ from fnmatch import fnmatchcase
 from msgspec.structs import astuple, replace
 
 from resettle.planfile import ties
-from resettle.planfile.document import Blocked, Cordon, Move, Plan, Reason
+from resettle.planfile.document import Blocked, Cordon, Move, Plan
 from resettle.planfile.verify import Review
 from resettle.records.documents import Subject
 from resettle.records.holds import Hold
+from resettle.refusal import Reason
 
 _REMEDIES = {
     "vetoed": "lift the veto in the dashboard issue, or wait for it to lapse",

@@ -8,7 +8,7 @@ from resettle.check.findings import Finding
 from resettle.plan.goals import Context, Goal, PodGoal
 from resettle.plan.measures import Placement
 from resettle.plan.rules.family import Family
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason
 
 
 class _PackingGoal(PodGoal):

@@ -9,8 +9,8 @@ from resettle.check.findings import Finding
 from resettle.model.arrays import Mask
 from resettle.plan.goals import Context, Goal
 from resettle.plan.measures import Measure
-from resettle.planfile.document import Reason
 from resettle.policy.model import Evictor
+from resettle.refusal import Reason
 
 
 class Family(ABC):

@@ -8,8 +8,8 @@ from resettle.plan.actions import Need
 from resettle.plan.goals import Goal, PodGoal
 from resettle.plan.measures import Leaving
 from resettle.plan.rules.family import Family
-from resettle.planfile.document import Reason
 from resettle.policy.model import Evictor
+from resettle.refusal import Reason
 
 
 class LifecycleRules(Family):

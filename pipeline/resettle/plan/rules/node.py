@@ -11,9 +11,9 @@ from resettle.model.arrays import Ints, Mask
 from resettle.plan.goals import Context, Goal, PodGoal
 from resettle.plan.measures import Placement
 from resettle.plan.rules.family import Family
-from resettle.planfile.document import Reason
 from resettle.policy import rules
 from resettle.policy.model import Evictor
+from resettle.refusal import Reason
 
 _HOMES = "SELECT pod_id, list(DISTINCT home_id ORDER BY home_id) FROM service_homes GROUP BY pod_id"
 

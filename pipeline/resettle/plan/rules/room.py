@@ -12,7 +12,7 @@ from resettle.plan.goals import Context, Goal, Trials
 from resettle.plan.measures import Measure
 from resettle.plan.rules.family import Family
 from resettle.plan.victims import MOST_TRIALS, Victims
-from resettle.planfile.document import Reason
+from resettle.refusal import Reason
 
 
 class _Shortfall(Measure):

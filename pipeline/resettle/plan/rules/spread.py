@@ -17,9 +17,10 @@ from resettle.model.tally import Tally
 from resettle.plan.goals import Context, Goal
 from resettle.plan.measures import Change, Measure, OfLivePods
 from resettle.plan.rules.family import Family
-from resettle.planfile.document import Counts, Reason
+from resettle.planfile.document import Counts
 from resettle.policy import rules
 from resettle.policy.model import Evictor
+from resettle.refusal import Reason
 
 MOST_DOMAINS_SHOWN = 8
 _FEW_DOMAINS = 16  # up to here, the same counts come up again and again
