@@ -1,4 +1,4 @@
-"""Listing and describing what can be queried. Run as a module, it prints docs/reference/views.md."""
+"""Listing and describing what can be queried. Run as a module, it prints the views page."""
 
 import difflib
 import textwrap
