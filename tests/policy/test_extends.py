@@ -130,7 +130,7 @@ def test_a_policy_without_rules_is_told_of_extends(read):
         (on("policy.yaml"), "a cycle"),
         (on("other.yaml"), "other.yaml extends"),
         (on("absent.yaml"), "absent.yaml: cannot read"),
-        (on("recomended"), "not one of the ready default"),
+        (on("recomended"), "not one of the ready consolidate, default"),
         (on("0.yaml"), "limit of 10"),
         (on(["default"]), "expected text"),
         (on("a\0b.yaml"), "null"),

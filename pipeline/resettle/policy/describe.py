@@ -23,6 +23,7 @@ PURPOSES: dict[type[rules.Rule], str] = {
     rules.TopologySpread: "Restores the topology spread constraints that pods carry.",
     rules.PolicySpread: "Spreads pods by constraints that this policy gives.",
     rules.MakeRoom: "Evicts lesser pods so that a Pending critical pod fits.",
+    rules.MakeRoomForPending: "Moves the fewest pods so that a Pending pod fits.",
     rules.PriorityAudit: "Reports add-ons that lack a critical priority class. Evicts nothing.",
     rules.MisplacedDaemons: "Removes daemon pods that are surplus or on the wrong node.",
     rules.TemplateDrift: "Moves pods off nodes that their owner's template rules out.",

@@ -18,7 +18,7 @@ from resettle.policy.model import Policy, Profile, Settings
 from resettle.policy.plugins import evictor, own
 from resettle.policy.plugins.base import HINTS
 from resettle.policy.plugins.registry import PLUGINS
-from resettle.policy.ready import file_or_ready, ready_files
+from resettle.policy.ready import file_or_ready, named_policy, ready_files
 from resettle.policy.syntax import tree
 from resettle.policy.syntax.kubernetes import NAME
 from resettle.policy.syntax.types import (
@@ -60,6 +60,16 @@ def load_policy(path: Path | None, warn: Warn) -> Policy:
     return _load(file_or_ready(path) if path else ready_files()["default"], warn, ())
 
 
+def for_drains(policy: Policy, warn: Warn = lambda text: None) -> Policy:
+    """The policy that `resettle.drainPolicy` names, or else this one."""
+    name = policy.settings.drain_policy
+    if name is None:
+        return policy
+    # It is read only now, so that it may extend the policy that names it.
+    named = _load(ready_files().get(name, Path(name)), warn, ())
+    return replace(named, settings=replace(named.settings, drain_policy=None))
+
+
 def _load(path: Path, warn: Warn, heirs: tuple[Path, ...]) -> Policy:
     """`heirs` are the files that led here by `extends`."""
     contents = documents(path, warn)
@@ -89,19 +99,13 @@ def _from_scheduler_policy(value: Value) -> Policy:
 
 def _extended(extends: Value, chain: tuple[Path, ...]) -> Policy:
     """The policy that `extends` names. `chain` ends with the file that it stands in."""
-    name, source = Text().read(extends), extends.source
+    path = named_policy(extends)
     try:
-        if source.folder is not None:
-            path = file_or_ready(Path(name), folder=source.folder)
-        elif name in ready_files():
-            path = ready_files()[name]
-        else:
-            raise InputError("this policy has no folder, so it cannot name a file")
         if os.path.realpath(path) in map(os.path.realpath, chain):
             raise InputError(f"a cycle: {' extends '.join(map(str, (*chain, path)))}")
         if len(chain) > MAX_EXTENDS:
             raise InputError(f"more than the limit of {MAX_EXTENDS} policies, one on another")
-        return _load(path, source.warn, chain)
+        return _load(path, extends.source.warn, chain)
     except (InputError, ValueError) as error:
         raise extends.error(str(error)) from error
 

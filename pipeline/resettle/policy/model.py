@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from resettle.policy.rules import Strategy
+from resettle.policy.syntax.selector_text import parse_selector
 from resettle.selectors import Selector
 
 DEFAULT_PROTECTIONS = (
@@ -12,6 +13,25 @@ DEFAULT_PROTECTIONS = (
     "FailedBarePods",
     "PodsWithLocalStorage",
     "SystemCriticalPods",
+)
+PRIMARY_LABELS = (
+    "cnpg.io/instanceRole=primary",  # CloudNativePG
+    "spilo-role in (master,primary)",  # Zalando's Postgres operator
+    "postgres-operator.crunchydata.com/role in (master,primary)",  # Crunchy Data, and Percona
+    "role in (master,primary)",  # Patroni on its own, and others
+    "mysql.percona.com/primary=true",
+    "k8s.mariadb.com/role=primary",
+    "moco.cybozu.com/role=primary",
+    "redis-role=master",  # Opstree's Redis operator
+    "redisfailovers-role=master",  # Spotahome's
+    "kubedb.com/role=primary",
+    "kubeblocks.io/role=primary",
+    "vault-active=true",
+)
+# A move that has one of these waits for a person, unless `autoMerge` tolerates it.
+UNSAFE_RISKS = (
+    *("degraded", "only-replica", "stays-pending", "partly-evicted", "disk", "loses-data"),
+    *("primary", "critical", "job", "to-spot"),
 )
 
 
@@ -44,6 +64,7 @@ class DisposableVolumes(Struct, frozen=True):
     annotated: bool = False  # those named in safe-to-evict-local-volumes
     names: tuple[str, ...] = ()  # emptyDir names, as globs
     of_deployments: bool = False  # every emptyDir of a Deployment's pod
+    ephemeral: bool = False  # generic ephemeral volumes
 
 
 class Window(Struct, frozen=True):
@@ -79,6 +100,7 @@ class Surge(Struct, frozen=True):
     when: Literal["never", "needed", "always"] = "never"
     wait_for_node_seconds: int | None = None  # None: only where the replacement fits now
     critical_pods: bool = False  # they may move by surge, though SystemCriticalPods protects them
+    settle_seconds: int | None = None  # None: only behind a load balancer
 
 
 class Pace(Struct, frozen=True):
@@ -88,6 +110,24 @@ class Pace(Struct, frozen=True):
     concurrency: int | None = None
     ready_seconds: int | None = None
     budget_seconds: int | None = None
+
+
+class Drain(Struct, frozen=True):
+    primary_labels: tuple[Selector, ...] = tuple(map(parse_selector, PRIMARY_LABELS))
+    job_seconds: int = 3600
+    expiry_seconds: int = 7 * 24 * 3600
+
+
+class Price(Struct, frozen=True, kw_only=True):
+    node_selector: Selector = ()
+    hourly: float
+
+
+class AutoMerge(Struct, frozen=True):
+    max_moves: int = 5
+    max_per_day: int = 20
+    namespaces: tuple[str, ...] = ()  # globs; empty: all
+    tolerated_risks: tuple[str, ...] = ()
 
 
 class Settings(Struct, frozen=True):
@@ -111,6 +151,12 @@ class Settings(Struct, frozen=True):
     move_bystanders: int = 0  # blameless pods that may go to make room for one hard finding
     pace: Pace = Pace()
     namespace_groups: dict[str, tuple[str, ...]] = {}  # a group, to namespace globs
+    drain_policy: str | None = None  # a ready name, or an absolute path
+    drain: Drain = Drain()
+    prices: tuple[Price, ...] = ()
+    steer: bool = False
+    to_spot: Literal["allow", "forbid"] = "allow"
+    auto_merge: AutoMerge | None = None
 
 
 class Prometheus(Struct, frozen=True):

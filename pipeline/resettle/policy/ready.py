@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 
 from resettle.errors import InputError
+from resettle.policy.syntax.types import Text
+from resettle.policy.syntax.value import Value
 from resettle.shipped import shipped
 
 
@@ -19,6 +21,19 @@ def file_or_ready(given: Path, shelf: str = "", folder: Path = Path()) -> Path:
     if str(given) == given.stem and not os.path.exists(path):  # noqa: PTH110
         raise InputError(f"{path}: no such file, and not one of the ready {', '.join(ready)}")
     return path
+
+
+def named_policy(value: Value) -> Path:
+    """The policy that `value` names: a file beside the one that it stands in, or a ready one."""
+    name, folder = Text().read(value), value.source.folder
+    try:
+        if folder is not None:
+            return file_or_ready(Path(name), folder=folder)
+        if name not in ready_files():
+            raise InputError("this policy has no folder, so it cannot name a file")
+    except (InputError, ValueError) as error:
+        raise value.error(str(error)) from error
+    return ready_files()[name]
 
 
 def ready_files(shelf: str = "") -> dict[str, Path]:

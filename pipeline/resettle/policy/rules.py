@@ -70,6 +70,11 @@ class MakeRoom(Rule, frozen=True):
     table = "policy_make_room"
 
 
+class MakeRoomForPending(Rule, frozen=True):
+    plugin = "MakeRoomForPendingPods"
+    table = "policy_make_room_for_pending"
+
+
 class AddOn(Struct, frozen=True):
     """A workload is this add-on if its name, or its pods' app label, matches a pattern."""
 
@@ -136,6 +141,9 @@ class Consolidate(Rule, frozen=True):
     headroom_percent: float = 10.0
     node_selector: Selector = ()  # the nodes that may be emptied
     max_nodes: int | None = None  # to empty in one plan
+    survive: tuple[str, ...] = ()  # zone, node, or a node label
+    min_node_age_seconds: int = 0
+    leave_running_jobs: bool = False
 
 
 class ConditionFilter(Struct, frozen=True):

@@ -27,6 +27,13 @@ class _Settings(Struct):
     controllers: tuple[str, ...]
     disposable_volumes: DisposableVolumes
     ignored_opt_outs: tuple[str, ...]
+    primary_labels: tuple[Selector, ...]
+
+
+class _Price(Struct):
+    position: int
+    node_selector: Selector
+    hourly: float
 
 
 class _Scheduler(Struct):
@@ -63,8 +70,13 @@ def policy_tables(policy: Policy, config: SchedulerConfig) -> dict[str, Callable
     ]
     given = policy.settings
     settings = _Settings(
-        policy.node_selector, given.controllers, given.disposable_volumes, given.ignored_opt_outs
+        policy.node_selector,
+        given.controllers,
+        given.disposable_volumes,
+        given.ignored_opt_outs,
+        given.drain.primary_labels,
     )
+    prices = [_Price(i, price.node_selector, price.hourly) for i, price in enumerate(given.prices)]
     schedulers = [
         _Scheduler(name, profile.added_affinity, profile.unmodelled)
         for name, profile in schedulers_of(policy, config).items()
@@ -72,6 +84,7 @@ def policy_tables(policy: Policy, config: SchedulerConfig) -> dict[str, Callable
     return {
         "policy_strategies": partial(table_of, _Strategy, scopes),
         "policy_settings": partial(table_of, _Settings, [settings]),
+        "policy_prices": partial(table_of, _Price, prices),
         "policy_schedulers": partial(table_of, _Scheduler, schedulers),
         "policy_evictors": partial(_evictors, policy.profiles),
         **{rule.table: partial(_arguments, rule, strategies) for rule in RULES},

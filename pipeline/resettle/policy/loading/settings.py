@@ -3,9 +3,29 @@
 import re
 import zoneinfo
 
-from resettle.policy.model import Brake, DisposableVolumes, Outage, Pace, Surge, Window
+from resettle.policy.model import (
+    UNSAFE_RISKS,
+    AutoMerge,
+    Brake,
+    DisposableVolumes,
+    Drain,
+    Outage,
+    Pace,
+    Price,
+    Surge,
+    Window,
+)
+from resettle.policy.ready import named_policy, ready_files
 from resettle.policy.syntax import durations
-from resettle.policy.syntax.kubernetes import COUNT, DURATION, FLAG, NAME, NAMES, PERCENT
+from resettle.policy.syntax.kubernetes import (
+    COUNT,
+    DURATION,
+    FLAG,
+    NAME,
+    NAMES,
+    PERCENT,
+    SELECTOR_TEXT,
+)
 from resettle.policy.syntax.types import (
     Choice,
     Key,
@@ -92,6 +112,7 @@ _VOLUMES = Record(
     annotated=Key("annotated", FLAG),
     names=Key("names", NAMES),
     ofDeployments=Key("of_deployments", FLAG),
+    ephemeral=Key("ephemeral", FLAG),
 )
 _BRAKE = Record(
     Brake,
@@ -110,6 +131,7 @@ _SURGE = Record(
     when=Key("when", Choice("never", "needed", "always")),
     waitForNode=Key("wait_for_node_seconds", _EXPIRY),
     criticalPods=Key("critical_pods", FLAG),
+    settle=Key("settle_seconds", DURATION),
 )
 _PACE = Record(
     Pace,
@@ -118,6 +140,31 @@ _PACE = Record(
     readyTimeout=Key("ready_seconds", _EXPIRY),
     budgetTimeout=Key("budget_seconds", DURATION),
 )
+_DRAIN = Record(
+    Drain,
+    primaryLabels=Key("primary_labels", ListOf(SELECTOR_TEXT)),
+    jobTimeout=Key("job_seconds", DURATION),
+    expiry=Key("expiry_seconds", _EXPIRY),
+)
+_PRICE = Record(
+    Price,
+    nodeSelector=Key("node_selector", SELECTOR_TEXT),
+    hourly=Key("hourly", Number(is_whole=False), is_required=True),
+)
+_AUTO_MERGE = Record(
+    AutoMerge,
+    maxMoves=Key("max_moves", COUNT),
+    maxMovesPerDay=Key("max_per_day", COUNT),
+    namespaces=Key("namespaces", NAMES),
+    toleratedRisks=Key("tolerated_risks", ListOf(Choice(*UNSAFE_RISKS))),
+)
+
+
+class _PolicyName(Text):
+    def read(self, value: Value) -> str:
+        name, path = super().read(value), named_policy(value)
+        return name if path == ready_files().get(name) else str(path.absolute())
+
 
 SETTINGS = Section(
     {
@@ -142,6 +189,12 @@ SETTINGS = Section(
         "moveBystanders": Key("move_bystanders", COUNT),
         "pace": Key("pace", _PACE),
         "namespaceGroups": Key("namespace_groups", MapOf(NAMES)),
+        "drainPolicy": Key("drain_policy", _PolicyName()),
+        "drain": Key("drain", _DRAIN),
+        "prices": Key("prices", ListOf(_PRICE)),
+        "steer": Key("steer", FLAG),
+        "toSpot": Key("to_spot", Choice("allow", "forbid")),
+        "autoMerge": Key("auto_merge", _AUTO_MERGE),
         "rules": Key("rules", ListOf(Unread({"type": "object"}))),
     }
 )

@@ -7,7 +7,16 @@ from resettle.policy import rules
 from resettle.policy.loading import wrappers
 from resettle.policy.plugins.base import Plugin
 from resettle.policy.syntax import tree
-from resettle.policy.syntax.kubernetes import COUNT, LABEL, NAME, NAMES, PERCENT, SELECTOR_TEXT
+from resettle.policy.syntax.kubernetes import (
+    COUNT,
+    DURATION,
+    FLAG,
+    LABEL,
+    NAME,
+    NAMES,
+    PERCENT,
+    SELECTOR_TEXT,
+)
 from resettle.policy.syntax.types import Attributes, Choice, Key, ListOf, Record, Text, Unread
 from resettle.policy.syntax.value import Value, documents
 from resettle.shipped import shipped
@@ -110,6 +119,7 @@ USER_QUERY = Plugin(
 )
 PLUGINS = (
     Plugin(rules.MakeRoom),
+    Plugin(rules.MakeRoomForPending),
     Plugin(rules.PriorityAudit, {"addOns": Key("add_ons", _ADD_ONS)}, finish=_finish_audit),
     Plugin(rules.MisplacedDaemons),
     Plugin(rules.TemplateDrift),
@@ -119,6 +129,9 @@ PLUGINS = (
             "headroomPercent": Key("headroom_percent", PERCENT),
             "nodeSelector": Key("node_selector", SELECTOR_TEXT),
             "maxNodes": Key("max_nodes", COUNT),
+            "survive": Key("survive", ListOf(LABEL)),
+            "minNodeAge": Key("min_node_age_seconds", DURATION),
+            "leaveRunningJobs": Key("leave_running_jobs", FLAG),
         },
     ),
     SERVICE_AFFINITY,
