@@ -7,7 +7,8 @@ from resettle.apply.options import Options
 from resettle.planfile.document import Move
 
 # The cluster works, and says "not now". Past the deadline these skip a move; faults halt the run.
-PASSING_OBJECTIONS = ("budget", "webhook", "changed")
+TEMPORARY_REFUSALS = ("budget", "webhook", "changed")
+PASSING_OBJECTIONS = TEMPORARY_REFUSALS
 _LONGEST_DELAY = 5.0
 
 
@@ -17,7 +18,7 @@ class Backoff:
         self.next_request = 0.0  # of any move, on the monotonic clock
         self._not_before: dict[str, float] = {}  # by UID
         # A workload's moves share a deadline, so that a shut budget is waited for only once.
-        self._objected_since: dict[tuple[str, str], float] = {}
+        self._refused_since: dict[tuple[str, str], float] = {}
         self._failing_since: dict[str, float] = {}  # by UID
 
     def not_before(self, move: Move) -> float:
@@ -25,16 +26,16 @@ class Backoff:
         return self._not_before.get(move.uid, 0.0)
 
     def accepted(self, move: Move) -> None:
-        self._objected_since.pop(move.workload_key, None)
+        self._refused_since.pop(move.workload_key, None)
 
     def refused(self, move: Move, answer: Answer) -> tuple[float | None, float]:
         """The seconds until the next try, or None past the deadline; and the seconds waited."""
         clock, options = time.monotonic(), self._options
-        is_objection = answer.reason in PASSING_OBJECTIONS
-        if is_objection or clock - self.not_before(move) > max(options.api_seconds, 60):
-            self._failing_since.pop(move.uid, None)  # the last fault was not part of this outage
-        if is_objection:
-            waited = clock - self._objected_since.setdefault(move.workload_key, clock)
+        is_temporary = answer.reason in TEMPORARY_REFUSALS
+        if is_temporary or clock - self.not_before(move) > max(options.api_seconds, 60):
+            self._failing_since.pop(move.uid, None)  # the last fault was too long ago to count
+        if is_temporary:
+            waited = clock - self._refused_since.setdefault(move.workload_key, clock)
             left = options.budget_seconds - waited
         else:
             waited = clock - self._failing_since.setdefault(move.uid, clock)

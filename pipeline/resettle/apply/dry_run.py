@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from resettle.apply import brake
-from resettle.apply.executors.cordon import stayer
+from resettle.apply.executors.cordon import why_in_use
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
 from resettle.apply.journal import now
@@ -23,14 +23,14 @@ from resettle.snapshot.folder import Snapshot
 _REASONS_THAT_MOVES_CHANGE = ("no-place", "no-gain")
 
 
-class Forecast(NamedTuple):
+class Preview(NamedTuple):
     subject: Move | Cordon
     outcome: str
     reason: str = ""
     node: str | None = None
 
 
-def forecast(run: Run) -> list[Forecast]:
+def preview(run: Run) -> list[Preview]:
     """What would become of each cordon and move, were the cluster to stay as it is."""
     reviewed, options, warn = run.reviewed, run.applier.options, run.applier.warn
     plan, policy = reviewed.plan, reviewed.policy
@@ -57,30 +57,30 @@ def forecast(run: Run) -> list[Forecast]:
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
         brake.check_health(lister, reviewed, expected, reviewed.approved)
-    forecasts = _with_cordons(reviewed, lister, list(_forecasts(reviewed, informer.snapshot())))
-    forecasts += [Forecast(move, "skipped", "after-vetoed") for move in reviewed.dropped]
-    return forecasts + [Forecast(move, "vetoed") for move in reviewed.vetoed]
+    previews = _with_cordons(reviewed, lister, list(_previews(reviewed, informer.snapshot())))
+    previews += [Preview(move, "skipped", "after-vetoed") for move in reviewed.dropped]
+    return previews + [Preview(move, "vetoed") for move in reviewed.vetoed]
 
 
-def _with_cordons(reviewed: Reviewed, lister: Lister, moves: list[Forecast]) -> list[Forecast]:
+def _with_cordons(reviewed: Reviewed, lister: Lister, moves: list[Preview]) -> list[Preview]:
     leaving = {each.subject.uid for each in moves if each.outcome != "skipped"}
-    forecasts, objections = [], dict[str | None, str]()
+    previews, refusals = [], dict[str | None, str]()
     for cordon in reviewed.plan.cordons:
         gone = None if cordon.uid in lister.nodes else ("not-cordoned", "the node has gone")
         if cordon not in reviewed.cordons:
-            forecasts.append(Forecast(cordon, "vetoed"))
-        elif objection := gone or stayer(reviewed, cordon, lister, leaving):
-            objections[cordon.node] = ": ".join(objection)
-            forecasts.append(Forecast(cordon, "skipped", objections[cordon.node]))
+            previews.append(Preview(cordon, "vetoed"))
+        elif refusal := gone or why_in_use(reviewed, cordon, lister, leaving):
+            refusals[cordon.node] = ": ".join(refusal[:2])
+            previews.append(Preview(cordon, "skipped", refusals[cordon.node]))
         else:
-            forecasts.append(Forecast(cordon, "would be cordoned"))
+            previews.append(Preview(cordon, "would be cordoned"))
     for each in moves:
-        reason = each.outcome != "skipped" and objections.get(each.subject.node)
-        forecasts.append(Forecast(each.subject, "skipped", reason) if reason else each)
-    return forecasts
+        reason = each.outcome != "skipped" and refusals.get(each.subject.node)
+        previews.append(Preview(each.subject, "skipped", reason) if reason else each)
+    return previews
 
 
-def _forecasts(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Forecast]:
+def _previews(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Preview]:
     """Round by round as in a real run, but each on the cluster as it is now."""
     follows_others = False
     for _, wave in groupby(reviewed.approved, key=lambda move: move.wave):
@@ -91,10 +91,10 @@ def _forecasts(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Forecast]:
             for each in verdicts:
                 if each.action == "go":
                     verb = "surged" if each.move.action == "surge" else "evicted"
-                    yield Forecast(each.move, f"would be {verb}", node=each.predicted_node)
+                    yield Preview(each.move, f"would be {verb}", node=each.predicted_node)
                 elif follows_others and each.reason in _REASONS_THAT_MOVES_CHANGE:
-                    yield Forecast(each.move, "undecided", "it rests on the moves before it")
+                    yield Preview(each.move, "undecided", "it rests on the moves before it")
                 elif each.action == "skip":
-                    yield Forecast(each.move, "skipped", f"{each.reason}: {each.message}")
+                    yield Preview(each.move, "skipped", f"{each.reason}: {each.message}")
             follows_others |= any(each.action == "go" for each in verdicts)
             moves = [each.move for each in verdicts if each.action == "wait"]

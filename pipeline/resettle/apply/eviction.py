@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import msgspec
 
 from resettle.apply.brake import check_pause
-from resettle.apply.executors import Ticket
+from resettle.apply.executors import Attempt
 from resettle.apply.identity import read_namespaces
 from resettle.apply.objects import Object, decode_object
 from resettle.apply.options import Options
@@ -52,20 +52,20 @@ class Sender:
     def check_pause(self) -> None:
         check_pause(read_namespaces(self._client, self._namespaces), self._namespaces)
 
-    def submit(self, ticket: Ticket, is_in_doubt: bool) -> Future[Answer]:
+    def submit(self, attempt: Attempt, is_in_doubt: bool) -> Future[Answer]:
         """`is_in_doubt` carries over from the last try."""
         deadline = time.monotonic() + REQUEST_SECONDS
 
-        def attempt() -> Answer:
-            found = self._look(ticket, is_in_doubt, deadline)
-            answer = found if isinstance(found, Answer) else self._post(ticket.move, found)
+        def send() -> Answer:
+            found = self._look(attempt, is_in_doubt, deadline)
+            answer = found if isinstance(found, Answer) else self._post(attempt.move, found)
             return answer._replace(is_in_doubt=answer.is_in_doubt or is_in_doubt)
 
-        return self.pool.submit(attempt)
+        return self.pool.submit(send)
 
-    def _look(self, ticket: Ticket, is_in_doubt: bool, deadline: float) -> Answer | Object:
+    def _look(self, attempt: Attempt, is_in_doubt: bool, deadline: float) -> Answer | Object:
         """The pod, or a reason not to ask: the API charges a budget before it compares UIDs."""
-        move, cause = ticket.move, "the Lease is overdue for renewal, or the API is slow"
+        move, cause = attempt.move, "the Lease is overdue for renewal, or the API is slow"
         held_back = Answer("wait", "delayed", cause)
         if not self.may_send():
             return held_back
@@ -85,7 +85,7 @@ class Sender:
             if isinstance(error, ApiError) and error.status == 403:
                 return Answer("halt", "forbidden", str(error))
             return Answer("wait", "api-error", str(error))
-        if changed := ticket.outdated_by or (pod.marks != ticket.marks and "the pod"):
+        if changed := attempt.outdated_by or (pod.marks != attempt.marks and "the pod"):
             return Answer("recheck", "changed", f"{changed} has changed since the recheck")
         return pod if self.may_send() and time.monotonic() < deadline else held_back
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple, Self
 
-from resettle.apply.executors import Ticket
+from resettle.apply.executors import Attempt
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.planfile.document import Move
@@ -44,16 +44,16 @@ class Expectation:
     gone_at: float | None = None
 
     @classmethod
-    def of(cls, ticket: Ticket, patience: float, awaits_ready: bool = True) -> Self:
+    def of(cls, attempt: Attempt, patience: float, awaits_ready: bool = True) -> Self:
         return cls(
-            ticket.move,
+            attempt.move,
             since=time.monotonic(),
             patience=patience,
-            earlier_pods=ticket.earlier_pods,
-            awaits_replacement=ticket.awaits_replacement,
+            earlier_pods=attempt.earlier_pods,
+            awaits_replacement=attempt.awaits_replacement,
             awaits_ready=awaits_ready,
-            mending_nodes=ticket.mending_nodes,
-            earlier_shortfall=ticket.earlier_shortfall,
+            mending_nodes=attempt.mending_nodes,
+            earlier_shortfall=attempt.earlier_shortfall,
         )
 
     def look(self, lister: Lister, taken: set[str], now: float) -> Result | None:

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from resettle.apply.events import Events
-from resettle.apply.executors import Ticket
+from resettle.apply.executors import Attempt
 from resettle.apply.expectation import Expectation, Result
 from resettle.apply.journal import Journal
 from resettle.apply.lister import Lister
@@ -78,14 +78,14 @@ class Expectations:
             elif entry.replacement_uid:
                 self._claimed.add(entry.replacement_uid)
 
-    def begin(self, ticket: Ticket) -> None:
+    def begin(self, attempt: Attempt) -> None:
         """The API server has accepted an eviction."""
-        move = ticket.move
+        move = attempt.move
         self._journal.mark_evicted(move)
         self._events.evicted(move)
         self.count += 1
         was_ready = self._journal[move].was_ready
-        self._open.append(Expectation.of(ticket, self._options.ready_seconds, was_ready))
+        self._open.append(Expectation.of(attempt, self._options.ready_seconds, was_ready))
 
     def adopt_departed(self) -> bool:
         """Follow each planned pod that has left unseen. Returns whether there was any."""
@@ -100,18 +100,20 @@ class Expectations:
                 self._adopt(move, entry.requested_at)
             else:
                 reason = "replaced" if self._lister.has_successor(move) else "gone"
-                self.adopt_stranger(move, reason)
+                self.follow_departed(move, reason)
         return self.under_way > count
 
-    def adopt_stranger(self, move: Move, reason: str) -> None:
+    def follow_departed(self, move: Move, reason: str) -> None:
         """The pod left without us, or with a run whose receipt is lost. Either way its workload
         must be whole again before it loses another."""
         self._journal.finish(move, "skipped", reason, _DEPARTURES[reason])
         self._adopt(move, self._reviewed.plan.taken_at, is_ours=False)
 
+    adopt_stranger = follow_departed
+
     def look(self) -> None:
         clock, taken = time.monotonic(), set(self._claimed)
-        awaited = self._awaited_strangers()
+        awaited = self._awaited_departures()
         for expected in list(self._open):
             if not expected.is_ours and expected.move.uid not in awaited:
                 self._open.remove(expected)
@@ -139,10 +141,10 @@ class Expectations:
         message = f"more evictions have failed than the {allowed} that the policy allows: {causes}"
         return halt("failures", message)
 
-    def _awaited_strangers(self) -> set[str]:
+    def _awaited_departures(self) -> set[str]:
         """Those that a sibling, or a move that needs their room, is still waiting for."""
-        strangers = [expected.move for expected in self._open if not expected.is_ours]
-        if not strangers:
+        departed = [expected.move for expected in self._open if not expected.is_ours]
+        if not departed:
             return set()
         open_moves = [move for move in self._reviewed.approved if self._journal[move].is_open]
         workloads = {move.workload_key for move in open_moves}
@@ -150,7 +152,7 @@ class Expectations:
         last_wave = max((move.wave for move in open_moves), default=-1)
         return {
             move.uid
-            for move in strangers
+            for move in departed
             if move.workload_key in workloads
             or move.key in keys
             or (move.wave < last_wave and self._lister.pod(move.uid))

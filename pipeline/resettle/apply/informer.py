@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Self
 
-from resettle.apply.grounds import Grounds
+from resettle.apply.invalidator import Invalidator
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Json
 from resettle.apply.stop import halt
@@ -47,7 +47,7 @@ class Informer:
         self._keeps_watching = keeps_watching
         self._capture = Capture()
         self.lister = Lister(reviewed.plan)
-        self.grounds = Grounds()
+        self.invalidator = Invalidator()
         self.breaks = 0  # a verdict from before one may have missed a change
         self._stale = {kind.name for kind in KINDS}
         self._trouble: dict[str, tuple[float, str]] = {}  # by kind: since when, and what
@@ -164,7 +164,7 @@ class Informer:
             try:
                 self._capture.add(kind, raw)
                 self.lister.add(kind, raw)
-                self.grounds.note(kind, raw, is_deleted=False)
+                self.invalidator.note(kind, raw, is_deleted=False)
             except ValueError as error:
                 raise halt("unreadable", f"the server sent a malformed {kind}: {error}") from error
 
@@ -177,7 +177,7 @@ class Informer:
     def _on_deletion(self, kind: str, event: Event) -> None:
         self._capture.remove(kind, event.uid)
         self.lister.remove(kind, event.uid)
-        self.grounds.note(kind, event.raw, is_deleted=True)
+        self.invalidator.note(kind, event.raw, is_deleted=True)
 
     def _on_break(self, kind: str, cause: str) -> None:
         if not self._trouble:

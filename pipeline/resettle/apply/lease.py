@@ -94,7 +94,7 @@ class _Lease:
         self._renewed_at = float("-inf")
         self._loss: Stop | None = None
         self._trouble = ""
-        self._released = threading.Event()
+        self._is_done = threading.Event()
         self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def __enter__(self) -> Self:
@@ -103,7 +103,7 @@ class _Lease:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._released.set()
+        self._is_done.set()
         self._renewer.join()
         for _try in range(3):  # if all fail, it lapses
             with suppress(ResettleError):
@@ -154,7 +154,7 @@ class _Lease:
             time.sleep(_POLL_SECONDS)
 
     def _keep_renewing(self) -> None:
-        while not self._released.wait(self._options.lease_seconds / 6):
+        while not self._is_done.wait(self._options.lease_seconds / 6):
             try:
                 current = self._read()
                 if (holder := _holder(current)) != self._identity:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from resettle.apply import brake
 from resettle.apply.backoff import Backoff
 from resettle.apply.eviction import Sender
-from resettle.apply.executors import Executor, Ticket
+from resettle.apply.executors import Attempt, Executor
 from resettle.apply.executors.cordon import Cordons
 from resettle.apply.executors.evict import Evict
 from resettle.apply.executors.surge import Surge
@@ -95,11 +95,11 @@ class Rounds:
 
     def _may_leave(self, moves: Sequence[Move]) -> list[Move]:
         """Skips the moves from a node that is not cordoned as planned, or cannot be emptied."""
-        objections = self._cordons.objections(moves)
+        refusals = self._cordons.refusals(moves)
         for move in moves:
-            if move.node in objections:
-                self._journal.finish(move, "skipped", *objections[move.node])
-        return [move for move in moves if move.node not in objections]
+            if refusal := refusals.get(move.node or ""):
+                self._journal.finish(move, "skipped", refusal.reason, refusal.message)
+        return [move for move in moves if move.node not in refusals]
 
     def _left(self, moves: Sequence[Move]) -> list[Move]:
         """The moves still to judge, on a fresh state in which no planned pod is under way."""
@@ -116,7 +116,7 @@ class Rounds:
         busy = {move.workload_key for move in doubtful.values()}
         return [move for move in moves if move.uid in doubtful or move.workload_key not in busy]
 
-    def _judge(self, moves: Sequence[Move]) -> list[Ticket]:
+    def _judge(self, moves: Sequence[Move]) -> list[Attempt]:
         self._check_brake()
         self._informer.refresh_metrics()
         reviewed, snapshot = self._reviewed, self._informer.snapshot()
@@ -124,26 +124,26 @@ class Rounds:
         still_open = list(filter(self._expectations.is_open, reviewed.approved))
         verdicts = recheck(snapshot, *rules, moves, still_open, self._cordons.in_force())
         nodes = _mending_nodes([verdict for verdict in verdicts if verdict.action == "go"])
-        tickets = []
+        attempts = []
         for verdict in verdicts:
             move = verdict.move
             if verdict.action == "skip":
                 self._journal.finish(move, "skipped", verdict.reason or "unknown", verdict.message)
             elif verdict.action == "go" and (pod := self._informer.lister.pod(move.uid)):
-                tickets.append(self._ticket(verdict, pod, nodes.get(move.owner_uid, ())))
-        going = {move.uid for move in self._may_leave([ticket.move for ticket in tickets])}
-        tickets = [ticket for ticket in tickets if ticket.move.uid in going]
-        if not tickets and all(map(self._expectations.is_open, moves)):
+                attempts.append(self._attempt(verdict, pod, nodes.get(move.owner_uid, ())))
+        going = {move.uid for move in self._may_leave([attempt.move for attempt in attempts])}
+        attempts = [attempt for attempt in attempts if attempt.move.uid in going]
+        if not attempts and all(map(self._expectations.is_open, moves)):
             raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
-        self._informer.grounds.rest(tickets, snapshot, self._informer.pods())
-        return tickets
+        self._informer.invalidator.watch(attempts, snapshot, self._informer.pods())
+        return attempts
 
-    def _ticket(self, verdict: Verdict, pod: Object, nodes: Sequence[Container[str]]) -> Ticket:
+    def _attempt(self, verdict: Verdict, pod: Object, nodes: Sequence[Container[str]]) -> Attempt:
         move, lister = verdict.move, self._informer.lister
         is_awaited = verdict.replacement == "scheduled" or move.action == "surge"
         if not is_awaited:
             self._expectations.allow_pending(move)
-        return Ticket(
+        return Attempt(
             move,
             pod.marks,
             awaits_replacement=is_awaited,
@@ -153,66 +153,66 @@ class Rounds:
             earlier_shortfall=lister.shortfall(move.owner_uid) or 0,
         )
 
-    def _evict(self, tickets: list[Ticket]) -> None:
+    def _evict(self, attempts: list[Attempt]) -> None:
         """One round. A move whose verdict dies, or grows old, is left for the next."""
-        queue, good_until = list(tickets), time.monotonic() + VERDICT_SECONDS
+        queue, good_until = list(attempts), time.monotonic() + VERDICT_SECONDS
         breaks, evicted = self._informer.breaks, self._expectations.count
         while queue or self._started():
             queue += self._tick()
             if self._informer.breaks != breaks:
-                for ticket in tickets:
-                    ticket.outdated_by = "the watch"
+                for attempt in attempts:
+                    attempt.outdated_by = "the watch"
             queue[:] = [
                 t for t in queue if not t.outdated_by and self._expectations.is_open(t.move)
             ]
-            is_all_refused = all(self._backoff.not_before(ticket.move) for ticket in queue)
+            is_all_refused = all(self._backoff.not_before(attempt.move) for attempt in queue)
             has_landed = self._expectations.count > evicted and not self._expectations.under_way
             is_old = time.monotonic() > good_until
             if self._stop or is_old or (is_all_refused and has_landed and not self._started()):
                 queue.clear()
             elif self._informer.is_fresh and self._sender.may_send():
                 self._send_next(queue)
-        self._informer.grounds.clear()
-        self._give_up_on_churn(tickets)
+        self._informer.invalidator.clear()
+        self._give_up_on_churn(attempts)
         self._settle()
 
-    def _give_up_on_churn(self, tickets: Sequence[Ticket]) -> None:
+    def _give_up_on_churn(self, attempts: Sequence[Attempt]) -> None:
         """Where verdicts keep dying before any can be used, the moves are skipped in the end."""
-        if not tickets or any(ticket.is_started for ticket in tickets):
+        if not attempts or any(attempt.is_started for attempt in attempts):
             self._starved_since = None
             return
         clock = time.monotonic()
         self._starved_since = self._starved_since or clock
         if (waited := clock - self._starved_since) > self._options.budget_seconds:
             self._starved_since = None
-            for ticket in tickets:
-                if ticket.outdated_by and self._expectations.is_open(ticket.move):
-                    message = f"gave up after {waited:.0f} s: {ticket.outdated_by} keeps changing"
-                    self._journal.finish(ticket.move, "skipped", "changed", message)
+            for attempt in attempts:
+                if attempt.outdated_by and self._expectations.is_open(attempt.move):
+                    message = f"gave up after {waited:.0f} s: {attempt.outdated_by} keeps changing"
+                    self._journal.finish(attempt.move, "skipped", "changed", message)
 
-    def _send_next(self, queue: list[Ticket]) -> None:
+    def _send_next(self, queue: list[Attempt]) -> None:
         clock = time.monotonic()
         is_full = len(self._started()) + self._expectations.under_way >= self._options.concurrency
         if not queue or is_full or clock < self._backoff.next_request:
             return
-        ticket = min(queue, key=lambda each: self._backoff.not_before(each.move))
-        if clock < self._backoff.not_before(ticket.move):
+        attempt = min(queue, key=lambda each: self._backoff.not_before(each.move))
+        if clock < self._backoff.not_before(attempt.move):
             return
         try:
             self._check_brake()
         except Stop as stop:
             self._wind_down(stop)
             return
-        queue.remove(ticket)
-        ticket.is_started = True
-        self._executors[ticket.move.action].start(ticket)
+        queue.remove(attempt)
+        attempt.is_started = True
+        self._executors[attempt.move.action].start(attempt)
         self._backoff.next_request = clock + 1 / self._options.rate
 
     def _started(self) -> list[Move]:
         return [move for executor in self._executors.values() for move in executor.moves]
 
-    def _tick(self) -> list[Ticket]:
-        """Take in what has happened. Returns the tickets to try again."""
+    def _tick(self) -> list[Attempt]:
+        """Take in what has happened. Returns the attempts to try again."""
         self._checks.alive()
         self._informer.poll(_TICK_SECONDS)
         again = []

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from resettle.apply.dry_run import Forecast
+from resettle.apply.dry_run import Preview
 from resettle.output import print_rows, printable
 from resettle.planfile.document import Cordon
 from resettle.records.documents import Entry, Receipt
@@ -25,9 +25,9 @@ def print_receipt(receipt: Receipt) -> None:
     print(printable(f"{receipt.status.capitalize()}{cause}: {tally}."))
 
 
-def print_forecasts(forecasts: Sequence[Forecast]) -> None:
+def print_previews(previews: Sequence[Preview]) -> None:
     nodes, pods = [], []
-    for subject, outcome, reason, node in forecasts:
+    for subject, outcome, reason, node in previews:
         if isinstance(subject, Cordon):
             nodes.append((subject.node, subject.purpose, outcome, reason))
         else:

@@ -94,9 +94,9 @@ def apply_plan(
     metrics_file: Path | None,
     **flags: Any,
 ) -> None:
-    from resettle.apply.dry_run import forecast
+    from resettle.apply.dry_run import preview
     from resettle.apply.run import Run
-    from resettle.apply.summary import print_forecasts, print_receipt
+    from resettle.apply.summary import print_previews, print_receipt
     from resettle.planfile.verify import verify_plan
 
     try:
@@ -111,7 +111,7 @@ def apply_plan(
     if dry_run:
         if metrics_file:
             warn("a dry run writes nothing, so --metrics-file is ignored")
-        print_forecasts(forecast(run))
+        print_previews(preview(run))
     else:
         run.apply(metrics_file, report=print_receipt)
 

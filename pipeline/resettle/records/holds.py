@@ -33,7 +33,7 @@ class Hold(Struct, frozen=True):
     since: datetime | None = None  # of a veto
 
 
-class _Visit(NamedTuple):
+class _PastPlan(NamedTuple):
     """One plan's evictions from one workload, for one rule."""
 
     at: datetime
@@ -85,12 +85,12 @@ def _cooldowns(receipts: Iterable[Receipt], settings: Settings) -> Iterator[Hold
     cooldown = timedelta(seconds=settings.cooldown_seconds)
     if not cooldown:
         return
-    for subject, visits in _visits(receipts).items():
-        last = visits[-1].at
+    for subject, plans in _past_plans(receipts).items():
+        last = plans[-1].at
         until = _after(last, cooldown)
         message = f"last moved on {_show(last)}; left alone until {_show(until)}"
         yield Hold(subject.namespace, subject.workload, None, "cooldown", message, until)
-        returns = 0 if subject.rule in RECURRING_RULES else _returns(visits, cooldown)
+        returns = 0 if subject.rule in RECURRING_RULES else _returns(plans, cooldown)
         if returns:
             until = _after(last, _back_off(cooldown, returns))
             message = (
@@ -102,9 +102,9 @@ def _cooldowns(receipts: Iterable[Receipt], settings: Settings) -> Iterator[Hold
             )
 
 
-def _visits(receipts: Iterable[Receipt]) -> dict[Subject, list[_Visit]]:
+def _past_plans(receipts: Iterable[Receipt]) -> dict[Subject, list[_PastPlan]]:
     """Oldest first. A plan that took several runs has several receipts, and counts once."""
-    by_plan: dict[Subject, dict[object, _Visit]] = defaultdict(dict)
+    by_plan: dict[Subject, dict[object, _PastPlan]] = defaultdict(dict)
     for receipt in receipts:
         entries = defaultdict(list)
         for entry in receipt.evictions:
@@ -112,10 +112,10 @@ def _visits(receipts: Iterable[Receipt]) -> dict[Subject, list[_Visit]]:
                 entries[_subject(entry)].append(entry)
         for subject, own in entries.items():
             if times := [time for entry in own if (time := _moved_at(entry))]:
-                visit = _Visit(max(times), not any(map(_is_left_over, own)))
+                past = _PastPlan(max(times), not any(map(_is_left_over, own)))
                 plan = receipt.plan_digest or receipt.started_at
-                by_plan[subject][plan] = max(visit, by_plan[subject].get(plan, visit))
-    return {subject: sorted(visits.values()) for subject, visits in by_plan.items()}
+                by_plan[subject][plan] = max(past, by_plan[subject].get(plan, past))
+    return {subject: sorted(plans.values()) for subject, plans in by_plan.items()}
 
 
 def _moved_at(entry: Entry) -> datetime | None:
@@ -128,10 +128,10 @@ def _is_left_over(entry: Entry) -> bool:
     return entry.leaves_finding or not (_moved_at(entry) or is_moot)
 
 
-def _returns(visits: list[_Visit], cooldown: timedelta) -> int:
+def _returns(plans: list[_PastPlan], cooldown: timedelta) -> int:
     """How often in a row the finding has come back. Finishing a capped job is no return."""
     returns = 0
-    for earlier, later in pairwise(visits):
+    for earlier, later in pairwise(plans):
         if later.at - earlier.at > _back_off(cooldown, returns) + RETURN_WITHIN:
             returns = 0
         elif earlier.is_complete:

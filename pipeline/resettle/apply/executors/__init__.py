@@ -8,7 +8,7 @@ from resettle.planfile.document import Move
 
 
 @dataclass
-class Ticket:
+class Attempt:
     """A move that the last recheck let go."""
 
     move: Move
@@ -27,13 +27,16 @@ class Executor(Protocol):
     def moves(self) -> Collection[Move]:
         """Those that have started, and whose pod is not yet known to be evicted."""
 
-    def start(self, ticket: Ticket) -> None: ...
+    def start(self, attempt: Attempt) -> None: ...
 
-    def tick(self) -> list[Ticket]:
-        """Go on without blocking. Returns the tickets to start again. May raise Stop."""
+    def tick(self) -> list[Attempt]:
+        """Go on without blocking. Returns the attempts to start again. May raise Stop."""
 
     def wind_down(self) -> None:
         """The brake is on: from now on, undo what can be undone."""
 
     def close(self) -> None:
         """The run ends: finish or undo what has started."""
+
+
+Ticket = Attempt

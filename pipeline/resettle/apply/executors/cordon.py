@@ -11,13 +11,12 @@ from resettle.apply.patcher import FIELD_MANAGER, NODES, PODS, Patch, Patcher, i
 from resettle.kube.client import ApiError
 from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed
+from resettle.refusal import Refusal
 
 # A label: `drain`, or `emptying` and then `emptied`. Only an `emptying` node is ever opened again.
 MARK, EMPTYING = "resettle.io/cordoned", "emptying"
 _CORDONED_AT = "resettle.io/cordoned-at"
 _OPT_OUTS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
-
-Objection = tuple[str, str]  # a reason and a message
 
 
 @dataclass
@@ -30,8 +29,8 @@ class Cordons:
     def start(self, cordon: Cordon, may_send: Callable[[], bool]) -> bool:
         """Blocks. Returns whether the cordon has an outcome; if not, `may_send` held it back."""
         journal, was_held_back = self._journal, False
-        if objection := stayer(self._reviewed, cordon, self._lister, self._open_moves()):
-            journal.mark_cordon(cordon.node, "skipped", *objection)
+        if refusal := why_in_use(self._reviewed, cordon, self._lister, self._open_moves()):
+            journal.mark_cordon(cordon.node, "skipped", refusal.reason, refusal.message)
             return True
         mark = "drain" if cordon.purpose == "drain" else EMPTYING
 
@@ -52,11 +51,11 @@ class Cordons:
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            objection = "refused", str(error)
+            refusal = Refusal("refused", str(error))
             if "cannot patch resource" in str(error):
                 message = "the applier may not patch nodes; deploy/cordon.yaml grants that"
-                objection = "no-cordon-role", message
-            journal.mark_cordon(cordon.node, "skipped", *objection)
+                refusal = Refusal("no-cordon-role", message)
+            journal.mark_cordon(cordon.node, "skipped", refusal.reason, refusal.message)
             return True
         if node is None:
             journal.mark_cordon(cordon.node, "skipped", "gone", "the node has gone")
@@ -82,7 +81,7 @@ class Cordons:
         nodes = self._lister.nodes
         return [c for c in self.made() if c.uid in nodes and nodes[c.uid].spec.unschedulable]
 
-    def objections(self, moves: Iterable[Move]) -> dict[str, Objection]:
+    def refusals(self, moves: Iterable[Move]) -> dict[str, Refusal]:
         """By node: why no pod may leave it."""
         nodes, in_force, found = {move.node for move in moves}, self.in_force(), {}
         leaving = self._open_moves()
@@ -90,20 +89,21 @@ class Cordons:
             entry = self._journal.cordons[cordon.node]
             if entry.outcome == "skipped":
                 reason = "not-cordoned" if entry.reason in ("gone", "refused") else entry.reason
-                found[cordon.node] = reason or "", f"{cordon.node} is not cordoned: {entry.message}"
+                message = f"{cordon.node} is not cordoned: {entry.message}"
+                found[cordon.node] = Refusal(reason or "", message)
             elif cordon not in in_force:
-                found[cordon.node] = "not-cordoned", f"{cordon.node} has been uncordoned"
-            elif objection := stayer(self._reviewed, cordon, self._lister, leaving):
-                found[cordon.node] = objection
+                found[cordon.node] = Refusal("not-cordoned", f"{cordon.node} has been uncordoned")
+            elif refusal := why_in_use(self._reviewed, cordon, self._lister, leaving):
+                found[cordon.node] = refusal
         return found
 
     def _open_moves(self) -> set[str]:
         return {move.uid for move in self._reviewed.approved if self._journal[move].is_open}
 
 
-def stayer(
+def why_in_use(
     reviewed: Reviewed, cordon: Cordon, lister: Lister, leaving: Container[str]
-) -> Objection | None:
+) -> Refusal | None:
     """A node is consolidated whole or not at all, and not once it has opted out."""
     if cordon.purpose != "consolidate" or cordon.uid not in lister.nodes:
         return None
@@ -111,12 +111,14 @@ def stayer(
     for key in _OPT_OUTS:
         is_heeded = key not in reviewed.policy.settings.ignored_opt_outs
         if is_heeded and notes.get(key, "").lower() == "true":
-            return "node-stays", f"{cordon.node} is marked {key}"
+            return Refusal("node-stays", f"{cordon.node} is marked {key}")
     pods = filter(_occupies, lister.pods_on(cordon.node))
     names = [
         f"{p.metadata.namespace}/{p.metadata.name}" for p in pods if p.metadata.uid not in leaving
     ]
-    return ("node-stays", f"{cordon.node} cannot be emptied of {min(names)}") if names else None
+    return (
+        Refusal("node-stays", f"{cordon.node} cannot be emptied of {min(names)}") if names else None
+    )
 
 
 def settle(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 import pyarrow.compute as pc
 
-from resettle.apply.executors import Ticket
+from resettle.apply.executors import Attempt
 from resettle.apply.objects import RELEASED, Json, Metadata
 from resettle.export.kinds import BY_NAME
 from resettle.export.objects import nodes, pods
@@ -29,14 +29,14 @@ class _Other(msgspec.Struct):
     spec: msgspec.Raw = msgspec.Raw(b"{}")
 
 
-class _Mover(NamedTuple):
-    ticket: Ticket
+class _Watched(NamedTuple):
+    attempt: Attempt
     pod: rows.Pod
     spec: rows.PodSpec  # of its replacement
 
 
-class Grounds:
-    """Marks a round's tickets as outdated."""
+class Invalidator:
+    """Marks a round's attempts as outdated."""
 
     def __init__(self) -> None:
         self._interner = SpecInterner()
@@ -45,38 +45,39 @@ class Grounds:
         self.clear()
 
     def clear(self) -> None:
-        self._movers: list[_Mover] = []
+        self._watched: list[_Watched] = []
         self._pods: dict[str, rows.Pod] = {}  # by UID
         # For each expected node: its pods by UID, and the replacements that are booked there.
         self._residents: dict[str | None, dict[str, rows.Pod]] = defaultdict(dict)
 
-    def rest(self, tickets: Sequence[Ticket], snapshot: Snapshot, seen: Iterable[rows.Pod]) -> None:
-        """The tickets were judged on this snapshot, whose pods are `seen`."""
+    def watch(
+        self, attempts: Sequence[Attempt], snapshot: Snapshot, seen: Iterable[rows.Pod]
+    ) -> None:
+        """The attempts were judged on this snapshot, whose pods are `seen`."""
         self.clear()
         self._pods = {pod.uid: pod for pod in seen}
-        own = [self._pods[ticket.move.uid] for ticket in tickets]
+        own = [self._pods[attempt.move.uid] for attempt in attempts]
         specs = _specs(snapshot, {pod.replacement_spec_id for pod in own}) if own else {}
-        for ticket, pod in zip(tickets, own, strict=True):
-            self._movers.append(_Mover(ticket, pod, specs[pod.replacement_spec_id]))
-            if ticket.predicted_node:
-                self._residents[ticket.predicted_node][f"for {pod.uid}"] = pod
+        for attempt, pod in zip(attempts, own, strict=True):
+            self._watched.append(_Watched(attempt, pod, specs[pod.replacement_spec_id]))
+            if attempt.predicted_node:
+                self._residents[attempt.predicted_node][f"for {pod.uid}"] = pod
         for pod in self._pods.values():
-            if _node_of(pod) in self._residents:
-                self._residents[_node_of(pod)][pod.uid] = pod
+            self._add_pod(pod)
 
     def note(self, kind: str, raw: Json, is_deleted: bool) -> None:
         if kind == "Node":
             self._note_node(nodes.node_row(decode(raw, nodes.Node)), is_deleted)
         elif kind != "Pod":
             self._note_other(kind, msgspec.json.decode(raw, type=_Other), is_deleted)
-        elif self._movers:
+        elif self._watched:
             pod = pods.capture_pod(decode(raw, pods.Pod), self._interner)
             self._note_pod(pod.row, pod.interned.row, is_deleted)
 
-    def _outdate(self, what: str, bears_on: Callable[[_Mover], object]) -> None:
-        for mover in self._movers:
-            if not mover.ticket.outdated_by and bears_on(mover):
-                mover.ticket.outdated_by = what
+    def _outdate(self, what: str, bears_on: Callable[[_Watched], object]) -> None:
+        for watched in self._watched:
+            if not watched.attempt.outdated_by and bears_on(watched):
+                watched.attempt.outdated_by = what
 
     def _note_node(self, node: rows.Node, is_deleted: bool) -> None:
         node.images = ()  # they only sway scores
@@ -87,9 +88,9 @@ class Grounds:
                 return
         old, new = before.labels if before else {}, {} if is_deleted else node.labels
 
-        def bears_on(mover: _Mover) -> bool:
-            keys = (each.topology_key for each in mover.spec.spread_constraints if _is_hard(each))
-            is_on_its_way = node.name in (mover.pod.node_name, mover.ticket.predicted_node)
+        def bears_on(watched: _Watched) -> bool:
+            keys = (each.topology_key for each in watched.spec.spread_constraints if _is_hard(each))
+            is_on_its_way = node.name in (watched.pod.node_name, watched.attempt.predicted_node)
             return is_on_its_way or any(old.get(key) != new.get(key) for key in keys)
 
         self._outdate(f"Node {node.name}", bears_on)
@@ -103,8 +104,8 @@ class Grounds:
             if digest == before:
                 return
 
-        def bears_on(mover: _Mover) -> object:
-            move, node = mover.ticket.move, mover.ticket.predicted_node
+        def bears_on(watched: _Watched) -> object:
+            move, node = watched.attempt.move, watched.attempt.predicted_node
             if BY_NAME[kind].table == "owners":
                 is_topmost = (meta.namespace, f"{kind}/{meta.name}") == move.workload_key
                 return is_topmost or meta.uid == move.owner_uid
@@ -112,11 +113,11 @@ class Grounds:
                 case "Namespace":
                     return meta.name == move.namespace
                 case "PersistentVolumeClaim":
-                    return meta.namespace == move.namespace and meta.name in mover.pod.claims
+                    return meta.namespace == move.namespace and meta.name in watched.pod.claims
                 case "CSINode":
-                    return mover.pod.claims and meta.name == node
+                    return watched.pod.claims and meta.name == node
                 case "VolumeAttachment":
-                    return mover.pod.claims and msgspec.json.encode(node) in bytes(item.spec)
+                    return watched.pod.claims and msgspec.json.encode(node) in bytes(item.spec)
                 case "PersistentVolume":  # where one can be used never changes
                     return False
             return meta.namespace in ("", move.namespace)
@@ -124,51 +125,50 @@ class Grounds:
         self._outdate(f"{kind} {meta.name}", bears_on)
 
     def _note_pod(self, pod: rows.Pod, spec: rows.PodSpec, is_deleted: bool) -> None:
-        before, node = self._pods.get(pod.uid), None if is_deleted else _node_of(pod)
-        if before and (was_on := self._residents.get(_node_of(before))):
-            was_on.pop(pod.uid, None)
+        before = self._pods.pop(pod.uid, None)
         if before is None and self._is_replacement(pod):
             return
-        if node in self._residents:
-            self._residents[node][pod.uid] = pod
-        is_live = not (is_deleted or pod.deleted_at or pod.phase in ("Succeeded", "Failed"))
+        if before:
+            self._residents.get(_node_of(before), {}).pop(pod.uid, None)
+        if not is_deleted:
+            self._add_pod(pod)
+        after = None if is_deleted or not _is_live(pod) else pod
+        if self._is_started(pod) and (after is None or RELEASED in pod.labels):
+            return  # that is the move itself
+        what = f"Pod {pod.namespace}/{pod.name}"
+        has_moved = _place(before) != _place(after)
+        if has_moved or _is_ready(before) != _is_ready(after):
+            self._outdate(what, lambda watched: watched.pod.uid == pod.uid)
+        if pod.owner_uid and _is_ready(before) and not _is_ready(after):
+            self._outdate(what, lambda watched: watched.pod.owner_uid == pod.owner_uid)
+        if has_moved:
+            self._outdate(what, lambda watched: _share_a_rule(watched, spec, pod, before))
+            self._outdate(what, lambda watched: after and self._takes_room(watched, spec, pod))
+
+    def _add_pod(self, pod: rows.Pod) -> None:
         self._pods[pod.uid] = pod
-        if is_deleted:
-            del self._pods[pod.uid]
-        is_ours = any(each.ticket.is_started and each.pod.uid == pod.uid for each in self._movers)
-        if is_ours and (not is_live or RELEASED in pod.labels):
-            return
-        has_moved = _place(before) != _place(pod if is_live else None)
-        was_ready = bool(before and before.is_ready and not before.deleted_at)
-        is_ready = is_live and pod.is_ready
-        if not has_moved and was_ready == is_ready:
-            return
-        is_overfull = is_live and node in self._residents and self._is_overfull(node)
+        if _node_of(pod) in self._residents:
+            self._residents[_node_of(pod)][pod.uid] = pod
 
-        def bears_on(mover: _Mover) -> bool:
-            is_sibling = pod.owner_uid and pod.owner_uid == mover.pod.owner_uid
-            if pod.uid == mover.pod.uid or (is_sibling and was_ready and not is_ready):
-                return True
-            is_in_its_way = is_live and node == mover.ticket.predicted_node
-            return has_moved and (
-                (is_in_its_way and (is_overfull or _compete(spec, mover.spec)))
-                or _may_count(mover.spec, mover.pod, pod)
-                or (before is not None and _may_count(mover.spec, mover.pod, before))
-                or _may_count(spec, pod, mover.pod)
-            )
+    def _is_started(self, pod: rows.Pod) -> bool:
+        return any(each.attempt.is_started and each.pod.uid == pod.uid for each in self._watched)
 
-        self._outdate(f"Pod {pod.namespace}/{pod.name}", bears_on)
+    def _takes_room(self, watched: _Watched, spec: rows.PodSpec, pod: rows.Pod) -> bool:
+        node = watched.attempt.predicted_node
+        if node is None or node != _node_of(pod):
+            return False
+        return self._is_overfull(node) or _compete(spec, watched.spec)
 
     def _is_replacement(self, pod: rows.Pod) -> bool:
         """The recheck has allowed for those, wherever they land."""
         return any(
-            ticket.is_started and not ticket.outdated_by and own.owner_uid == pod.owner_uid
-            for ticket, own, _ in self._movers
+            attempt.is_started and not attempt.outdated_by and own.owner_uid == pod.owner_uid
+            for attempt, own, _ in self._watched
             if own.owner_uid
         )
 
-    def _is_overfull(self, name: str | None) -> bool:
-        residents, node = self._residents[name].values(), self._nodes.get(name or "")
+    def _is_overfull(self, name: str) -> bool:
+        residents, node = self._residents[name].values(), self._nodes.get(name)
         asked = {
             "cpu": sum(pod.cpu_millicores for pod in residents),
             "memory": sum(pod.memory_bytes for pod in residents),
@@ -188,6 +188,14 @@ def _node_of(pod: rows.Pod) -> str | None:
     return None if pod.phase in ("Succeeded", "Failed") else pod.node_name or pod.nominated_node
 
 
+def _is_live(pod: rows.Pod) -> bool:
+    return not pod.deleted_at and pod.phase not in ("Succeeded", "Failed")
+
+
+def _is_ready(pod: rows.Pod | None) -> bool:
+    return pod is not None and pod.is_ready and not pod.deleted_at
+
+
 def _place(pod: rows.Pod | None) -> object:
     """All that the scheduler counts of a pod that is here to stay."""
     if pod is None or pod.deleted_at or not _node_of(pod):
@@ -203,6 +211,14 @@ def _compete(one: rows.PodSpec, other: rows.PodSpec) -> bool:
     """Whether both want something of a node that is not added up here."""
     shared = (one.requests.keys() & other.requests.keys()) - {"cpu", "memory"}
     return bool(shared or (one.host_ports and other.host_ports))
+
+
+def _share_a_rule(
+    watched: _Watched, spec: rows.PodSpec, pod: rows.Pod, before: rows.Pod | None
+) -> bool:
+    """Whether a hard rule of either pod may select the other, as it is or as it was."""
+    is_counted = any(_may_count(watched.spec, watched.pod, p) for p in (pod, before) if p)
+    return is_counted or _may_count(spec, pod, watched.pod)
 
 
 def _may_count(spec: rows.PodSpec, pod: rows.Pod, other: rows.Pod) -> bool:

@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from resettle.apply import rounds
-from resettle.apply.executors import Ticket
-from resettle.apply.grounds import Grounds
+from resettle.apply.executors import Attempt
+from resettle.apply.invalidator import Invalidator
 from resettle.planfile.document import Move
 from tests import builders
 from tests.apply.stage import READY, on_a1
@@ -61,9 +61,9 @@ def change(kind, name, **parts):
 )
 def test_a_change_bears_on_a_move_from_a1_to_b1_or_not(rules, event, bears):
     items = builders.manifests(NODES, {"web": WEB | rules, "api": {"pods": {"c1": 1}}})
-    grounds, capture = Grounds(), builders.capture_of(items)
+    invalidator, capture = Invalidator(), builders.capture_of(items)
     for item in items:
-        grounds.note(item["kind"], json.dumps(item).encode(), is_deleted=False)
+        invalidator.note(item["kind"], json.dumps(item).encode(), is_deleted=False)
     move = Move(
         namespace="shop",
         pod="web-0",
@@ -74,17 +74,17 @@ def test_a_change_bears_on_a_move_from_a1_to_b1_or_not(rules, event, bears):
         certainty="certain",
         mends=(),
     )
-    ticket = Ticket(move, None, True, (), frozenset(), predicted_node="b1", earlier_shortfall=0)
-    grounds.rest([ticket], capture.snapshot("test", builders.TAKEN_AT), capture.pods())
+    attempt = Attempt(move, None, True, (), frozenset(), predicted_node="b1", earlier_shortfall=0)
+    invalidator.watch([attempt], capture.snapshot("test", builders.TAKEN_AT), capture.pods())
 
     if "apiVersion" not in event:
         item = copy.deepcopy(builders.find(items, event["kind"], event["metadata"]["name"]))
         for part in ("spec", "status"):
             item[part] |= event.get(part, {})
         event = item
-    grounds.note(event["kind"], json.dumps(event).encode(), is_deleted=False)
+    invalidator.note(event["kind"], json.dumps(event).encode(), is_deleted=False)
 
-    assert bool(ticket.outdated_by) == bears
+    assert bool(attempt.outdated_by) == bears
 
 
 def test_no_eviction_follows_the_cordon_of_the_only_destination(stage):
@@ -119,7 +119,7 @@ def test_pods_that_come_and_go_on_the_destination_hold_up_no_move(stage, monkeyp
     assert (set(stage.outcomes.values()), len(rechecks)) == ({READY}, 1)
 
 
-def test_a_move_whose_grounds_never_hold_still_is_skipped_in_the_end(stage, monkeypatch):
+def test_a_move_whose_verdict_never_lasts_is_skipped_in_the_end(stage, monkeypatch):
     stage.prepare({"web": on_a1()})
     count, real = itertools.count(), rounds.recheck
 
