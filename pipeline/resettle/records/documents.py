@@ -9,12 +9,17 @@ FORMAT_VERSION = 1
 
 Time = Annotated[datetime, Meta(tz=True)]
 
-# running: under way, or the applier was killed. deferred: outside a maintenance window.
+# running: under way, or the applier was killed. deferred: a later run is to go on, since no
+# maintenance window is open or a drain has nodes left.
 Status = Literal["running", "applied", "halted", "interrupted", "deferred", "expired"]
 # pending: not tried. requested: sent, and the answer is not known.
 Outcome = Literal["pending", "requested", "evicted", "failed", "skipped", "vetoed"]
 # emptied: cordoned, with only daemon and static pods left. lifted: it could not be emptied.
 CordonOutcome = Literal["pending", "cordoned", "emptied", "lifted", "skipped", "vetoed"]
+# waiting: for its turn. emptying: its pods are leaving, or are expected to. stuck: one cannot.
+NodeState = Literal["waiting", "emptying", "empty", "stuck"]
+
+CALLED_OFF = "called-off"  # the reason of a halted drain that no run takes up again
 
 
 class _Part(Struct, rename="camel", omit_defaults=True, kw_only=True):
@@ -31,6 +36,8 @@ class Entry(_Part, kw_only=True):
     rule: str
     other_rules: tuple[str, ...] = ()  # that the same move mends
     action: Literal["evict", "surge"] = "evict"
+    is_unlisted: bool = False  # the plan approved its node, and did not name this pod
+    owner_uid: str | None = None  # of its controller
     outcome: Outcome
     reason: str | None = None  # a stable word
     message: str | None = None
@@ -56,6 +63,18 @@ class Entry(_Part, kw_only=True):
         return self.outcome in ("pending", "requested")
 
 
+class RemainingPod(_Part, kw_only=True):
+    """A pod that keeps a node in use."""
+
+    namespace: str
+    pod: str
+    workload: str
+    reason: str  # a stable word
+    message: str
+    remedy: str = ""
+    is_temporary: bool = False  # it is expected to pass, as a termination or a rollout does
+
+
 class CordonEntry(_Part, kw_only=True):
     """What became of one cordon."""
 
@@ -64,6 +83,8 @@ class CordonEntry(_Part, kw_only=True):
     outcome: CordonOutcome
     reason: str | None = None
     message: str | None = None
+    state: NodeState | None = None  # None: it is not cordoned, and is not going to be
+    remaining: tuple[RemainingPod, ...] = ()
 
 
 class Record(_Part, kw_only=True, tag_field="record"):
@@ -90,7 +111,7 @@ class Receipt(Record, kw_only=True, tag="receipt"):
     @property
     def is_final(self) -> bool:
         """Whether the plan needs no further run."""
-        return self.status in ("applied", "expired")
+        return self.status in ("applied", "expired") or self.reason == CALLED_OFF
 
 
 class Subject(Struct, kw_only=True, frozen=True):
