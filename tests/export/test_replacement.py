@@ -216,3 +216,27 @@ def test_claims_come_from_the_template_and_by_ordinal():
     )
     assert pod["claims"] == ["logs", "old"]
     assert pod["replacement_claims"] == ["data-web-0", "logs", "new"]
+
+
+def preferring(*terms):
+    preferred = [{"weight": 100, "preference": {"matchExpressions": list(term)}} for term in terms]
+    return {"affinity": {"nodeAffinity": {PREFERRED: preferred}}}
+
+
+STEERING = [is_in("zone", "b"), {"key": "resettle.io/steered", "operator": "DoesNotExist"}]
+
+
+@pytest.mark.parametrize("own", [[], [[is_in("pool", "fast")]]])
+def test_a_pod_that_was_steered_is_like_one_that_was_not(own):
+    plain = pod_in(one_pod(templateOnly=preferring(*own), podOnly=preferring(*own)))
+    steered = pod_in(one_pod(templateOnly=preferring(*own), podOnly=preferring(*own, STEERING)))
+    assert steered == plain
+    assert len(steered["replacement"]["preferred_node_affinity"]) == len(own)
+
+
+def test_a_pod_is_steered_until_it_is_bound_and_its_replacement_never():
+    items = one_pod(podOnly=preferring(STEERING))
+    del find(items, "Pod", "web-0")["spec"]["nodeName"]
+    pod = pod_in(items)
+    assert len(pod["spec"]["preferred_node_affinity"]) == 1
+    assert pod["replacement"]["preferred_node_affinity"] == []

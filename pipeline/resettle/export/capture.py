@@ -37,6 +37,7 @@ class Capture:
 
     def __init__(self) -> None:
         self.server_version: str | None = None
+        self.lacks_pods = False
         self._entries: dict[str, dict[Key, _Entry]] = {}
         self._keys_by_uid: dict[str, dict[str, Key]] = {}  # only for kinds that had a removal
         self._prometheus: list[rows.NodeMetric] | None = None
@@ -113,6 +114,7 @@ class Capture:
             taken_at.astimezone(UTC),
             self.kinds,
             self.server_version,
+            self.lacks_pods,
         )
         found: dict[str, list[Any]] = defaultdict(list, snapshot=[info])
         for kind, entries in sorted(self._entries.items()):
@@ -154,7 +156,7 @@ class Capture:
             made = self._replacements.of(pod, owner, limits.get(row.namespace, ()))
             if made.refusal:
                 refusals.append(rows.LimitRangeRefusal(row.uid, made.refusal))
-            own = priorities.with_preemption_policy(pod.interned).row
+            own = priorities.with_preemption_policy(pod.steered or pod.interned).row
             successor = priorities.with_preemption_policy(made.interned).row
             specs[own.spec_id], specs[successor.spec_id] = own, successor
             row.spec_id, row.replacement_spec_id = own.spec_id, successor.spec_id

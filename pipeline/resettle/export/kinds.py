@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from resettle.export.objects import governance, nodes, owners, pods, storage, usage
+from resettle.export.objects import autoscalers, governance, nodes, owners, pods, storage, usage
 from resettle.export.objects.base import ApiObject, group_of
 from resettle.export.objects.interning import SpecInterner
 
@@ -22,6 +22,7 @@ class Kind:
     is_namespaced: bool = True
     is_required: bool = False  # without it there is no snapshot
     is_custom: bool = False  # a cluster that does not serve it has none
+    is_late: bool = False  # the roles of earlier releases may not list it
 
     @property
     def group(self) -> str:
@@ -83,7 +84,7 @@ KINDS: tuple[Kind, ...] = (
     Kind("ResourceQuota", "v1", "resourcequotas", "quotas",
          governance.Quota, _one(governance.quota_row)),
     Kind("LimitRange", "v1", "limitranges", "limit_ranges",
-         governance.LimitRange, _many(governance.limit_range_rows)),
+         governance.LimitRange, _many(governance.limit_range_rows), is_late=True),
     Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", "claims",
          storage.Claim, _one(storage.claim_row)),
     Kind("PersistentVolume", "v1", "persistentvolumes", "volumes",
@@ -92,6 +93,10 @@ KINDS: tuple[Kind, ...] = (
          storage.CsiNode, _one(storage.csi_node_row), is_namespaced=False),
     Kind("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", "volume_attachments",
          storage.Attachment, _many(storage.attachment_rows), is_namespaced=False),
+    Kind("StorageClass", "storage.k8s.io/v1", "storageclasses", "storage_classes",
+         storage.StorageClass, _one(storage.storage_class_row), is_namespaced=False, is_late=True),
+    Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", "autoscalers",
+         autoscalers.Autoscaler, _one(autoscalers.autoscaler_row), is_late=True),
 )
 """What every live export lists. Each can also be watched."""
 

@@ -130,7 +130,7 @@ def _is_below_partition(pod_name: str, owner: CapturedOwner) -> bool:
 
 
 def _labels(own: dict[str, str], owner: CapturedOwner) -> dict[str, str] | None:
-    given = owner.labels
+    given = owner.row.template_labels
     if owner.row.kind == "StatefulSet" and owner.row.update_revision:
         given = given | {CONTROLLER_REVISION: owner.row.update_revision}
     return None if given.items() <= own.items() else dict(sorted((own | given).items()))
@@ -178,6 +178,7 @@ def _admitted(template: Spec, pod: Spec, is_current: bool) -> Spec:
         preemption_policy=template.preemption_policy
         or (pod.preemption_policy if priority_class == pod.priority_class_name else ""),
         resource_claims=template.resource_claims or pod.resource_claims,
+        readiness_gates=template.readiness_gates or pod.readiness_gates,
         active_deadline_seconds=template.active_deadline_seconds or pod.active_deadline_seconds,
         workload_ref=template.workload_ref or pod.workload_ref,
         scheduling_group=template.scheduling_group or pod.scheduling_group,

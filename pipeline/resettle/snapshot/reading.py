@@ -1,10 +1,11 @@
-"""Reading a table's file: refusing one that is damaged, and completing one of format 1.
+"""Reading a table's file: refusing one that is damaged, and completing an older one.
 
-Format 1 lacks some of today's tables and columns. Such a table is read as empty, and such a column
-as its default in `rows`, so that default must be the careful reading of "not recorded".
+Older formats lack some of today's tables and columns. Such a table is read as empty, and such a
+column as its default in `rows`, so that default must be the careful reading of "not recorded".
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +18,29 @@ from resettle.errors import InputError
 from resettle.snapshot.arrow import schema_of
 from resettle.snapshot.rows import FORMAT_VERSION, TABLES, SnapshotInfo
 
-ADDED_TABLES = ("limit_ranges", "limit_range_refusals", "csi_nodes")
-ADDED_COLUMNS = {
-    "snapshot": ("server_version",),
-    "nodes": ("kubelet_version", "declared_features"),
-    "owners": ("is_past_deadline",),
-    "pod_specs": (
-        "security_violations",
-        "required_features",
-        "is_in_gang",
-        "has_eviction_responders",
-    ),
+# The tables, and the columns of older tables, that each format brought.
+_TABLES_SINCE = {
+    2: ("limit_ranges", "limit_range_refusals", "csi_nodes"),
+    3: ("storage_classes", "autoscalers"),
 }
+_COLUMNS_SINCE = {
+    2: {
+        "snapshot": "server_version",
+        "nodes": "kubelet_version declared_features",
+        "owners": "is_past_deadline",
+        "pod_specs": "security_violations required_features is_in_gang has_eviction_responders",
+    },
+    3: {
+        "snapshot": "lacks_pods",
+        "owners": "labels annotations max_surge max_unavailable template_labels",
+        "pod_specs": "has_readiness_gates ephemeral_volumes tolerations.seconds",
+        "services": "type",
+    },
+}
+ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))
+"""The last of them is in no snapshot of an older format."""
+ADDED_COLUMNS = frozenset(chain(*_COLUMNS_SINCE.values()))
+"""The tables that have gained columns."""
 DAMAGE = (OSError, pa.ArrowException, ValueError)
 """What reading a damaged file raises."""
 
@@ -45,7 +57,12 @@ def info_of(row: dict[str, Any], source: object) -> SnapshotInfo:
 
 
 def may_lack_table(info: SnapshotInfo, name: str) -> bool:
-    return info.format_version == 1 and name in ADDED_TABLES
+    return any(name in _TABLES_SINCE[each] for each in _TABLES_SINCE if each > info.format_version)
+
+
+def _later_columns(info: SnapshotInfo, name: str) -> set[str]:
+    later = (added for each, added in _COLUMNS_SINCE.items() if each > info.format_version)
+    return {column for added in later for column in added.get(name, "").split()}
 
 
 def read_table(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> pa.Table:
@@ -67,7 +84,9 @@ def _batches(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> Iterato
     row_type, schema = inspect.type_info(TABLES[name]), schema_of(TABLES[name])
     assert isinstance(row_type, inspect.StructType)
     missing = set(schema.names).difference(file.schema_arrow.names)
-    if lost := missing.difference(ADDED_COLUMNS.get(name, ()) if info.format_version == 1 else ()):
+    later = _later_columns(info, name)
+    widened = {column.partition(".")[0] for column in later if "." in column}
+    if lost := missing - later:
         raise ValueError(f"it lacks the column {min(lost)}")
     rows = 0
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
@@ -75,9 +94,12 @@ def _batches(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> Iterato
         columns = []
         for field, kind in zip(row_type.fields, schema.types, strict=True):
             if field.name in missing:
-                columns.append(pa.repeat(pa.scalar(field.default, kind), len(batch)))
-                continue
-            columns.append(batch[field.name].cast(kind))
+                default = {} if pa.types.is_map(kind) else field.default
+                columns.append(pa.repeat(pa.scalar(default, kind), len(batch)))
+            elif field.name in widened:  # not every pyarrow casts a struct to one with more fields
+                columns.append(pa.array(batch[field.name].to_pylist(), kind))
+            else:
+                columns.append(batch[field.name].cast(kind))
             if columns[-1].null_count and not isinstance(field.type, inspect.UnionType):
                 raise ValueError(f"the column {field.name} has a null")
         rows += len(batch)

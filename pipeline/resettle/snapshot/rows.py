@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from resettle.selectors import NodeSelectorTerm, Selector, SpreadConstraint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Labels = dict[str, str]
 Resources = dict[str, int]
@@ -28,6 +28,7 @@ class SnapshotInfo(Row):
     taken_at: datetime
     kinds: tuple[str, ...]  # captured kinds, such as Pod; an empty table of another says nothing
     server_version: str | None = None  # such as v1.34.1; None for a dump
+    lacks_pods: bool = False  # it was made from a dump that is known to leave pods out
 
 
 class Taint(Row):
@@ -63,6 +64,7 @@ class Toleration(Row):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    seconds: int | None = None  # None: for ever, or not recorded (before format 3)
 
 
 class PreferredTerm(Row):
@@ -88,6 +90,11 @@ class HostPort(Row):
 class LocalVolume(Row):
     name: str
     kind: str  # emptyDir, memory (an emptyDir in memory) or hostPath
+
+
+class EphemeralVolume(Row):
+    name: str
+    storage_class: str | None = None  # None: the default class
 
 
 class SecurityViolation(Struct, frozen=True, gc=False):
@@ -132,6 +139,8 @@ class PodSpec(Row):
     required_features: tuple[str, ...] = ()  # that its node must declare
     is_in_gang: bool = False  # it has a workloadRef or a schedulingGroup
     has_eviction_responders: bool = False
+    has_readiness_gates: bool = False
+    ephemeral_volumes: tuple[EphemeralVolume, ...] = ()  # the generic ones, each with its class
 
 
 class Condition(Row):
@@ -215,6 +224,25 @@ class Owner(Row):
     job_waits_for_termination: bool = False  # its podReplacementPolicy is Failed
     owner_group: str | None = None  # the API group of its own controller
     is_past_deadline: bool = False  # its rollout has exceeded progressDeadlineSeconds
+    labels: Labels = {}
+    annotations: Labels = {}  # only Helm's release, Argo CD's tracking ID, and resettle.io/*
+    max_surge: str | None = None  # of its rolling update, as given
+    max_unavailable: str | None = None  # likewise
+    template_labels: Labels = {}  # empty where there is no template_spec_id
+
+
+class Autoscaler(Row):
+    """One row per HorizontalPodAutoscaler."""
+
+    namespace: str
+    name: str
+    target_kind: str
+    target_name: str
+    min_replicas: int = 1
+    max_replicas: int = 1
+    current_replicas: int = 0
+    desired_replicas: int = 0
+    metric_types: tuple[str, ...] = ()  # Resource, ContainerResource, Pods, Object or External
 
 
 class Namespace(Row):
@@ -257,6 +285,7 @@ class Service(Row):
     namespace: str
     name: str
     selector: Selector | None = None  # None when it selects no pods
+    type: str | None = None  # such as ClusterIP or LoadBalancer; None: not recorded
 
 
 class Quota(Row):
@@ -311,6 +340,16 @@ class Volume(Row):
     node_affinity: tuple[NodeSelectorTerm, ...] | None = None
     driver: str | None = None  # the CSI driver, also of a migrated in-tree volume
     handle: str | None = None  # a hash of the volume handle
+
+
+class StorageClass(Row):
+    """One row per StorageClass."""
+
+    name: str
+    provisioner: str
+    is_default: bool = False
+    waits_for_consumer: bool = False  # its volumeBindingMode is WaitForFirstConsumer
+    allowed_topologies: tuple[NodeSelectorTerm, ...] | None = None  # None: anywhere
 
 
 class CsiNode(Row):
@@ -374,4 +413,6 @@ TABLES: dict[str, type[Struct]] = {
     "limit_ranges": LimitRange,
     "limit_range_refusals": LimitRangeRefusal,
     "csi_nodes": CsiNode,
+    "storage_classes": StorageClass,
+    "autoscalers": Autoscaler,
 }

@@ -10,7 +10,12 @@ from resettle.export.kinds import BY_NAME, KINDS, Kind
 from resettle.export.objects.base import group_of
 
 DATA_FILE = re.compile(r"([^.].*)\.(json|jsonl|ndjson|yaml|yml)(\.gz)?", re.IGNORECASE | re.DOTALL)
-_SHORT = {"pv": "PersistentVolume", "pvc": "PersistentVolumeClaim", "pdb": "PodDisruptionBudget"}
+_SHORT = {
+    "pv": "PersistentVolume",
+    "pvc": "PersistentVolumeClaim",
+    "pdb": "PodDisruptionBudget",
+    "hpa": "HorizontalPodAutoscaler",
+}
 _BY_WORD = {word: kind for kind in KINDS for word in (kind.name.lower(), kind.plural)} | {
     word: BY_NAME[name] for short, name in _SHORT.items() for word in (short, f"{short}s")
 }

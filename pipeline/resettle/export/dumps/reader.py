@@ -59,6 +59,7 @@ def read_dumps(paths: Sequence[Path], warn: Warn) -> Capture:
         raise _refusal(source, "there are no pods in it")
     namespaces = {pod.namespace for pod in capture.pods()}
     if reader.is_openshift:
+        capture.lacks_pods = True
         warn(f"{source}: must-gather and Insights collect only some pods, so {_TOO_EMPTY}")
     elif len(namespaces) == 1 and "Namespace" not in capture.kinds:
         warn(
@@ -124,6 +125,7 @@ class _Reader:
             if not start.strip():
                 remarks.append("skipped, as it is empty")
             elif layout.failed_kind:
+                self.capture.lacks_pods |= layout.failed_kind.name == "Pod"
                 remarks.append(
                     f"the collector failed, so {layout.failed_kind.plural} may be missing"
                 )

@@ -73,6 +73,7 @@ def priority_class_row(given: PriorityClass) -> rows.PriorityClass:
 
 
 class ServiceSpec(Wire, frozen=True):
+    type: str = ""
     selector: dict[str, str] = {}
 
 
@@ -82,7 +83,8 @@ class Service(ApiObject, frozen=True):
 
 def service_row(service: Service) -> rows.Service:
     selector = requirements((), service.spec.selector) or None
-    return rows.Service(service.metadata.namespace, service.metadata.name, selector)
+    names = service.metadata.namespace, service.metadata.name
+    return rows.Service(*names, selector, service.spec.type or "ClusterIP")
 
 
 class Scope(Wire, frozen=True):

@@ -64,7 +64,6 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
     scoring = requests.scoring_requests(spec, granted)
     incoming = requests.incoming_requests(spec) if spec.resources.requests else scoring
     volumes = sorted((each.name, kind) for each in spec.volumes if (kind := each.kind()))
-    tolerations = {(t.key, t.operator or "Equal", t.value, t.effect) for t in spec.tolerations}
     row = rows.PodSpec(
         spec_id=0,
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
@@ -75,7 +74,7 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         preferred_node_affinity=tuple(
             rows.PreferredTerm(each.weight, term_of(each.preference)) for each in nodes.preferred
         ),
-        tolerations=tuple(rows.Toleration(*each) for each in sorted(tolerations)),
+        tolerations=_tolerations(spec),
         pod_affinity=tuple(_pod_affinity(spec.affinity)),
         spread_constraints=tuple(_spread_constraints(spec)),
         requests=requests.total_requests(spec, granted),
@@ -97,9 +96,24 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         required_features=required_features(spec),
         is_in_gang=bool(spec.workload_ref or spec.scheduling_group),
         has_eviction_responders=bool(spec.eviction_responders),
+        has_readiness_gates=bool(spec.readiness_gates),
+        ephemeral_volumes=tuple(
+            rows.EphemeralVolume(each.name, given.volume_claim_template.spec.storage_class_name)
+            for each in spec.volumes
+            if (given := each.ephemeral)
+        ),
     )
     row.spec_id = int.from_bytes(hashlib.sha256(_encode(row)).digest()[:8]) >> 1
     return row
+
+
+def _tolerations(spec: Spec) -> tuple[rows.Toleration, ...]:
+    found = {
+        (each.key, each.operator or "Equal", each.value, each.effect, each.toleration_seconds)
+        for each in spec.tolerations
+    }
+    in_order = sorted(found, key=lambda each: (each[:4], str(each[4])))
+    return tuple(rows.Toleration(*each) for each in in_order)
 
 
 def _pod_affinity(affinity: Affinity) -> Iterator[rows.PodAffinityTerm]:

@@ -10,8 +10,10 @@ from resettle.export.objects.base import (
     ApiObject,
     Condition,
     Int32,
+    Metadata,
     Present,
     Wire,
+    decode,
     group_of,
     sorted_labels,
     uid_of,
@@ -26,6 +28,21 @@ from resettle.snapshot import rows
 _ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
 _WITHOUT_REPLICAS = ("DaemonSet", "Job", "CronJob")
 _DEFAULT_SURGE = {"Deployment": "25%", "DaemonSet": "0"}
+_DEPLOYED_BY = (
+    "meta.helm.sh/release-name",
+    "meta.helm.sh/release-namespace",
+    "argocd.argoproj.io/tracking-id",
+)
+
+
+class OwnerMetadata(Metadata, frozen=True):
+    annotations: dict[str, Raw] | None = None  # type: ignore[assignment]
+
+    def kept_annotations(self) -> dict[str, str]:
+        """Those that say what deployed the owner, and those that are addressed to resettle."""
+        given = self.annotations or {}
+        keys = sorted(key for key in given if key in _DEPLOYED_BY or key.startswith("resettle.io/"))
+        return {key: decode(given[key], str) for key in keys}
 
 
 class TemplateMetadata(Wire, frozen=True):
@@ -46,6 +63,7 @@ class Template(Wire, frozen=True):
 class RollingUpdate(Wire, frozen=True):
     partition: Int32 = 0
     max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
 
 
 class Strategy(Wire, frozen=True):
@@ -95,11 +113,13 @@ class Status(Wire, frozen=True):
 
 
 class Owner(ApiObject, frozen=True):
+    metadata: OwnerMetadata
     spec: OwnerSpec = OwnerSpec()
     status: Status = Status()
 
 
 class ReplicationController(ApiObject, frozen=True):
+    metadata: OwnerMetadata
     spec: ReplicationControllerSpec = ReplicationControllerSpec()
     status: Status = Status()
 
@@ -107,7 +127,6 @@ class ReplicationController(ApiObject, frozen=True):
 class CapturedOwner(Struct, gc=False):
     row: rows.Owner
     interned: InternedSpec | None  # None without a template that makes pods
-    labels: dict[str, str]  # of the template
     claims: tuple[tuple[str, str], ...]
     claim_templates: tuple[str, ...]
     has_had_one_template: bool
@@ -121,14 +140,14 @@ def capture_owner(
     is_one_revision = kind == "ReplicaSet" and row.owner_kind in ("Deployment", "Rollout")
     # Retired revisions make no pods, and there are up to ten of them for each one that does.
     if (is_one_revision and row.replicas == 0) or not template.spec.containers:
-        return CapturedOwner(row, None, {}, (), (), False)
+        return CapturedOwner(row, None, (), (), False)
     unconfined = unconfined_by(template.metadata.annotations)
     interned = interner.of(replace(template.spec, unconfined_by_annotation=unconfined))
     row.template_spec_id = interned.row.spec_id
+    row.template_labels = sorted_labels(template.metadata.labels)
     return CapturedOwner(
         row,
         interned,
-        sorted_labels(template.metadata.labels),
         claims_of(template.spec),
         tuple(each.metadata.name for each in owner.spec.volume_claim_templates),
         is_one_revision or kind == "Job" or owner.metadata.generation == 1,
@@ -155,6 +174,8 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
             (each.type, each.reason) == ("Progressing", "ProgressDeadlineExceeded")
             for each in status.conditions
         ),
+        labels=sorted_labels(metadata.labels),
+        annotations=metadata.kept_annotations(),
     )
     if isinstance(spec, ReplicationControllerSpec):
         row.selector = requirements((), spec.selector or spec.template.metadata.labels)
@@ -166,10 +187,12 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
         row.owner_uid = intern(uid_of(parent.kind, metadata.namespace, parent))
     if kind in _ROLLING_KINDS:
         row.update_strategy = spec.update_strategy.type or spec.strategy.type or "RollingUpdate"
-    rolling = spec.update_strategy.rolling_update
+    rolling = (spec.strategy if kind == "Deployment" else spec.update_strategy).rolling_update
+    row.max_surge, row.max_unavailable = (
+        None if each is None else str(each) for each in (rolling.max_surge, rolling.max_unavailable)
+    )
     if kind in _DEFAULT_SURGE and row.update_strategy == "RollingUpdate":
-        surge = (spec.strategy.rolling_update if kind == "Deployment" else rolling).max_surge
-        row.has_surge = bool(str(_DEFAULT_SURGE[kind] if surge is None else surge).strip("0%"))
+        row.has_surge = bool((row.max_surge or _DEFAULT_SURGE[kind]).strip("0%"))
     if kind == "StatefulSet":
         row.partition = rolling.partition if row.update_strategy == "RollingUpdate" else 0
         row.first_ordinal = spec.ordinals.start

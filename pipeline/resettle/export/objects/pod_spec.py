@@ -2,7 +2,7 @@
 
 from msgspec import field
 
-from resettle.export.objects.base import Int32, Present, Wire
+from resettle.export.objects.base import Int32, Int64, Present, Wire
 from resettle.export.objects.security import Handler, Lifecycle, Named, SecurityContext
 from resettle.export.objects.selecting import LabelSelector, NodeSelector, NodeSelectorTerm
 from resettle.quantities import Quantity
@@ -64,12 +64,24 @@ class ClaimSource(Wire, frozen=True):
     claim_name: str
 
 
+class ClaimTemplateSpec(Wire, frozen=True):
+    storage_class_name: str | None = None
+
+
+class ClaimTemplate(Wire, frozen=True):
+    spec: ClaimTemplateSpec = ClaimTemplateSpec()
+
+
+class Ephemeral(Wire, frozen=True):
+    volume_claim_template: ClaimTemplate = ClaimTemplate()
+
+
 class PodVolume(Wire, frozen=True):
     name: str = ""
     empty_dir: EmptyDir | None = None
     host_path: Present | None = None
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
+    ephemeral: Ephemeral | None = None
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
     cinder: Present | None = None
@@ -120,6 +132,7 @@ class Toleration(Wire, frozen=True):
     operator: str = ""
     value: str = ""
     effect: str = ""
+    toleration_seconds: Int64 | None = None
 
 
 class PreferredNodes(Wire, frozen=True):
@@ -186,6 +199,7 @@ class Spec(Wire, frozen=True):
     host_network: bool = False
     resource_claims: tuple[Present, ...] = ()
     scheduling_gates: tuple[Present, ...] = ()
+    readiness_gates: tuple[Present, ...] = ()
     active_deadline_seconds: int | None = None
     workload_ref: Present | None = None  # a gang, as 1.35 spells it
     scheduling_group: Present | None = None

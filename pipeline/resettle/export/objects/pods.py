@@ -23,11 +23,12 @@ from resettle.export.objects.interning import InternedSpec, SpecInterner
 from resettle.export.objects.label_keys import merge_affinity_keys, unmerge_spread_keys
 from resettle.export.objects.pod_spec import Resources, Spec, claims_of
 from resettle.export.objects.requests import WHOLE_POD, Granted
-from resettle.export.objects.selecting import NodeSelector
+from resettle.export.objects.selecting import Expression, NodeSelector
 from resettle.quantities import Quantity
 from resettle.snapshot import rows
 
 CONTROLLER_REVISION = "controller-revision-hash"
+_STEERED = Expression("resettle.io/steered", "DoesNotExist")  # marks the term that steering adds
 _NO_ANNOTATIONS: dict[str, str] = {}
 
 
@@ -71,9 +72,10 @@ class CapturedPod(Struct, gc=False):
     """A pod's row, and what is needed to fill in the columns that depend on other objects."""
 
     row: rows.Pod
-    interned: InternedSpec
+    interned: InternedSpec  # without the preference that steered it
     claims: tuple[tuple[str, str], ...]
     stated_priority: int | None
+    steered: InternedSpec | None  # with that preference, while the scheduler has yet to read it
 
 
 def capture_pod(pod: Pod, interner: SpecInterner) -> CapturedPod:
@@ -83,7 +85,10 @@ def capture_pod(pod: Pod, interner: SpecInterner) -> CapturedPod:
     if owner and owner.kind == "DaemonSet":
         spec, pinned_node = _take_pin_apart(spec)
     granted = _granted(spec, status)
-    interned = _interned(spec, granted, metadata, interner)
+    lasting = _unsteered(spec)
+    interned = _interned(lasting, granted, metadata, interner)
+    is_being_steered = lasting is not spec and not spec.node_name
+    steered = _interned(spec, granted, metadata, interner) if is_being_steered else None
     claims = claims_of(spec) if spec.volumes else ()
     labels = _shared_labels(tuple(metadata.labels.items()))
     # A bound pod whose status was stripped counts as serving, which is the careful reading.
@@ -121,7 +126,20 @@ def capture_pod(pod: Pod, interner: SpecInterner) -> CapturedPod:
         row.owner_uid = intern(uid_of(owner.kind, metadata.namespace, owner))
         row.has_controller = owner.controller
         row.owner_kinds = _shared_kinds(tuple([each.kind for each in metadata.owner_references]))
-    return CapturedPod(row, interned, claims, spec.priority)
+    return CapturedPod(row, interned, claims, spec.priority, steered)
+
+
+def _unsteered(spec: Spec) -> Spec:
+    """Steering serves one landing. Neither a rule nor the pod's replacement is to heed it."""
+    nodes = spec.affinity.node_affinity
+    if not nodes.preferred:
+        return spec
+    kept = tuple(t for t in nodes.preferred if _STEERED not in t.preference.match_expressions)
+    if kept == nodes.preferred:
+        return spec
+    return replace(
+        spec, affinity=replace(spec.affinity, node_affinity=replace(nodes, preferred=kept))
+    )
 
 
 def _interned(

@@ -1,12 +1,13 @@
-"""Claims, volumes, attach limits and attachments."""
+"""Claims, volumes, storage classes, attach limits and attachments."""
 
 import hashlib
 from collections.abc import Iterable
 
 from msgspec import field
 
-from resettle.export.objects.base import ApiObject, Int32, Wire, sorted_labels, uid_of
-from resettle.export.objects.selecting import NodeSelector, terms_of
+from resettle.export.objects.base import ApiObject, Int32, Metadata, Wire, sorted_labels, uid_of
+from resettle.export.objects.selecting import Expression, NodeSelector, requirements, terms_of
+from resettle.selectors import NodeSelectorTerm
 from resettle.snapshot import rows
 
 _TOPOLOGY_LABELS = frozenset(
@@ -98,6 +99,46 @@ def volume_row(volume: Volume) -> rows.Volume:
             row.driver = migrated_to or disk.driver
             row.handle = hashlib.sha256((disk.volume_handle or in_tree).encode()).hexdigest()[:16]
     return row
+
+
+class ClassAnnotations(Wire, frozen=True):
+    is_default: str = field(default="", name="storageclass.kubernetes.io/is-default-class")
+    was_default: str = field(default="", name="storageclass.beta.kubernetes.io/is-default-class")
+
+
+class ClassMetadata(Metadata, frozen=True):
+    annotations: ClassAnnotations = ClassAnnotations()  # type: ignore[assignment]
+
+
+class TopologyLabel(Wire, frozen=True):
+    key: str
+    values: tuple[str, ...] = ()
+
+
+class Topology(Wire, frozen=True):
+    match_label_expressions: tuple[TopologyLabel, ...] = ()
+
+
+class StorageClass(ApiObject, frozen=True):
+    metadata: ClassMetadata
+    provisioner: str = ""
+    volume_binding_mode: str = "Immediate"
+    allowed_topologies: tuple[Topology, ...] = ()
+
+
+def storage_class_row(given: StorageClass) -> rows.StorageClass:
+    def term(topology: Topology) -> NodeSelectorTerm:
+        labels = topology.match_label_expressions
+        return NodeSelectorTerm(requirements(Expression(e.key, "In", e.values) for e in labels), ())
+
+    marks = given.metadata.annotations
+    return rows.StorageClass(
+        given.metadata.name,
+        given.provisioner,
+        "true" in (marks.is_default, marks.was_default),
+        given.volume_binding_mode == "WaitForFirstConsumer",
+        tuple(map(term, given.allowed_topologies)) or None,
+    )
 
 
 class Allocatable(Wire, frozen=True):
