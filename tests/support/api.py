@@ -1,15 +1,20 @@
 """An administrator's client for the test cluster. It shares no code with the product's."""
 
 import json
+import threading
+from contextlib import contextmanager, suppress
 
 import urllib3
+from urllib3.exceptions import HTTPError
 
 _CORE, _APPS, _BATCH = "/api/v1", "/apis/apps/v1", "/apis/batch/v1"
 _STORAGE, _RBAC = "/apis/storage.k8s.io/v1", "/apis/rbac.authorization.k8s.io/v1"
 _ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+_MUTATING = "/apis/admissionregistration.k8s.io/v1beta1"  # v1 too from Kubernetes 1.36 on
 
 # kind -> (API prefix, plural, is namespaced). Owners come before what they own.
 KINDS = {
+    "HorizontalPodAutoscaler": ("/apis/autoscaling/v2", "horizontalpodautoscalers", True),
     "CronJob": (_BATCH, "cronjobs", True),
     "Job": (_BATCH, "jobs", True),
     "Deployment": (_APPS, "deployments", True),
@@ -44,6 +49,8 @@ KINDS = {
     "ClusterRoleBinding": (_RBAC, "clusterrolebindings", False),
     "ValidatingAdmissionPolicy": (_ADMISSION, "validatingadmissionpolicies", False),
     "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings", False),
+    "MutatingAdmissionPolicy": (_MUTATING, "mutatingadmissionpolicies", False),
+    "MutatingAdmissionPolicyBinding": (_MUTATING, "mutatingadmissionpolicybindings", False),
     "CustomResourceDefinition": (
         "/apis/apiextensions.k8s.io/v1",
         "customresourcedefinitions",
@@ -95,6 +102,25 @@ class Api:
             *lines, rest = (rest + chunk).split(b"\n")
             for event in map(json.loads, lines):
                 yield event["type"], event["object"]
+
+    @contextmanager
+    def following(self, kind, react):
+        """Call `react(type, object)` for each change, on a thread, for the length of the block."""
+        stopped = threading.Event()
+
+        def follow():
+            while not stopped.wait(0.05):
+                with suppress(HTTPError, OSError, ValueError):
+                    for change, item in self.watch(kind):
+                        if change == "ERROR" or stopped.is_set():
+                            break
+                        react(change, item)
+
+        threading.Thread(target=follow, daemon=True).start()
+        try:
+            yield
+        finally:
+            stopped.set()
 
     def items(self, kind, namespace=None):
         return self.call("GET", path_of(kind, namespace))["items"]

@@ -8,7 +8,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import yaml
@@ -16,6 +16,7 @@ from urllib3.exceptions import HTTPError
 
 from tests.support.api import KINDS, Api, ApiError, path_of
 from tests.support.kubelets import BEHAVIOUR, Kubelets
+from tests.support.lifecycle import due_taints, taint_cordon
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import program
 
@@ -65,7 +66,8 @@ class Cluster(Api):
                 self._stack.enter_context(self._scheduler)
                 self._start_scheduler(self._scheduler_config)
                 self._start_controllers()
-                self._stack.enter_context(self.kubelets)
+                self._stack.enter_context(self.following("Pod", self.kubelets.react))
+                self._stack.enter_context(self.following("Node", partial(taint_cordon, self)))
             self._stack = self._stack.pop_all()
         return self
 
@@ -140,6 +142,8 @@ class Cluster(Api):
         if kind == "Pod" and "status" in manifest:
             notes = meta.setdefault("annotations", {})
             notes[BEHAVIOUR] = f"given,{notes.get(BEHAVIOUR, '')}"
+        if kind == "Node" and self.live and "spec" in manifest:  # now, so that no test races it
+            manifest["spec"]["taints"] = due_taints(manifest["spec"])
         try:
             made = self.call("POST", path_of(kind, meta.get("namespace")), manifest)
         except ApiError as error:
@@ -305,6 +309,8 @@ class Cluster(Api):
             "--service-account-issuer=https://127.0.0.1",
             f"--service-account-key-file={home}/accounts.key",
             f"--service-account-signing-key-file={home}/accounts.key",
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             "--disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         )

@@ -49,26 +49,13 @@ class Kubelets:
         self.observers = []  # each is called with the type and the pod of every change
         self.behaviours = {}  # by the label `workload`, for pods to come, with no rollout
         self._api = api
-        self._stopped = threading.Event()
 
-    def __enter__(self):
-        threading.Thread(target=self._run, daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._stopped.set()
-
-    def _run(self):
-        while not self._stopped.wait(0.05):
-            with suppress(HTTPError, OSError, ValueError):
-                for change, pod in self._api.watch("Pod"):
-                    self.last_change = time.monotonic()
-                    if change == "ERROR":
-                        break
-                    for observer in self.observers:
-                        observer(change, pod)
-                    if change != "DELETED":
-                        self._tend(pod)
+    def react(self, change, pod):
+        self.last_change = time.monotonic()
+        for observer in self.observers:
+            observer(change, pod)
+        if change != "DELETED":
+            self._tend(pod)
 
     def _tend(self, pod):
         meta = pod["metadata"]
