@@ -10,9 +10,9 @@ from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from resettle.apply import release
-from resettle.apply.backoff import PASSING_OBJECTIONS, Backoff
+from resettle.apply.backoff import TEMPORARY_REFUSALS, Backoff
 from resettle.apply.eviction import Answer, Sender
-from resettle.apply.executors import Ticket
+from resettle.apply.executors import Attempt
 from resettle.apply.expectation import Expectation
 from resettle.apply.expectations import Expectations
 from resettle.apply.informer import Informer
@@ -42,7 +42,7 @@ class _GiveUp(Exception):
 
 @dataclass
 class _Progress:
-    ticket: Ticket
+    attempt: Attempt
     stamp: str  # tells this release from any other of the same pod
     ready_pods: int  # of its ReplicaSet, before the release
     spare_uid: str | None = None  # the replacement
@@ -68,13 +68,13 @@ class Surge:
     def moves(self) -> list[Move]:
         return list(self._surges.values())
 
-    def start(self, ticket: Ticket) -> None:
-        move = ticket.move
-        ticket.earlier_pods = self._informer.lister.uids_of(move.owner_uid)
-        surge = _Progress(ticket, now().isoformat(), self._count_ready(move))
+    def start(self, attempt: Attempt) -> None:
+        move = attempt.move
+        attempt.earlier_pods = self._informer.lister.uids_of(move.owner_uid)
+        surge = _Progress(attempt, now().isoformat(), self._count_ready(move))
         self._surges[self._carry_out(surge)] = move
 
-    def tick(self) -> list[Ticket]:
+    def tick(self) -> list[Attempt]:
         for steps in list(self._surges):
             move = self._surges.pop(steps)
             for _ in steps:  # one step
@@ -109,7 +109,7 @@ class Surge:
 
     def _release(self, surge: _Progress) -> Steps[Object | None]:
         """The released pod. None if the move is skipped, or must be judged again."""
-        ticket, move, lister = surge.ticket, surge.ticket.move, self._informer.lister
+        attempt, move, lister = surge.attempt, surge.attempt.move, self._informer.lister
         replica_set, seen = lister.owners.get(move.owner_uid or ""), lister.pod(move.uid)
         owner = replica_set and replica_set.owner
         if not (owner and owner.kind == "Deployment"):
@@ -122,11 +122,11 @@ class Surge:
                 return None
             if (
                 pod.is_leaving
-                or pod.marks != ticket.marks
+                or pod.marks != attempt.marks
                 or release.HASH not in pod.metadata.labels
             ):
-                ticket.outdated_by = "the pod"
-            if ticket.outdated_by or self._is_stopping or not self._sender.may_send():
+                attempt.outdated_by = "the pod"
+            if attempt.outdated_by or self._is_stopping or not self._sender.may_send():
                 return None
             return release.release_patch(pod, owner, self._journal.plan_mark, surge.stamp)
 
@@ -141,16 +141,16 @@ class Surge:
                 return None
             raise _GiveUp("refused", str(error)) from error
         if not (pod and release.is_released(pod, surge.stamp)):
-            ticket.is_started = False
+            attempt.is_started = False
             return None
         self._journal.mark_released(move)
         return pod
 
     def _replace(self, surge: _Progress, released: Object) -> Steps[None]:
         """Evict the pod once its workload has been whole without it for minReadySeconds."""
-        ticket, move, lister = surge.ticket, surge.ticket.move, self._informer.lister
+        attempt, move, lister = surge.attempt, surge.attempt.move, self._informer.lister
         clock = time.monotonic()
-        expected = Expectation.of(ticket, self._options.ready_seconds)
+        expected = Expectation.of(attempt, self._options.ready_seconds)
         expected.gone_at, whole_since = clock, None
         while True:
             yield
@@ -178,7 +178,7 @@ class Surge:
                     return
 
     def _is_replaced(self, surge: _Progress, expected: Expectation, clock: float) -> bool:
-        move, lister = surge.ticket.move, self._informer.lister
+        move, lister = surge.attempt.move, self._informer.lister
         newcomer = expected.choose(lister, set())
         surge.spare_uid = newcomer.metadata.uid if newcomer else None
         node_seconds = self._reviewed.policy.settings.surge.wait_for_node_seconds
@@ -199,7 +199,7 @@ class Surge:
 
     def _is_whole(self, surge: _Progress) -> bool:
         """Whether its ReplicaSet alone has as many Ready pods as before, or as it now wants."""
-        move = surge.ticket.move
+        move = surge.attempt.move
         owner = self._informer.lister.owners.get(move.owner_uid or "")
         if owner is None or owner.is_leaving or not owner.spec.replicas:
             return False
@@ -209,22 +209,22 @@ class Surge:
         return sum(pod.is_serving for pod in self._informer.lister.pods_of(move.owner_uid))
 
     def _evict(self, surge: _Progress, pod: Object) -> Steps[Answer]:
-        ticket = replace(surge.ticket, marks=pod.marks, outdated_by=None)
-        self._journal.mark_requested(ticket.move, was_ready=True)
+        attempt = replace(surge.attempt, marks=pod.marks, outdated_by=None)
+        self._journal.mark_requested(attempt.move, was_ready=True)
         self._journal.save()  # before the request, so that no eviction goes unrecorded
-        future = self._sender.submit(ticket, surge.is_in_doubt)
+        future = self._sender.submit(attempt, surge.is_in_doubt)
         while not future.done():
             yield
             if self._is_stopping or not (self._informer.is_fresh and self._is_whole(surge)):
-                ticket.outdated_by = "its workload"
+                attempt.outdated_by = "its workload"
         return future.result()
 
     def _is_done(self, surge: _Progress, answer: Answer) -> bool:
         """Act on the Eviction API's answer. False: ask again."""
-        move, surge.is_in_doubt = surge.ticket.move, answer.is_in_doubt
+        move, surge.is_in_doubt = surge.attempt.move, answer.is_in_doubt
         if answer.kind == "evicted":
             self._backoff.accepted(move)
-            self._expectations.begin(surge.ticket)
+            self._expectations.begin(surge.attempt)
             return True
         if answer.kind in ("gone", "skip", "refused"):
             raise _GiveUp(answer.reason, answer.message)
@@ -234,14 +234,14 @@ class Surge:
         delay, waited = self._backoff.refused(move, answer)
         if delay is None:
             message = f"could not evict {move.key} in {waited:.0f} s: {answer.message}"
-            is_passing = answer.reason in PASSING_OBJECTIONS
+            is_passing = answer.reason in TEMPORARY_REFUSALS
             raise (
                 _GiveUp(answer.reason, message) if is_passing else halt("api-unavailable", message)
             )
         return False
 
     def _undo(self, surge: _Progress, cause: _GiveUp) -> Steps[None]:
-        move = surge.ticket.move
+        move = surge.attempt.move
 
         def undo() -> str | None:
             """What to add to the message, or None if the pod has gone."""
@@ -262,9 +262,9 @@ class Surge:
             self._journal.mark_waiting(move, "undo-failed", message, surge.is_in_doubt)
             raise halt("undo-failed", f"{move.key}: {message}; run apply again") from error
         if fate is None and surge.is_in_doubt:
-            self._expectations.begin(surge.ticket)
+            self._expectations.begin(surge.attempt)
         elif fate is None:
-            self._expectations.adopt_stranger(move, "gone")
+            self._expectations.follow_departed(move, "gone")
         elif cause.reason:
             self._expectations.skip(move, cause.reason, f"{cause}{fate}")
         else:
