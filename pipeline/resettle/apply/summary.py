@@ -1,28 +1,24 @@
 """What apply prints at the end."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from resettle.apply.dry_run import Preview
 from resettle.output import print_rows, printable
 from resettle.planfile.document import Cordon
-from resettle.records.documents import Entry, Receipt
-
-_WORDS = {"pending": "not tried", "requested": "requested but unconfirmed"}
+from resettle.records.documents import Receipt
+from resettle.records.summary import pod_outcome, tally, tally_outcomes
 
 
 def print_receipt(receipt: Receipt) -> None:
     _print_nodes([(c.node, c.purpose, c.outcome, c.reason or "") for c in receipt.cordons])
     rows = [
-        (each.key, _outcome(each), each.reason or "", each.node or "", each.actual_node or "")
+        (each.key, pod_outcome(each), each.reason or "", each.node or "", each.actual_node or "")
         for each in receipt.evictions
     ]
     if rows:
         print_rows(("pod", "outcome", "reason", "from", "to"), rows)
-    pods = [_WORDS.get(entry.outcome, _outcome(entry)) for entry in receipt.evictions]
-    tally = _tallies(pods, [each.outcome for each in receipt.cordons])
     cause = f" ({receipt.message})" if receipt.status == "deferred" else ""
-    print(printable(f"{receipt.status.capitalize()}{cause}: {tally}."))
+    print(printable(f"{receipt.status.capitalize()}{cause}: {tally(receipt)}."))
 
 
 def print_previews(previews: Sequence[Preview]) -> None:
@@ -35,22 +31,9 @@ def print_previews(previews: Sequence[Preview]) -> None:
     _print_nodes(nodes)
     if pods:
         print_rows(("pod", "outcome", "reason", "from", "expected on"), pods)
-    print(f"Dry run: {_tallies([row[1] for row in pods], [row[2] for row in nodes])}.")
+    print(f"Dry run: {tally_outcomes([row[1] for row in pods], [row[2] for row in nodes])}.")
 
 
 def _print_nodes(rows: Sequence[tuple[str, ...]]) -> None:
     if rows:
         print_rows(("node", "purpose", "outcome", "reason"), rows)
-
-
-def _outcome(entry: Entry) -> str:
-    return "surged" if (entry.action, entry.outcome) == ("surge", "evicted") else entry.outcome
-
-
-def _tallies(pods: Sequence[str], nodes: Sequence[str]) -> str:
-    return _tally(pods) + (f"; nodes: {_tally(nodes)}" if nodes else "")
-
-
-def _tally(outcomes: Iterable[str]) -> str:
-    counts = Counter(outcomes).most_common()
-    return ", ".join(f"{count} {outcome}" for outcome, count in counts) or "nothing to evict"
