@@ -100,8 +100,9 @@ def _render(forge: str, values: dict[str, object]) -> dict[str, str]:
         "README.md": "README.md.j2",
     }
     roles = {
-        f"deploy/{name}": (shipped("deploy") / name).read_text(encoding="utf-8")
-        for name in ("rbac.yaml", "surge.yaml", "cordon.yaml")
+        f"deploy/{file.name}": file.read_text(encoding="utf-8")
+        for file in sorted(shipped("deploy").glob("*.yaml"))
+        if file.stem not in ("Chart", "values")
     }
     return roles | {
         name: templates.get_template(template).render(values) for name, template in names.items()
