@@ -114,7 +114,7 @@ def _must_gather(items):
     return files
 
 
-def _with_strangers(items):
+def _with_unknowns(items):
     items = [item | {"future": {"items": [[1], {"kind": "Pod"}]}} for item in items]
     return [
         *items,
@@ -180,7 +180,7 @@ FORMS = {
     "warnings between": lambda items: "".join(_WARNINGS + as_json([item]) for item in items),
     "a prompt above": lambda items: "$ kubectl get all -o yaml\nTo learn more\n" + as_yaml(items),
     "a Markdown fence": lambda items: f"```yaml\n{as_yaml(items)}```\n",
-    "unknown kinds and fields": lambda items: as_json(_with_strangers(items)),
+    "unknown kinds and fields": lambda items: as_json(_with_unknowns(items)),
     "objects twice": lambda items: as_json(_with_older_copies(items)),
     "unquoted label values": _unquoted_yaml,
     "numbers and nulls": _numbers_and_nulls,

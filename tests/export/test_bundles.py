@@ -1,14 +1,17 @@
-"""Support bundles: their layouts, the strangers in them, and the archives that they come in."""
+"""Support bundles: their layouts, the other files in them, and the archives that they come in."""
 
+import bz2
 import gzip
 import io
 import json
+import lzma
 import subprocess
 import sys
 import tarfile
 import zipfile
 from collections import defaultdict
 
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -63,10 +66,11 @@ LAYOUTS = {
 def tarred(files, mode="w:gz"):
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode=mode) as archive:
-        for name, text in files.items():
+        for name, given in files.items():
+            content = given if isinstance(given, bytes) else given.encode()
             header = tarfile.TarInfo(name)
-            header.size = len(text.encode())
-            archive.addfile(header, io.BytesIO(text.encode()))
+            header.size = len(content)
+            archive.addfile(header, io.BytesIO(content))
     return packed.getvalue()
 
 
@@ -98,9 +102,9 @@ def test_every_bundle_gives_the_same_snapshot(layout, packing, tmp_path):
     assert warnings == []
 
 
-def test_strangers_are_skipped_with_one_warning(tmp_path):
+def test_other_files_are_skipped_with_one_warning(tmp_path):
     event = {"metadata": {"name": "e", "namespace": "pods"}, "reason": "Pulled"}
-    strangers = {
+    others = {
         "a.json": '{"metadata":{},"items":[{"metadata":{"name":"x"}}]}',
         "e2e.yaml": "name: e2e\nitems:\n- name: junit\n",
         "deep.json": '{"metadata": ' + "[" * 500,
@@ -109,7 +113,7 @@ def test_strangers_are_skipped_with_one_warning(tmp_path):
         "pods/web-0/history/events.json": json.dumps([event]),
         "nodes.json": json.dumps({"apiVersion": "longhorn.io/v1", "metadata": {"name": "n"}}),
     }
-    capture, warnings = read(GOOD | strangers | {"._a.json": "\0\5"}, tmp_path)
+    capture, warnings = read(GOOD | others | {"._a.json": "\0\5"}, tmp_path)
     assert_whole(capture)
     assert len(warnings) == 1
     assert warnings[0].endswith("the same goes for 6 more")
@@ -138,6 +142,78 @@ def test_a_partial_bundle_is_read_with_a_warning(file, warning, tmp_path):
     assert warning in read(GOOD | {file: '["forbidden"]'}, tmp_path)[1][-1]
 
 
+COMPRESSIONS = {
+    "gz": gzip.compress,
+    "xz": lzma.compress,
+    "bz2": bz2.compress,
+    "zst": lambda content: pa.compress(content, "zstd", asbytes=True),
+}
+PODS = forms.as_json([item for item in ITEMS if item["kind"] == "Pod"])
+REST = {"rest.json": forms.as_json([item for item in ITEMS if item["kind"] != "Pod"])}
+
+
+@pytest.mark.parametrize("compress", [bytes, *COMPRESSIONS.values()], ids=["plain", *COMPRESSIONS])
+def test_concatenated_archives_are_all_read(compress, tmp_path):
+    joined = b"".join(compress(tarred(files, "w")) for files in (REST, {"pods.json": PODS}))
+    capture, warnings = read(joined, tmp_path)
+    assert_whole(capture)
+    assert warnings == []
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("suffix", COMPRESSIONS)
+def test_a_compressed_member_is_read(suffix, packing, tmp_path):
+    files = REST | {f"pods.json.{suffix}": COMPRESSIONS[suffix](PODS.encode())}
+    capture, warnings = read(PACKINGS[packing](files), tmp_path)
+    assert_whole(capture)
+    assert warnings == []
+
+
+@pytest.mark.parametrize("packing", ["folder", "tar.gz"])
+@pytest.mark.parametrize(
+    "name", ["pods.json.lz4", "pods.txt", "pods", "all.yaml.1", "more.tgz", "more.zip", "all.gz"]
+)
+def test_a_file_that_may_hold_objects_is_never_skipped_in_silence(name, packing, tmp_path):
+    files = GOOD | {name: PODS, "logs/app.log.gz": "", "notes.txt": ""}
+    capture, (warning,) = read(PACKINGS[packing](files), tmp_path)
+    assert warning.endswith(
+        f"{name}: not opened; if it holds Kubernetes objects, give it to --from by itself"
+    )
+    assert capture.lacks_pods == name.startswith("pods")
+
+
+def test_a_link_that_is_not_followed_is_named(tmp_path):
+    folder = forms.save(GOOD, tmp_path)
+    (folder / "more").symlink_to(tmp_path, target_is_directory=True)
+    with tarfile.open(tmp_path / "dump.tar", "w") as archive:
+        archive.add(folder, "dump")
+    for path in (folder, tmp_path / "dump.tar"):
+        warnings = []
+        read_dumps([path], warnings.append)
+        assert ["more: not opened" in each for each in warnings] == [True]
+
+
+@pytest.mark.parametrize(
+    ("files", "lacks_pods"),
+    [
+        ({}, False),
+        ({"cluster-resources/pods-errors.json": '["forbidden"]'}, True),
+        ({"cluster-resources/jobs-errors.json": '["forbidden"]'}, False),
+        ({"cluster-scoped-resources/a.log": ""}, True),
+        ({"pods/shop.json": ""}, True),
+        ({"a.json": "Error from server (Forbidden): pods is forbidden\n" + PODS}, True),
+        ({"a.json": "Error from server (Forbidden): jobs.batch is forbidden\n" + PODS}, False),
+    ],
+)
+def test_a_snapshot_says_whether_it_is_known_to_lack_pods(files, lacks_pods, tmp_path):
+    capture, _ = read(GOOD | files, tmp_path)
+    assert capture.snapshot("test", TAKEN_AT).info.lacks_pods == lacks_pods
+
+
+OLD_DUMP = json.dumps(
+    {"selfLink": "/api/v1/nodes", "resourceVersion": "7", "Items": [{"name": "a1", "Spec": {}}]},
+    indent=4,
+)
 PLAIN_TAR = tarred(GOOD | {"more.json": "{}"}, "w")
 LAST_HEADER = PLAIN_TAR.index(b"more.json")
 REFUSED = {
@@ -150,7 +226,15 @@ REFUSED = {
     "tar cut in a file": (PLAIN_TAR[:2000], "truncated"),
     "damaged header": (PLAIN_TAR.replace(b"more.json", b"mere.json"), "damaged"),
     "cut zip": (zipped(GOOD)[:-30], "truncated"),
-    "archive in a folder": ({"a.tgz": "x"}, "a.tgz was not opened"),
+    "second archive cut": (tarred(GOOD) + tarred(GOOD)[:-40], "truncated"),
+    "gzip after xz": (tarred(GOOD, "w:xz") + tarred(GOOD), "damaged"),
+    "gzip after bzip2": (tarred(GOOD, "w:bz2") + tarred(GOOD), "Invalid data"),
+    "JSON after a tar": (PLAIN_TAR + b"{}", "damaged"),
+    "two zips": (zipped(GOOD) + zipped({"a.json": "{}"}), "joined to another file"),
+    "a tar after a zip": (zipped(GOOD) + tarred(GOOD), "joined to another file"),
+    "cut zstd": (COMPRESSIONS["zst"](PLAIN_TAR)[:-9], "Truncated"),
+    "kubectl 1.13": (OLD_DUMP, "kubectl 1.13 or older"),
+    "kubectl 1.13, a folder": ({"nodes.json": OLD_DUMP}, "nodes.json: .*kubectl 1.13 or older"),
 }
 
 

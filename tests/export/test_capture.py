@@ -1,6 +1,7 @@
 import json
 
-from resettle.export.tables import table_by_columns
+import msgspec
+
 from resettle.snapshot import rows
 from resettle.snapshot.arrow import table_of
 from tests.builders import TAKEN_AT, capture_of, find, manifests, snapshot_of, uid_of
@@ -60,11 +61,12 @@ def test_the_template_of_a_retired_revision_is_not_kept():
     assert kept == {"Deployment": True, "ReplicaSet": False}
 
 
-def test_tables_by_columns_equal_tables_by_rows():
+def test_rows_that_share_their_parts_each_keep_their_own():
     shared = {"app": "web"}
     pods = [
         rows.Pod("shop", f"web-{n}", "", 1, 1, labels=shared if n % 2 else {"n": str(n)})
         for n in range(2003)
     ]
     pods[5].replacement_labels = shared
-    assert table_by_columns(rows.Pod, pods).equals(table_of(rows.Pod, pods))
+    written = table_of(rows.Pod, pods).to_pylist(maps_as_pydicts="strict")
+    assert msgspec.convert(written, list[rows.Pod]) == pods

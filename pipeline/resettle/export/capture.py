@@ -19,8 +19,8 @@ from resettle.export.objects.pods import CapturedPod
 from resettle.export.objects.storage import attach_limit_rows
 from resettle.export.priorities import Priorities
 from resettle.export.replacement import Replacements
-from resettle.export.tables import table_by_columns
 from resettle.snapshot import rows
+from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot
 
 Key = tuple[str, str]  # namespace and name
@@ -138,7 +138,7 @@ class Capture:
         found["pod_specs"] = [specs[spec_id] for spec_id in sorted(specs)]
         for name in ("pods", "owners"):
             found[name] = [each.row for each in found[name]]
-        tables = {name: table_by_columns(row, found[name]) for name, row in rows.TABLES.items()}
+        tables = {name: table_of(row, found[name]) for name, row in rows.TABLES.items()}
         return Snapshot(info, tables)
 
     def _complete(

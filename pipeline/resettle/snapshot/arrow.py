@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from datetime import datetime
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 from msgspec import inspect
 
-_BATCH_ROWS = 5000
+_BATCH_ROWS = 2000
 _SCALARS = {
     inspect.StrType: pa.string(),
     inspect.IntType: pa.int64(),
@@ -41,14 +43,19 @@ def schema_of(row_type: type[msgspec.Struct]) -> pa.Schema:
 def table_of(row_type: type[msgspec.Struct], rows: Sequence[Any]) -> pa.Table:
     """Converts in batches, so that the rows never exist a second time as dictionaries."""
     schema = schema_of(row_type)
-    whole = pa.struct(schema)
-    batches = [
-        pa.RecordBatch.from_struct_array(
-            pa.array(
-                msgspec.to_builtins(rows[start : start + _BATCH_ROWS], builtin_types=[datetime]),
-                whole,
-            )
-        )
-        for start in range(0, len(rows), _BATCH_ROWS)
-    ]
+    batches = []
+    for start in range(0, len(rows), _BATCH_ROWS):
+        batch = rows[start : start + _BATCH_ROWS]
+        columns = [_column(list(map(attrgetter(each.name), batch)), each.type) for each in schema]
+        batches.append(pa.RecordBatch.from_arrays(columns, schema=schema))
     return pa.Table.from_batches(batches, schema)
+
+
+def _column(values: list[object], kind: pa.DataType) -> pa.Array:
+    """A list or map that many rows share, as sibling pods do, is converted once."""
+    if not pa.types.is_nested(kind):
+        return pa.array(values, kind)
+    identities = np.fromiter(map(id, values), np.uint64, len(values))
+    _, firsts, positions = np.unique(identities, return_index=True, return_inverse=True)
+    distinct = [values[index] for index in firsts.tolist()]
+    return pa.array(msgspec.to_builtins(distinct, builtin_types=[datetime]), kind).take(positions)

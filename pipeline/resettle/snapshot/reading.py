@@ -33,7 +33,7 @@ _COLUMNS_SINCE = {
     3: {
         "snapshot": "lacks_pods",
         "owners": "labels annotations max_surge max_unavailable template_labels",
-        "pod_specs": "has_readiness_gates ephemeral_volumes tolerations.seconds",
+        "pod_specs": "has_readiness_gates ephemeral_volumes",
         "services": "type",
     },
 }
@@ -84,9 +84,7 @@ def _batches(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> Iterato
     row_type, schema = inspect.type_info(TABLES[name]), schema_of(TABLES[name])
     assert isinstance(row_type, inspect.StructType)
     missing = set(schema.names).difference(file.schema_arrow.names)
-    later = _later_columns(info, name)
-    widened = {column.partition(".")[0] for column in later if "." in column}
-    if lost := missing - later:
+    if lost := missing - _later_columns(info, name):
         raise ValueError(f"it lacks the column {min(lost)}")
     rows = 0
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):
@@ -96,8 +94,6 @@ def _batches(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> Iterato
             if field.name in missing:
                 default = {} if pa.types.is_map(kind) else field.default
                 columns.append(pa.repeat(pa.scalar(default, kind), len(batch)))
-            elif field.name in widened:  # not every pyarrow casts a struct to one with more fields
-                columns.append(pa.array(batch[field.name].to_pylist(), kind))
             else:
                 columns.append(batch[field.name].cast(kind))
             if columns[-1].null_count and not isinstance(field.type, inspect.UnionType):

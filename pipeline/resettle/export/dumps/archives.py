@@ -1,5 +1,6 @@
 """The files of a tar or zip archive, read in place. Nothing is written, and no link followed."""
 
+import io
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any, Self
 from resettle.export.dumps import framing
 from resettle.export.dumps.framing import TRUNCATED, DumpError
 
-Members = Iterator[tuple[str, int, Any]]  # the name, the size, and what opens it
+Members = Iterator[tuple[str, int, Any]]  # the name, the size, and what opens it: None for a link
 
 
 def members_of(stream: Any) -> Members | None:
@@ -25,6 +26,9 @@ def _zip_members(stream: Any) -> Members:
         raise DumpError("a zip archive cannot be read from a pipe; give its path")
     try:
         with zipfile.ZipFile(stream) as archive:
+            stream.seek(-22 - len(archive.comment), io.SEEK_END)  # to its last record
+            if stream.read(2) != b"PK" or all(each.header_offset for each in archive.infolist()):
+                raise DumpError("this is a zip archive joined to another file; give each by itself")
             for each in archive.infolist():
                 if each.flag_bits & 1:
                     raise DumpError("this zip archive is encrypted; unpack it first")
@@ -36,11 +40,11 @@ def _zip_members(stream: Any) -> Members:
 class _Header(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: tarfile.TarFile) -> Self:
-        """tarfile would take a missing or damaged header for the archive's end."""
+        """tarfile would take a damaged header for padding."""
         try:
             return super().fromtarfile(archive)
         except tarfile.HeaderError as error:
-            if str(error) != "end of file header":
+            if str(error) not in ("end of file header", "empty header"):
                 raise tarfile.ReadError(error) from error
             raise
 
@@ -60,10 +64,17 @@ class _Fenced:
 
 def _tar_members(stream: Any) -> Members:
     fenced: Any = _Fenced(stream)
-    with tarfile.open(fileobj=fenced, mode="r|", tarinfo=_Header) as archive:
+    end = 0  # of the last member
+    # The zeros that end an archive are passed over, as another may follow.
+    with tarfile.open(fileobj=fenced, mode="r|", tarinfo=_Header, ignore_zeros=True) as archive:
         for each in iter(archive.next, None):
             archive.members.clear()  # type: ignore[attr-defined]  # or it keeps every header
-            fenced.fence = archive.offset + framing.MAX_OBJECT_BYTES
-            name = each.name if each.isfile() else f"{each.name}/"
-            yield name, each.size, partial(archive.extractfile, each)
-    stream.read(framing.MAX_OBJECT_BYTES)  # gzip's checksum comes after the padding
+            end, fenced.fence = archive.offset, archive.offset + framing.MAX_OBJECT_BYTES
+            if not each.isdir():
+                yield (
+                    each.name,
+                    each.size,
+                    partial(archive.extractfile, each) if each.isfile() else None,
+                )
+        if archive.offset == end:
+            raise tarfile.ReadError("it lacks its end")

@@ -3,28 +3,30 @@
 import bz2
 import codecs
 import gzip
+import io
 import json
 import lzma
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 from typing import Any
+
+import pyarrow as pa
 
 from resettle.export.dumps.framing import DumpError
 
 BLOCK_BYTES = 2**20
-_OPENERS: dict[bytes, Callable[[Any], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    b"BZh": bz2.open,
-}
 
 
 def unpacked(stream: Any) -> Any:
-    """Takes and gives a buffered binary file."""
+    """Takes and gives a buffered binary file. Streams that were concatenated are read as one."""
     start = stream.peek(8)
     if start.startswith(b"\x28\xb5\x2f\xfd"):
-        raise DumpError("this is packed with zstd; unpack it first")
-    return next((unpack(stream) for s, unpack in _OPENERS.items() if start.startswith(s)), stream)
+        return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
+    if start.startswith((b"\xfd7zXZ", b"BZh")):
+        opened: Any = (bz2.BZ2File if start.startswith(b"BZh") else lzma.LZMAFile)(stream)
+        opened._buffer.raw._trailing_error = ()  # or it drops what follows the last good stream
+        return opened
+    return gzip.open(stream) if start.startswith(b"\x1f\x8b") else stream
 
 
 def utf8_blocks(stream: Any) -> Iterator[bytes]:

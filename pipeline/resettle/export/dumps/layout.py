@@ -9,7 +9,13 @@ import msgspec
 from resettle.export.kinds import BY_NAME, KINDS, Kind
 from resettle.export.objects.base import group_of
 
-DATA_FILE = re.compile(r"([^.].*)\.(json|jsonl|ndjson|yaml|yml)(\.gz)?", re.IGNORECASE | re.DOTALL)
+_DATA = r"\.(json|jsonl|ndjson|yaml|yml)"
+DATA_FILE = re.compile(rf"([^.].*){_DATA}(\.(gz|xz|bz2|zst))?", re.IGNORECASE | re.DOTALL)
+# Archives, and what was data before it was packed or renamed. Rotated logs are neither.
+_MAY_HOLD_DATA = re.compile(
+    rf"[^.].*({_DATA}\.\w+|\.(zip|7z|rar|t[gx]z|tbz2?|tzst|tar(\.\w+)?))|[^.]+\.(gz|xz|bz2|zst|lz4)",
+    re.IGNORECASE | re.DOTALL,
+)
 _SHORT = {
     "pv": "PersistentVolume",
     "pvc": "PersistentVolumeClaim",
@@ -37,9 +43,16 @@ def _kind_called(word: str) -> Kind | None:
 class Layout:
     def __init__(self, path: PurePath) -> None:
         named = DATA_FILE.fullmatch(path.name)
-        self._words = [named[1] if named else path.name, *reversed(path.parts[:-1])]
+        self._words = [
+            named[1] if named else path.name.partition(".")[0],
+            *reversed(path.parts[:-1]),
+        ]
         # What the file's name or its folder's stands for.
         self.kind = next(filter(None, map(_kind_called, self._words[:2])), None)
+        self.is_data = named is not None
+        self.may_hold_data = bool(
+            _MAY_HOLD_DATA.fullmatch(path.name) or _kind_called(self._words[0])
+        )
         # troubleshoot.sh tells in pods-errors.json which pods it could not list.
         subject, _, last = self._words[0].rpartition("-")
         is_report = last == "errors" and self._words[1:2] == ["cluster-resources"]

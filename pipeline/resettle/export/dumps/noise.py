@@ -17,6 +17,7 @@ _NOISE = re.compile(
     rb"|Warning: |WARNING: |[IWEF]\d{4} \d\d:\d\d:\d\d|No resources found|Cluster info dumped|```"
     rb")[^\n]*)"
 )
+PODS_FAILED = re.compile(r"^kubectl failed.*\bpods\b(?!\.metrics)")  # in a warning
 _END_OF_LOGS = re.compile(rb"==== END logs for [^\n]*")
 _DATA = re.compile(
     rb"^(?:[ \t]*(?:\{|\[\s*[{\]])|---|%YAML|- +[\"'\w]+:(?: |\r?$)"

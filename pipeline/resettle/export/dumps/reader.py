@@ -12,6 +12,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
 
@@ -22,11 +23,11 @@ from resettle.export.dumps.archives import members_of
 from resettle.export.dumps.documents import Documents, KindlessError
 from resettle.export.dumps.encoding import peek, unpacked, utf8_blocks
 from resettle.export.dumps.framing import TRUNCATED, DumpError
-from resettle.export.dumps.layout import DATA_FILE, Layout
-from resettle.export.dumps.noise import from_first_data, without_noise
+from resettle.export.dumps.layout import Layout
+from resettle.export.dumps.noise import PODS_FAILED, from_first_data, without_noise
 from resettle.export.dumps.split_json import split_json
 from resettle.export.dumps.split_yaml import split_yaml
-from resettle.export.kinds import KINDS
+from resettle.export.kinds import BY_NAME, KINDS, Kind
 
 Warn = Callable[[str], None]
 
@@ -35,7 +36,9 @@ GOOD_DUMP = "kubectl get {} --all-namespaces -o json > cluster.json".format(
     ",".join(kind.resource for kind in KINDS if not kind.is_custom)
 )
 _NO_OBJECTS = "skipped, as it holds no Kubernetes objects of a known kind"
-_ARCHIVE = re.compile(r"[^.].*\.(zip|tgz|tar(\.\w+)?)", re.IGNORECASE)
+_NOT_OPENED = "not opened; if it holds Kubernetes objects, give it to --from by itself"
+# Up to 1.13, `cluster-info dump` printed kubectl's internal types, whose fields are not the API's.
+_INTERNAL_LIST = re.compile(rb'\{(\s*"\w+": *"[^"]*",)*\s*"Items":')
 _OPENSHIFT_FOLDERS = {"cluster-scoped-resources", "insights-operator"}
 _TOO_EMPTY = "nodes will seem emptier than they are"
 
@@ -53,8 +56,7 @@ def read_dumps(paths: Sequence[Path], warn: Warn) -> Capture:
     capture = reader.capture
     source = ", ".join(map(_name, paths[:3])) + (" and the others" if paths[3:] else "")
     if not capture.count("Node"):
-        hint = f"; {reader.unopened} was not opened, so give that itself" if reader.unopened else ""
-        raise _refusal(source, f"there are no nodes in it, so no pod can be placed{hint}")
+        raise _refusal(source, "there are no nodes in it, so no pod can be placed")
     if "Pod" not in capture.kinds:
         raise _refusal(source, "there are no pods in it")
     namespaces = {pod.namespace for pod in capture.pods()}
@@ -73,7 +75,6 @@ class _Reader:
     def __init__(self) -> None:
         self.capture = Capture()
         self.remarks: dict[str, list[str]] = defaultdict(list)  # the files of which each is true
-        self.unopened: str | None = None  # an archive within a folder or an archive
         self.is_openshift = False
         self._documents = Documents(self.capture)
         self._size = 0  # of the file or archive, unpacked
@@ -84,18 +85,14 @@ class _Reader:
             name, self._size = _name(file), 0
             top = path.absolute() if is_folder else path.absolute().parent
             within = file.absolute().relative_to(top.parent)
-            if is_folder and not self._is_data(within, name):
-                continue
-            with _refusing(name), _opened(file) as packed:
-                if is_folder:
-                    self._read_found(packed, name, Layout(within))
-                else:
+            if not is_folder:
+                with _refusing(name), _opened(file) as packed:
                     self._read_named(unpacked(packed), name, Layout(within))
+            else:
+                self._come_upon(within, name, partial(file.open, "rb") if file.is_file() else None)
 
     def _read_named(self, stream: Any, name: str, layout: Layout) -> None:
-        def warn(remark: str) -> None:
-            self.remarks[remark].append(name)
-
+        warn = partial(self._remark, name)
         if (members := members_of(stream)) is None:
             self._parse(without_noise(self._blocks(stream), warn), layout, warn)
         stated = 0
@@ -106,15 +103,23 @@ class _Reader:
                 raise DumpError(f"it holds more than the limit of {framing.MAX_FILES:,} files")
             within = PurePosixPath(member.replace("\\", "/"))
             inner = f"{name}: {member if member.isprintable() else ascii(member)}"
-            if not member.endswith("/") and self._is_data(within, inner):
-                with _refusing(inner), open_it() as packed:
-                    self._read_found(packed, inner, Layout(within))
+            if not member.endswith("/"):
+                self._come_upon(within, inner, open_it)
 
-    def _is_data(self, path: PurePath, name: str) -> bool:
+    def _remark(self, name: str, remark: str, missing: Kind | None = None) -> None:
+        """`missing`: the kind of which objects were lost."""
+        self.remarks[remark].append(name)
+        self.capture.lacks_pods |= missing is BY_NAME["Pod"] or bool(PODS_FAILED.search(remark))
+
+    def _come_upon(self, path: PurePath, name: str, open_it: Callable[[], Any] | None) -> None:
+        """A file of a folder or an archive. A link cannot be opened."""
         self.is_openshift |= not _OPENSHIFT_FOLDERS.isdisjoint(path.parts)
-        if not self.unopened and _ARCHIVE.fullmatch(path.name):
-            self.unopened = name
-        return DATA_FILE.fullmatch(path.name) is not None
+        layout = Layout(path)
+        if layout.is_data and open_it:
+            with _refusing(name), open_it() as packed:
+                self._read_found(packed, name, layout)
+        elif layout.may_hold_data or not open_it:
+            self._remark(name, _NOT_OPENED, layout.kind)
 
     def _read_found(self, packed: Any, name: str, layout: Layout) -> None:
         """A bundle holds much else. A fault counts only in a file of a kind that is needed."""
@@ -123,12 +128,9 @@ class _Reader:
             blocks = without_noise(self._blocks(unpacked(packed)), remarks.append)
             start, blocks = peek(blocks, sniffing.SNIFFED_BYTES)
             if not start.strip():
-                remarks.append("skipped, as it is empty")
-            elif layout.failed_kind:
-                self.capture.lacks_pods |= layout.failed_kind.name == "Pod"
-                remarks.append(
-                    f"the collector failed, so {layout.failed_kind.plural} may be missing"
-                )
+                self._remark(name, "skipped, as it is empty", layout.kind)
+            elif kind := layout.failed_kind:
+                self._remark(name, f"the collector failed, so {kind.plural} may be missing", kind)
             elif sniffing.is_worth_reading(start, layout):
                 self._parse(blocks, layout, remarks.append)
             elif not sniffing.names_a_kind(start):
@@ -140,7 +142,7 @@ class _Reader:
                 raise
             remarks = [_NO_OBJECTS]
         for remark in remarks:
-            self.remarks[remark].append(name)
+            self._remark(name, remark)
 
     def _blocks(self, stream: Any) -> Iterator[bytes]:
         for block in utf8_blocks(stream):
@@ -152,6 +154,11 @@ class _Reader:
         start, blocks = from_first_data(blocks, warn)
         if not start:
             raise DumpError("it holds no data")
+        if _INTERNAL_LIST.match(start):
+            raise DumpError(
+                "this is how kubectl 1.13 or older dumps a cluster, with fields that are not "
+                "the API's; use a newer kubectl"
+            )
         is_json = re.match(rb'\{\s*["}]|\[\s*(\{\s*["}]|\])|[{\[\s]*\Z', start)
         self._documents.read(split_json(blocks) if is_json else split_yaml(blocks, warn), layout)
 
@@ -199,3 +206,4 @@ def _files_under(folder: Path) -> Iterator[Path]:
     for parent, folders, files in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         yield from (Path(parent, name) for name in sorted(files))
+        yield from filter(Path.is_symlink, (Path(parent, name) for name in folders))
