@@ -3,7 +3,7 @@
 # Use it as `--policy recommended`, or build on it with `resettle: {extends: recommended}`.
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
-# After an outage, many workloads crowd on the same few nodes.
+# After an outage, many workloads gather on the same few nodes.
 maxNoOfPodsToEvictPerNode: 20
 profiles:
   - name: default

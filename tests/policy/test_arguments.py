@@ -103,6 +103,11 @@ RULES = [
             True,
         ),
     ),
+    ({}, rules.MakeRoomForPending()),
+    (
+        {"survive": ["zone", "example.com/rack"], "minNodeAge": "30m", "leaveRunningJobs": True},
+        rules.Consolidate(10, (), None, ("zone", "example.com/rack"), 1800, True),
+    ),
     ({}, rules.FailedPods(3600)),
     (
         {"minPodLifetimeSeconds": 0, "excludeOwnerKinds": ["Job"], "reasons": ["OutOfcpu"]},

@@ -130,9 +130,10 @@ def test_check_says_how_services_are_kept_up(read):
         "critical pods, unless they move by surge",
         "waits up to 10m",
         "No move may leave a workload with no Ready pod",
-        "more than 3, and more than 10% of all",
+        "more NotReady nodes than 3. (outage.toleratedNodes)",
         "one hard finding: 2",
-        "{rate: 0.25, readyTimeout: 2m}",
+        "Moves a second: 0.25. (pace.rate)",
+        "has 2m to get Ready. (pace.readyTimeout)",
     ):
         assert words in said
 

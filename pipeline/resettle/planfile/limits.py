@@ -6,81 +6,11 @@ too. So that one must be at least as strict, in everything, as the one that the 
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
-
-from msgspec import Struct
-from msgspec.structs import asdict
 
 from resettle.planfile.document import Move, Plan
 from resettle.policy.model import Policy, Profile
 from resettle.policy.rules import Consolidate, Strategy
-
-
-def _at_most(used: Any, kept: Any) -> bool:
-    return kept is None or (used is not None and used <= kept)
-
-
-def _at_least(used: Any, kept: Any) -> bool:
-    return kept is None or (used is not None and used >= kept)
-
-
-def _no_more(used: Any, kept: Any) -> bool:
-    return set(used) <= set(kept)
-
-
-def _no_fewer(used: Any, kept: Any) -> bool:
-    return set(used) >= set(kept)
-
-
-def _narrower(used: Any, kept: Any) -> bool:
-    """Of lists where empty stands for all."""
-    return not kept or (bool(used) and _no_more(used, kept))
-
-
-def _any(used: Any, kept: Any) -> bool:
-    return True
-
-
-# By a field's name in the model: whether the plan's value is as strict as the repository's.
-# A field that is not listed must be equal, so that a new one cannot be loosened unnoticed.
-_IS_AS_STRICT: dict[str, Callable[[Any, Any], bool]] = {
-    name: test
-    for test, names in (
-        (_at_most, "max_per_node max_per_namespace max_total priority_threshold"),
-        (_at_most, "plan_expiry_seconds workload_evictions_at_a_time workload_evictions_total"),
-        (_at_most, "not_ready_nodes_percent unexpected_pending_pods failures"),
-        (_at_most, "tolerated_nodes tolerated_percent move_bystanders critical_pods"),
-        (_at_most, "memory_backed annotated of_deployments"),
-        (_at_least, "min_replicas min_pod_age_seconds honor_prefer_no_eviction"),
-        (_at_least, "certain_moves_only cooldown_seconds veto_seconds"),
-        (_no_more, "controllers ignored_opt_outs names"),
-        (_no_fewer, "protections node_selector label_selector namespace_label_selector"),
-        (_no_fewer, "exclude_namespaces"),
-        (_narrower, "include_namespaces maintenance_windows"),
-        (lambda used, kept: _narrower(kept, used), "protected_storage_classes"),
-        (lambda used, kept: used in ("forbid", kept), "downtime"),
-        (_any, "profiles namespace_groups eviction_failure_events kubernetes_metrics"),
-    )
-    for name in names.split()
-}
-_KEYS = {
-    "max_per_node": "maxNoOfPodsToEvictPerNode",
-    "max_per_namespace": "maxNoOfPodsToEvictPerNamespace",
-    "max_total": "maxNoOfPodsToEvictTotal",
-    "grace_period_seconds": "gracePeriodSeconds",
-    "settings": "resettle",
-    "workload_evictions_at_a_time": "evictionsPerWorkload.atATime",
-    "workload_evictions_total": "evictionsPerWorkload.total",
-    "veto_seconds": "vetoExpiry",
-    "ready_seconds": "readyTimeout",
-    "budget_seconds": "budgetTimeout",
-    "protections": "podProtections",
-    "priority_threshold_class": "priorityThreshold.name",
-    "honor_prefer_no_eviction": "noEvictionPolicy",
-    "include_namespaces": "namespaces.include",
-    "exclude_namespaces": "namespaces.exclude",
-    "rule": "args",
-}
+from resettle.policy.syntax.declared import looser
 
 
 def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
@@ -97,7 +27,7 @@ def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     }
     for key, (cap, scope) in caps.items():
         most = max(Counter(map(scope, plan.moves)).values(), default=0)
-        if not _at_most(most, cap):
+        if cap is not None and most > cap:
             yield f"has {most} moves where {key} allows {cap}"
     for move in plan.moves:
         if move.action == "surge" and kept.settings.surge.when == "never":
@@ -107,7 +37,7 @@ def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     if any(cordon.purpose == "drain" for cordon in plan.cordons):
         # A drain needs no plugin, and is held to the first profile's protections.
         first = ((*policy.profiles, Profile(""))[0].evictor for policy in (used, kept))
-        yield from (f"its policy loosens or changes {key} for a drain" for key in _looser(*first))
+        yield from (f"its policy loosens or changes {key} for a drain" for key in looser(*first))
     rules = (one.rule for profile in kept.profiles for one in profile.strategies)
     packers = [rule.max_nodes for rule in rules if isinstance(rule, Consolidate)]
     emptied = sum(cordon.purpose == "consolidate" for cordon in plan.cordons)
@@ -117,7 +47,7 @@ def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
 
 def loosened(used: Policy, kept: Policy) -> Iterator[str]:
     """Each way in which `used` may allow what `kept` does not."""
-    for key in _looser(used, kept):
+    for key in looser(used, kept):
         yield f"its policy loosens or changes {key}"
     for profile in used.profiles:
         for strategy in profile.strategies:
@@ -134,16 +64,4 @@ def _counterparts(profile: Profile, strategy: Strategy, kept: Policy) -> Iterato
     for other in kept.profiles:
         for twin in other.strategies:
             if type(twin.rule) is type(strategy.rule):
-                yield [*_looser(profile.evictor, other.evictor), *_looser(strategy, twin)]
-
-
-def _looser(used: Struct, kept: Struct) -> Iterator[str]:
-    for name, mine in asdict(used).items():
-        theirs = getattr(kept, name)
-        first, *rest = name.removesuffix("_seconds").split("_")
-        key = _KEYS.get(name) or first + "".join(map(str.capitalize, rest))
-        # A rule's arguments choose the pods, in ways too various to order.
-        if isinstance(mine, Struct) and isinstance(theirs, Struct) and name != "rule":
-            yield from (f"{key}.{inner}" for inner in _looser(mine, theirs))
-        elif mine != theirs and not (name in _IS_AS_STRICT and _IS_AS_STRICT[name](mine, theirs)):
-            yield key
+                yield [*looser(profile.evictor, other.evictor), *looser(strategy, twin)]

@@ -4,8 +4,7 @@ from typing import Any
 
 import yaml
 
-from resettle.policy.loading.settings import SETTINGS
-from resettle.policy.loading.top_level import TOP_LEVEL
+from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
 from resettle.policy.loading.wrappers import KIND, V1ALPHA2
 from resettle.policy.model import Policy, Profile
 from resettle.policy.plugins import evictor

@@ -11,8 +11,7 @@ from resettle.errors import InputError
 from resettle.policy import rules
 from resettle.policy.loading import inheritance, launch, v1alpha1, v1alpha2, wrappers
 from resettle.policy.loading.absent import why_absent
-from resettle.policy.loading.settings import SETTINGS
-from resettle.policy.loading.top_level import TOP_LEVEL
+from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
 from resettle.policy.loading.wrappers import V1ALPHA1, V1ALPHA2, Found
 from resettle.policy.model import Policy, Profile, Settings
 from resettle.policy.plugins import evictor, own

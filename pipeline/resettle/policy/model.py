@@ -1,11 +1,24 @@
-"""A policy as the later stages see it, whatever form its file had."""
+"""A policy as the later stages see it. Each field declares a key: see syntax/declared.py."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from resettle.policy.rules import Strategy
+from resettle.policy.ready import POLICY_NAME
+from resettle.policy.rules import Names, Strategy
+from resettle.policy.syntax import calendar
+from resettle.policy.syntax import declared as by
+from resettle.policy.syntax.declared import DERIVED, REQUIRED, Named, Words
+from resettle.policy.syntax.kubernetes import (
+    DURATION,
+    LABEL,
+    LABEL_SELECTOR,
+    PERCENT,
+    POSITIVE_DURATION,
+    SELECTOR_TEXT,
+)
 from resettle.policy.syntax.selector_text import parse_selector
+from resettle.policy.syntax.types import Choice, ListOf, Number
 from resettle.selectors import Selector
 
 DEFAULT_PROTECTIONS = (
@@ -13,6 +26,11 @@ DEFAULT_PROTECTIONS = (
     "FailedBarePods",
     "PodsWithLocalStorage",
     "SystemCriticalPods",
+)
+OPT_OUTS = (
+    "descheduler.alpha.kubernetes.io/prefer-no-eviction",
+    "karpenter.sh/do-not-disrupt",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict",
 )
 PRIMARY_LABELS = (
     "cnpg.io/instanceRole=primary",  # CloudNativePG
@@ -33,22 +51,38 @@ UNSAFE_RISKS = (
     *("degraded", "only-replica", "stays-pending", "partly-evicted", "disk", "loses-data"),
     *("primary", "critical", "job", "to-spot"),
 )
+PRIORITY = Number(-(2**31), 2_000_000_000)
+_HOUR, _DAY = 3600, 24 * 3600
+
+Cap = Annotated[int | None, by.LOWER]
+Limit = Annotated[int, by.LOWER]
+Share = Annotated[float, PERCENT, by.LOWER]
+Allowance = Annotated[bool, by.OFF]
+Permission = Annotated[Literal["allow", "forbid"], by.FORBID]
+Wait = Annotated[int, DURATION, by.HIGHER]
+Lifetime = Annotated[int, POSITIVE_DURATION, by.LOWER]
+Labels = Annotated[Selector, LABEL_SELECTOR, by.MORE]
+Nodes = Annotated[Selector, SELECTOR_TEXT, by.MORE]
 
 
 class Evictor(Struct, frozen=True):
     """DefaultEvictor's arguments."""
 
-    protections: tuple[str, ...] = DEFAULT_PROTECTIONS  # sorted names from podProtections
-    protected_storage_classes: tuple[str, ...] = ()
-    priority_threshold: int | None = None
-    priority_threshold_class: str | None = None
-    label_selector: Selector = ()
-    namespace_label_selector: Selector = ()
-    min_replicas: int = 0
-    min_pod_age_seconds: int = 0
-    honor_prefer_no_eviction: bool = True  # False only under an explicit Preferred
+    protections: Annotated[Names, DERIVED, by.MORE, Named("podProtections")] = DEFAULT_PROTECTIONS
+    protected_storage_classes: Annotated[Names, DERIVED, by.WIDER] = ()
+    priority_threshold: Annotated[
+        Cap, PRIORITY, Named("priorityThreshold.value"), "Pods of priority {} or more stay."
+    ] = None
+    priority_threshold_class: Annotated[
+        str | None, Named("priorityThreshold.name"), "Pods of the priority of {} or more stay."
+    ] = None
+    label_selector: Annotated[Labels, "Only pods that match {} move."] = ()
+    namespace_label_selector: Annotated[Labels, "Pods move only in namespaces that match {}."] = ()
+    min_replicas: Annotated[int, by.HIGHER, "Pods whose owner has fewer than {} pods stay."] = 0
+    min_pod_age_seconds: Annotated[Wait, "Pods younger than {} stay."] = 0
+    honor_prefer_no_eviction: Annotated[bool, DERIVED, by.ON, Named("noEvictionPolicy")] = True
     node_fit: bool | None = None  # None: not stated, so fit is proved
-    node_selector: Selector = ()
+    node_selector: Annotated[Nodes, "Only nodes that match {} count as a place."] = ()
 
 
 class Profile(Struct, frozen=True):
@@ -60,103 +94,155 @@ class Profile(Struct, frozen=True):
 class DisposableVolumes(Struct, frozen=True):
     """Volumes that do not count as local storage."""
 
-    memory_backed: bool = False
-    annotated: bool = False  # those named in safe-to-evict-local-volumes
-    names: tuple[str, ...] = ()  # emptyDir names, as globs
-    of_deployments: bool = False  # every emptyDir of a Deployment's pod
-    ephemeral: bool = False  # generic ephemeral volumes
+    memory_backed: Annotated[Allowance, "A memory-backed emptyDir may be lost."] = False
+    annotated: Annotated[Allowance, "Volumes marked safe to evict may be lost."] = False
+    names: Annotated[Names, by.FEWER, "An emptyDir named like one of {} may be lost."] = ()
+    of_deployments: Annotated[Allowance, "A Deployment's emptyDirs may be lost."] = False
+    ephemeral: Annotated[Allowance, "Generic ephemeral volumes may be lost."] = False
 
 
 class Window(Struct, frozen=True):
     """A maintenance window. One whose end is not after its start runs into the next day."""
 
-    days: tuple[int, ...]  # on which it opens; Monday is 0
-    start_minute: int
-    end_minute: int
-    time_zone: str = "UTC"
+    days: Annotated[tuple[int, ...], ListOf(calendar.DAY)] = tuple(range(7))  # Monday is 0
+    start_minute: Annotated[int, calendar.TIME_OF_DAY, Named("start"), REQUIRED] = 0
+    end_minute: Annotated[int, calendar.TIME_OF_DAY, Named("end"), REQUIRED] = 0
+    time_zone: Annotated[str, calendar.TIME_ZONE] = "UTC"
+
+    def __post_init__(self) -> None:
+        if not self.days:
+            raise ValueError("days is empty; leave it out to mean every day")
+        if self.start_minute == 24 * 60:
+            raise ValueError("a window cannot start at 24:00; write 00:00")
 
 
 class Brake(Struct, frozen=True):
-    """When apply halts. The first two are rises since the snapshot."""
+    """When apply halts."""
 
-    not_ready_nodes_percent: float = 10.0
-    unexpected_pending_pods: int = 10
-    failures: int = 3
+    not_ready_nodes_percent: Annotated[
+        Share, "Apply halts if over {}% more of the nodes are NotReady."
+    ] = 10.0
+    unexpected_pending_pods: Annotated[Limit, "Apply halts if over {} more pods are Pending."] = 10
+    failures: Annotated[Limit, "Apply halts if more than {} evictions fail."] = 3
 
 
 class Outage(Struct, frozen=True):
-    """How many nodes may be NotReady. More than both of these is an outage."""
+    """How many nodes may be NotReady. No Ready pod moves while there are more than both."""
 
-    tolerated_nodes: int = 1
-    tolerated_percent: float = 10.0
+    tolerated_nodes: Annotated[Limit, "An outage takes more NotReady nodes than {}."] = 1
+    tolerated_percent: Annotated[Share, "An outage takes over {}% of the nodes."] = 10.0
 
     def is_reached(self, not_ready_nodes: int, nodes: int) -> bool:
         return not_ready_nodes > max(self.tolerated_nodes, nodes * self.tolerated_percent / 100)
 
 
 class Surge(Struct, frozen=True):
-    """When a Deployment's pod is replaced before it is evicted."""
-
-    when: Literal["never", "needed", "always"] = "never"
-    wait_for_node_seconds: int | None = None  # None: only where the replacement fits now
-    critical_pods: bool = False  # they may move by surge, though SystemCriticalPods protects them
-    settle_seconds: int | None = None  # None: only behind a load balancer
+    when: Annotated[
+        Literal["never", "needed", "always"],
+        Words(
+            never="No surge: a pod is evicted before its replacement starts.",
+            needed="A Deployment's pod is replaced before it is evicted, where that is needed.",
+            always="A Deployment's pod is replaced before it is evicted, wherever it can be.",
+        ),
+    ] = "never"
+    wait_for_node_seconds: Annotated[
+        int | None, POSITIVE_DURATION, "A surge waits up to {} for a new node."
+    ] = None
+    critical_pods: Annotated[Allowance, "A surge may move a critical pod."] = False
+    settle_seconds: Annotated[
+        int | None, DURATION, "A surge keeps the old pod for {} once the new one is Ready."
+    ] = None  # None: only behind a load balancer
 
 
 class Pace(Struct, frozen=True):
     """What apply takes where its flag is not given. None: apply's own default."""
 
-    rate: float | None = None
-    concurrency: int | None = None
-    ready_seconds: int | None = None
-    budget_seconds: int | None = None
+    rate: Annotated[float | None, Number(0.001, is_whole=False), "Moves a second: {}."] = None
+    concurrency: Annotated[int | None, Number(1), "Moves under way at once: {}."] = None
+    ready_seconds: Annotated[
+        int | None, POSITIVE_DURATION, Named("readyTimeout"), "A new pod has {} to get Ready."
+    ] = None
+    budget_seconds: Annotated[
+        int | None, DURATION, Named("budgetTimeout"), "Apply waits up to {} for a budget."
+    ] = None
 
 
 class Drain(Struct, frozen=True):
-    primary_labels: tuple[Selector, ...] = tuple(map(parse_selector, PRIMARY_LABELS))
-    job_seconds: int = 3600
-    expiry_seconds: int = 7 * 24 * 3600
+    primary_labels: Annotated[
+        tuple[Selector, ...], ListOf(SELECTOR_TEXT), by.MORE, "A primary matches one of {}."
+    ] = tuple(map(parse_selector, PRIMARY_LABELS))
+    job_seconds: Annotated[Wait, Named("jobTimeout"), "A drain waits up to {} for a Job."] = _HOUR
+    expiry_seconds: Annotated[Lifetime, "An --until-empty plan expires after {}."] = 7 * _DAY
 
 
-class Price(Struct, frozen=True, kw_only=True):
-    node_selector: Selector = ()
-    hourly: float
+class Price(Struct, frozen=True):
+    node_selector: Nodes = ()
+    hourly: Annotated[float, Number(is_whole=False), REQUIRED] = 0.0
 
 
 class AutoMerge(Struct, frozen=True):
-    max_moves: int = 5
-    max_per_day: int = 20
-    namespaces: tuple[str, ...] = ()  # globs; empty: all
-    tolerated_risks: tuple[str, ...] = ()
+    max_moves: Annotated[int, "Up to {} safe moves merge at a time with no review."] = 5
+    max_per_day: Annotated[
+        int, Named("maxMovesPerDay"), "Up to {} moves a day merge with no review."
+    ] = 20
+    namespaces: Annotated[Names, "Outside namespaces like {}, every move needs a review."] = ()
+    tolerated_risks: Annotated[
+        Names, ListOf(Choice(*UNSAFE_RISKS)), "The risks {} need no review."
+    ] = ()
 
 
 class Settings(Struct, frozen=True):
     """What stands under the policy's `resettle:` key."""
 
-    certain_moves_only: bool = False
-    controllers: tuple[str, ...] = ()  # further owner kinds that replace a pod with its like
-    schedulers: dict[str, str] = {}  # a schedulerName, to the profile that it behaves as
+    certain_moves_only: Annotated[bool, by.ON, "Only certain moves are made."] = False
+    controllers: Annotated[Names, by.FEWER, "Owners of kind {} replace a pod with its like."] = ()
+    schedulers: Annotated[dict[str, str], "These schedulers behave as these profiles: {}."] = {}
     disposable_volumes: DisposableVolumes = DisposableVolumes()
-    ignored_opt_outs: tuple[str, ...] = ()  # opt-out annotations that protect nothing
-    plan_expiry_seconds: int = 24 * 3600
-    maintenance_windows: tuple[Window, ...] = ()
-    workload_evictions_at_a_time: int = 1
-    workload_evictions_total: int | None = None
-    cooldown_seconds: int = 3600
-    veto_seconds: int = 7 * 24 * 3600
+    ignored_opt_outs: Annotated[
+        Names, ListOf(Choice(*OPT_OUTS)), by.FEWER, "The annotations {} protect nothing."
+    ] = ()
+    plan_expiry_seconds: Annotated[Lifetime, "A plan expires after {}."] = _DAY
+    maintenance_windows: Annotated[tuple[Window, ...], by.NARROWER, "Pods move only in {}."] = ()
+    workload_evictions_at_a_time: Annotated[
+        Limit,
+        Number(1),
+        Named("evictionsPerWorkload.atATime"),
+        "Evictions of one workload at a time: {}.",
+    ] = 1
+    workload_evictions_total: Annotated[
+        Cap, Named("evictionsPerWorkload.total"), "A plan evicts at most {} per workload."
+    ] = None
+    cooldown_seconds: Annotated[Wait, "A moved workload rests for {}."] = _HOUR
+    veto_seconds: Annotated[Wait, Named("vetoExpiry"), "A veto holds for {}."] = 7 * _DAY
     brake: Brake = Brake()
     outage: Outage = Outage()
     surge: Surge = Surge()
-    downtime: Literal["allow", "forbid"] = "allow"
-    move_bystanders: int = 0  # blameless pods that may go to make room for one hard finding
+    downtime: Annotated[
+        Permission,
+        Words(
+            allow="A move may leave a workload with no Ready pod for a while. The plan says so.",
+            forbid="No move may leave a workload with no Ready pod.",
+        ),
+    ] = "allow"
+    move_bystanders: Annotated[Limit, "Pods that may make room for one hard finding: {}."] = 0
     pace: Pace = Pace()
-    namespace_groups: dict[str, tuple[str, ...]] = {}  # a group, to namespace globs
-    drain_policy: str | None = None  # a ready name, or an absolute path
+    namespace_groups: Annotated[dict[str, Names], by.NO_BEARING, "--split divides by {}."] = {}
+    namespace_group_label: Annotated[
+        str | None, LABEL, by.NO_BEARING, "--split divides by the namespace label {}."
+    ] = None
+    drain_policy: Annotated[str | None, POLICY_NAME, by.NO_BEARING, "Drains follow {}."] = None
     drain: Drain = Drain()
-    prices: tuple[Price, ...] = ()
-    steer: bool = False
-    to_spot: Literal["allow", "forbid"] = "allow"
-    auto_merge: AutoMerge | None = None
+    prices: Annotated[tuple[Price, ...], by.NO_BEARING, "Nodes cost the first match of {}."] = ()
+    steer: Annotated[Allowance, "A replacement is made to prefer the nodes where it helps."] = False
+    to_spot: Annotated[
+        Permission,
+        Words(
+            allow="A pod may move from an on-demand node to a spot one. The plan says so.",
+            forbid="A pod leaves an on-demand node only if it is expected to land on one.",
+        ),
+    ] = "allow"
+    # An unattended plan is held to the repository's value, and never to its own.
+    auto_merge: Annotated[AutoMerge | None, by.NO_BEARING] = None
 
 
 class Prometheus(Struct, frozen=True):
@@ -166,13 +252,23 @@ class Prometheus(Struct, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    profiles: tuple[Profile, ...] = ()
-    node_selector: Selector = ()
-    max_per_node: int | None = None
-    max_per_namespace: int | None = None
-    max_total: int | None = None
-    grace_period_seconds: int | None = None
-    eviction_failure_events: bool = False
-    kubernetes_metrics: bool = False
-    prometheus: Prometheus | None = None
-    settings: Settings = Settings()
+    profiles: Annotated[tuple[Profile, ...], DERIVED, by.NO_BEARING] = ()  # compared by plugin
+    node_selector: Annotated[Nodes, "Only pods on nodes that match {} are looked at."] = ()
+    max_per_node: Annotated[
+        Cap, Named("maxNoOfPodsToEvictPerNode"), "A plan evicts at most {} per node."
+    ] = None
+    max_per_namespace: Annotated[
+        Cap, Named("maxNoOfPodsToEvictPerNamespace"), "A plan evicts at most {} per namespace."
+    ] = None
+    max_total: Annotated[
+        Cap, Named("maxNoOfPodsToEvictTotal"), "A plan evicts at most {} in all."
+    ] = None
+    grace_period_seconds: Annotated[
+        int | None, Named("gracePeriodSeconds"), "Evicted pods get {} seconds to stop."
+    ] = None
+    eviction_failure_events: Annotated[
+        bool, by.NO_BEARING, Named("evictionFailureEventNotification"), "A failure leaves an Event."
+    ] = False
+    kubernetes_metrics: Annotated[bool, DERIVED, by.NO_BEARING] = False
+    prometheus: Annotated[Prometheus | None, DERIVED] = None
+    settings: Annotated[Settings, DERIVED, Named("resettle")] = Settings()

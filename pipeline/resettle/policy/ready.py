@@ -36,5 +36,16 @@ def named_policy(value: Value) -> Path:
     return ready_files()[name]
 
 
+class _PolicyName(Text):
+    """Reads as a ready policy's name, or as an absolute path."""
+
+    def read(self, value: Value) -> str:
+        name, path = super().read(value), named_policy(value)
+        return name if path == ready_files().get(name) else str(path.absolute())
+
+
+POLICY_NAME = _PolicyName()
+
+
 def ready_files(shelf: str = "") -> dict[str, Path]:
     return {file.stem: file for file in sorted((shipped("policies") / shelf).glob("*.yaml"))}

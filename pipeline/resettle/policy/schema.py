@@ -3,10 +3,8 @@
 import json
 from typing import Any
 
-from resettle.policy.describe import PURPOSES
 from resettle.policy.load import USER_RULE
-from resettle.policy.loading.settings import SETTINGS
-from resettle.policy.loading.top_level import TOP_LEVEL
+from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
 from resettle.policy.loading.v1alpha2 import EVICTOR, POINTS
 from resettle.policy.loading.wrappers import KIND, V1ALPHA2
 from resettle.policy.plugins import evictor
@@ -35,7 +33,7 @@ def schema_text() -> str:
         ],
         "definitions": {EVICTOR: evictor.ARGS.schema()}
         | {
-            name: {"description": PURPOSES[plugin.rule]} | plugin.args.schema()
+            name: {"description": plugin.rule.purpose} | plugin.args.schema()
             for name, plugin in PLUGINS.items()
         },
     }
@@ -49,7 +47,7 @@ def _with_references(part: Any, shared: Json) -> Any:
     if not isinstance(part, dict):
         return part
     for name, definition in shared.items():
-        if part == definition:
+        if definition.items() <= part.items():
             return {"$ref": f"#/definitions/{name}"}
     return {key: _with_references(child, shared) for key, child in part.items()}
 

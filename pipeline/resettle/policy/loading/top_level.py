@@ -2,10 +2,10 @@
 
 from urllib.parse import urlsplit
 
-from resettle.policy.model import Prometheus
-from resettle.policy.plugins.base import CAPS
+from resettle.policy.model import Policy, Prometheus, Settings
 from resettle.policy.plugins.utilization import SOURCES
-from resettle.policy.syntax.kubernetes import COUNT, FLAG, NAME, NAMESPACE, SELECTOR_TEXT
+from resettle.policy.syntax.declared import keys_of
+from resettle.policy.syntax.kubernetes import FLAG, NAME, NAMESPACE
 from resettle.policy.syntax.types import (
     Attributes,
     Json,
@@ -14,6 +14,8 @@ from resettle.policy.syntax.types import (
     Parsed,
     Record,
     Section,
+    Text,
+    Unread,
     ValueType,
     group,
     join,
@@ -87,12 +89,16 @@ class _Providers(ValueType):
 
 TOP_LEVEL = Section(
     {
-        "nodeSelector": Key("node_selector", SELECTOR_TEXT),
-        **{key: Key(attribute, COUNT) for key, attribute in CAPS.items()},
-        "gracePeriodSeconds": Key("grace_period_seconds", COUNT),
-        "evictionFailureEventNotification": Key("eviction_failure_events", FLAG),
+        **keys_of(Policy),
         "metricsProviders": Key(None, _Providers()),
         "metricsCollector": group(enabled=Key("metrics_collector", FLAG)),
         "prometheus": Key("prometheus", PROMETHEUS, "read as one of metricsProviders"),
+    }
+)
+SETTINGS = Section(
+    {
+        "extends": Key("", Text()),  # followed before the rest is read
+        **keys_of(Settings),
+        "rules": Key("rules", ListOf(Unread({"type": "object"}))),
     }
 )

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from resettle.policy import rules
-from resettle.policy.model import Profile
+from resettle.policy.model import PRIORITY, Profile
 from resettle.policy.plugins import evictor
 from resettle.policy.plugins.base import HINTS, HONOURED, Plugin
 from resettle.policy.plugins.registry import PLUGINS
@@ -20,7 +20,7 @@ _STRATEGY = Section(
     dict.fromkeys([*HINTS, "args"], "a strategy's arguments belong under params"),
 )
 _EVICTOR_PARAMS = {
-    "thresholdPriority": Key("priority_threshold", evictor.PRIORITY),
+    "thresholdPriority": Key("priority_threshold", PRIORITY),
     "thresholdPriorityClassName": Key("priority_threshold_class", NAME),
     "nodeFit": Key("node_fit", FLAG),
 }

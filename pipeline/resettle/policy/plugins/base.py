@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from resettle.policy.model import Policy
 from resettle.policy.plugins import evictor
 from resettle.policy.rules import Rule, Strategy
+from resettle.policy.syntax.declared import keys_of
 from resettle.policy.syntax.kubernetes import SCOPE
 from resettle.policy.syntax.types import Attributes, Json, Key, Section, stated
 from resettle.policy.syntax.value import Value
 
-CAPS = {
-    "maxNoOfPodsToEvictPerNode": "max_per_node",
-    "maxNoOfPodsToEvictPerNamespace": "max_per_namespace",
-    "maxNoOfPodsToEvictTotal": "max_total",
-}
+_CAPS = [key for key in keys_of(Policy) if key.startswith("maxNoOfPods")]
 HINTS = {
     **dict.fromkeys(evictor.ARGS.keys, "it belongs in DefaultEvictor's args"),
     **dict.fromkeys(SCOPE, "it belongs in a plugin's args"),
-    **dict.fromkeys((*CAPS, "resettle"), "it belongs at the policy's top level"),
+    **dict.fromkeys((*_CAPS, "resettle"), "it belongs at the policy's top level"),
 }
 """Where the keys that people tend to misplace belong."""
 
@@ -28,7 +26,7 @@ _SCOPE_ATTRIBUTES = ("include_namespaces", "exclude_namespaces", "label_selector
 @dataclass(frozen=True)
 class Plugin:
     rule: type[Rule]
-    keys: dict[str, Key] = field(default_factory=dict)
+    further_keys: dict[str, Key] = field(default_factory=dict)  # beside the rule's declared ones
     point: str = "deschedule"
     scope: dict[str, Key] = field(default_factory=lambda: SCOPE)
     # Checks the attributes as read, and turns them into the rule's, in place.
@@ -40,6 +38,10 @@ class Plugin:
     @property
     def name(self) -> str:
         return self.rule.plugin
+
+    @property
+    def keys(self) -> dict[str, Key]:
+        return self.further_keys | keys_of(self.rule)
 
     @property
     def args(self) -> Section:

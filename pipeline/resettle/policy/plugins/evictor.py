@@ -1,21 +1,14 @@
 """DefaultEvictor's arguments."""
 
 from resettle.policy.model import DEFAULT_PROTECTIONS, Evictor
-from resettle.policy.syntax.kubernetes import (
-    COUNT,
-    DURATION,
-    FLAG,
-    LABEL_SELECTOR,
-    NAME,
-    SELECTOR_TEXT,
-)
+from resettle.policy.syntax.declared import keys_of
+from resettle.policy.syntax.kubernetes import FLAG, NAME
 from resettle.policy.syntax.types import (
     Attributes,
     Choice,
     Json,
     Key,
     ListOf,
-    Number,
     Section,
     group,
     join,
@@ -25,7 +18,6 @@ from resettle.policy.syntax.value import Value
 
 NAME_OF_PLUGIN = "DefaultEvictor"
 EXTRA_PROTECTIONS = ("PodsWithPVC", "PodsWithResourceClaims", "PodsWithoutPDB")
-PRIORITY = Number(-(2**31), 2_000_000_000)
 
 # Each of these, when true, inverts its protection's default.
 LEGACY_FLAGS = {
@@ -48,16 +40,8 @@ ARGS = Section(
             ),
         ),
         **{flag: Key(flag, FLAG) for flag in LEGACY_FLAGS},
-        "priorityThreshold": group(
-            value=Key("priority_threshold", PRIORITY), name=Key("priority_threshold_class", NAME)
-        ),
-        "labelSelector": Key("label_selector", LABEL_SELECTOR),
-        "namespaceLabelSelector": Key("namespace_label_selector", LABEL_SELECTOR),
-        "minReplicas": Key("min_replicas", COUNT),
-        "minPodAge": Key("min_pod_age_seconds", DURATION),
         "noEvictionPolicy": Key("no_eviction_policy", Choice("Preferred", "Mandatory")),
-        "nodeFit": Key("node_fit", FLAG),
-        "nodeSelector": Key("node_selector", SELECTOR_TEXT),
+        **keys_of(Evictor),
     },
     hints={"namespaces": "it belongs in the args of each plugin that evicts"},
 )

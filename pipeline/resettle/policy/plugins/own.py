@@ -7,34 +7,15 @@ from resettle.policy import rules
 from resettle.policy.loading import wrappers
 from resettle.policy.plugins.base import Plugin
 from resettle.policy.syntax import tree
+from resettle.policy.syntax.declared import keys_of
 from resettle.policy.syntax.kubernetes import (
-    COUNT,
-    DURATION,
-    FLAG,
     LABEL,
-    NAME,
-    NAMES,
-    PERCENT,
-    SELECTOR_TEXT,
 )
-from resettle.policy.syntax.types import Attributes, Choice, Key, ListOf, Record, Text, Unread
+from resettle.policy.syntax.types import Attributes, Key, ListOf, Text, Unread
 from resettle.policy.syntax.value import Value, documents
 from resettle.shipped import shipped
 
-_FILE = Unread({"type": "string"})
-_ADD_ONS = ListOf(
-    Record(
-        rules.AddOn,
-        name=Key("name", Text(), is_required=True),
-        priorityClass=Key(
-            "priority_class",
-            Choice("system-cluster-critical", "system-node-critical"),
-            is_required=True,
-        ),
-        patterns=Key("patterns", NAMES, is_required=True),
-        namespaces=Key("namespaces", NAMES),
-    )
-)
+_FILE = Key("file", Unread({"type": "string"}))
 
 
 def _path(value: Value) -> Path:
@@ -48,7 +29,7 @@ def _finish_audit(attributes: Attributes, place: Value) -> None:
     if not attributes.get("add_ons"):
         ready = documents(shipped("policies") / "priority-audit.yaml", place.source.warn)
         (listed,) = wrappers.values_of("addOns", ready[0])
-        attributes["add_ons"] = _ADD_ONS.read(listed)
+        attributes |= keys_of(rules.PriorityAudit)["addOns"].read(listed)
 
 
 def service_labels(scheduler_policy: Value) -> Attributes:
@@ -104,36 +85,7 @@ def _finish_user_query(attributes: Attributes, place: Value) -> None:
 
 
 SERVICE_AFFINITY = Plugin(
-    rules.ServiceAffinity,
-    {
-        "affinityLabels": Key("affinity_labels", ListOf(LABEL)),
-        "antiAffinityLabels": Key("anti_affinity_labels", ListOf(LABEL)),
-        "schedulerPolicyFile": Key("file", _FILE),
-    },
-    finish=_finish_service_affinity,
+    rules.ServiceAffinity, {"schedulerPolicyFile": _FILE}, finish=_finish_service_affinity
 )
-USER_QUERY = Plugin(
-    rules.UserQuery,
-    {"name": Key("name", NAME), "file": Key("file", _FILE), "sql": Key("sql", Text())},
-    finish=_finish_user_query,
-)
-PLUGINS = (
-    Plugin(rules.MakeRoom),
-    Plugin(rules.MakeRoomForPending),
-    Plugin(rules.PriorityAudit, {"addOns": Key("add_ons", _ADD_ONS)}, finish=_finish_audit),
-    Plugin(rules.MisplacedDaemons),
-    Plugin(rules.TemplateDrift),
-    Plugin(
-        rules.Consolidate,
-        {
-            "headroomPercent": Key("headroom_percent", PERCENT),
-            "nodeSelector": Key("node_selector", SELECTOR_TEXT),
-            "maxNodes": Key("max_nodes", COUNT),
-            "survive": Key("survive", ListOf(LABEL)),
-            "minNodeAge": Key("min_node_age_seconds", DURATION),
-            "leaveRunningJobs": Key("leave_running_jobs", FLAG),
-        },
-    ),
-    SERVICE_AFFINITY,
-    USER_QUERY,
-)
+USER_QUERY = Plugin(rules.UserQuery, {"file": _FILE}, finish=_finish_user_query)
+PLUGINS = (Plugin(rules.PriorityAudit, finish=_finish_audit), SERVICE_AFFINITY, USER_QUERY)

@@ -4,14 +4,11 @@ from resettle.policy import rules
 from resettle.policy.plugins.base import Plugin, exclusive
 from resettle.policy.syntax.kubernetes import (
     FLAG,
-    KINDS,
     LABEL_SELECTOR,
     NAMESPACE,
     PERCENT,
     SPREAD_CONSTRAINT,
-    WHEN_UNSATISFIABLE,
 )
-from resettle.policy.syntax.selector_text import LABEL_KEY, LABEL_VALUE
 from resettle.policy.syntax.types import (
     Attributes,
     Choice,
@@ -20,7 +17,6 @@ from resettle.policy.syntax.types import (
     ListOf,
     Record,
     Section,
-    Text,
     ValueType,
     stated,
 )
@@ -29,9 +25,6 @@ from resettle.selectors import SpreadConstraint
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
-
-_FULL_EVICTION = {"enableFullEviction": Key("enable_full_eviction", FLAG)}
-_TAINTS = ListOf(Text("a taint as key or key=value", rf"{LABEL_KEY}(?:={LABEL_VALUE})?"))
 
 
 def _finish_node_affinity(attributes: Attributes, place: Value) -> None:
@@ -117,30 +110,14 @@ def _finish_policy_spread(attributes: Attributes, place: Value) -> None:
 PLUGINS = (
     Plugin(
         rules.NodeAffinity,
-        {"nodeAffinityType": Key("types", ListOf(Choice(REQUIRED, PREFERRED)))} | _FULL_EVICTION,
+        {"nodeAffinityType": Key("types", ListOf(Choice(REQUIRED, PREFERRED)))},
         finish=_finish_node_affinity,
         restore=_restore_node_affinity,
     ),
-    Plugin(
-        rules.NodeTaints,
-        {
-            "includePreferNoSchedule": Key("include_prefer_no_schedule", FLAG),
-            "excludedTaints": Key("excluded_taints", _TAINTS),
-            "includedTaints": Key("included_taints", _TAINTS),
-        }
-        | _FULL_EVICTION,
-        finish=_finish_taints,
-    ),
-    Plugin(rules.PodAntiAffinity, {"includePreferred": Key("include_preferred", FLAG)}),
-    Plugin(
-        rules.PodAffinity,
-        {"includePreferredAntiAffinity": Key("include_preferred_anti_affinity", FLAG)},
-    ),
+    Plugin(rules.NodeTaints, finish=_finish_taints),
     Plugin(
         rules.TopologySpread,
         {
-            "constraints": Key("constraints", ListOf(WHEN_UNSATISFIABLE)),
-            "topologyBalanceNodeFit": Key("topology_balance_node_fit", FLAG),
             "includeSoftConstraints": Key(
                 "include_soft", FLAG, "an older spelling; followed, but now written as constraints"
             ),
@@ -158,10 +135,5 @@ PLUGINS = (
         },
         finish=_finish_policy_spread,
     ),
-    Plugin(
-        rules.Duplicates,
-        {"excludeOwnerKinds": Key("exclude_owner_kinds", KINDS)},
-        point="balance",
-        v1alpha1_group="removeDuplicates",
-    ),
+    Plugin(rules.Duplicates, point="balance", v1alpha1_group="removeDuplicates"),
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 from resettle.policy import rules
 from resettle.policy.plugins.base import Plugin
-from resettle.policy.syntax.kubernetes import COUNT, FLAG, NAMESPACES, PERCENT, SCOPE
+from resettle.policy.syntax.kubernetes import FLAG, NAMESPACES, PERCENT, SCOPE
 from resettle.policy.syntax.selector_text import LABEL_KEY
 from resettle.policy.syntax.types import (
     Attributes,
@@ -78,10 +78,7 @@ def _finish_high(attributes: Attributes, place: Value) -> None:
     attributes["only_thresholding_resources"] = bool(attributes.pop("modes", ()))
 
 
-_SHARED = {
-    "thresholds": Key("thresholds", _Thresholds(PERCENT)),
-    "numberOfNodes": Key("number_of_nodes", COUNT),
-}
+_SHARED = {"thresholds": Key("thresholds", _Thresholds(PERCENT))}
 _SCOPE = {
     "evictableNamespaces": Key(None, NAMESPACES),
     "namespaces": Key(None, NAMESPACES, "read as evictableNamespaces"),
@@ -95,8 +92,6 @@ PLUGINS = (
         _SHARED
         | {
             "targetThresholds": Key("target_thresholds", _Thresholds(PERCENT)),
-            "useDeviationThresholds": Key("use_deviation_thresholds", FLAG),
-            "evictionLimits": group(node=Key("node_eviction_limit", COUNT)),
             "metricsUtilization": group(
                 source=Key("metrics_source", SOURCES),
                 metricsServer=Key("metrics_server", FLAG),

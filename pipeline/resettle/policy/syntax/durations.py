@@ -32,6 +32,12 @@ def parse_duration(text: str) -> int:
     return seconds
 
 
+def parse_positive(text: str) -> int:
+    if seconds := parse_duration(text):
+        return seconds
+    raise ValueError("expected a duration above zero")
+
+
 def format_duration(seconds: int) -> str:
     """Without days, so that Go reads it too."""
     parts = ((seconds // 3600, "h"), (seconds // 60 % 60, "m"), (seconds % 60, "s"))

@@ -184,6 +184,7 @@ class Key:
     value_type: ValueType
     warning: str | None = None
     is_required: bool = False
+    description: str = ""
 
     def read(self, value: Value) -> Attributes:
         data = self.value_type.read(value)
@@ -192,6 +193,10 @@ class Key:
         if self.attribute is None:
             return dict(data)
         return {self.attribute: data} if self.attribute else {}
+
+    def schema(self) -> Json:
+        said = {"description": self.description} if self.description else {}
+        return said | self.value_type.schema()
 
 
 def ignored(why: str) -> Key:
@@ -240,21 +245,26 @@ class Section(ValueType):
         return {
             "type": "object",
             "additionalProperties": False,
-            "properties": {name: key.value_type.schema() for name, key in offered.items()},
+            "properties": {name: key.schema() for name, key in offered.items()},
         } | ({"required": required} if required else {})
 
 
 class Record(ValueType):
     """A mapping that becomes a struct of the model."""
 
-    def __init__(self, struct: type[msgspec.Struct], **keys: Key) -> None:
+    def __init__(self, struct: type[msgspec.Struct], /, **keys: Key) -> None:
         self._struct, self._section = struct, Section(keys)
 
     def read(self, value: Value) -> Any:
-        return self._struct(**self._section.read(value))
+        attributes = self._section.read(value)
+        try:
+            return self._struct(**attributes)
+        except ValueError as error:
+            raise value.error(str(error)) from error
 
     def write(self, data: msgspec.Struct) -> Json:
-        return self._section.write(stated(data))
+        required = (key.attribute or "" for key in self._section.keys.values() if key.is_required)
+        return self._section.write(stated(data) | {name: getattr(data, name) for name in required})
 
     def schema(self) -> Json:
         return self._section.schema()
