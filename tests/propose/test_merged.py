@@ -88,7 +88,7 @@ def test_the_comment_says_what_became_of_the_cordons():
     )
     fields = {"format_version": 1, "cluster": "prod", "started_at": datetime.now(UTC)}
     comment = outcome_comment(Receipt(status="applied", cordons=cordons, **fields))
-    assert comment.startswith("**Applied: 1 cordon kept, 1 cordon lifted.**")
+    assert comment.startswith("**Applied: nothing to evict; nodes: 1 cordoned, 1 lifted.**")
     assert "- Node `b1`, lifted: A pod stayed." in comment
 
 

@@ -127,19 +127,14 @@ def apply(
 def _unapplied(remote: "Remote", cluster: str) -> Iterator[tuple[str, Path]]:
     """Copies of the merged plans that a real run would take up."""
     from resettle.propose import layout
-    from resettle.propose.proposal import committed_receipt
     from resettle.propose.repository import Repository
 
     repository = Repository(remote, cluster)
-    records, commit = repository.records(), repository.base_commit
     for slot in repository.merged:
-        if found := repository.plan_at(commit, slot):
-            plan, digest = found
-            known = records.last_receipt(digest), committed_receipt(repository, slot)
-            is_done = any(one and one.is_final and one.plan_digest == digest for one in known)
-            if is_done or plan.expires_at <= now():
-                continue
+        merged = repository.merged_plan(slot)
+        if merged and (merged.is_finished or merged.plan.expires_at <= now()):
+            continue
         folder = remote.scratch / "plans" / slot
         folder.mkdir(parents=True)
-        repository.git.extract(f"{commit}:{layout.folder_of(slot)}", folder)
+        repository.git.extract(f"{repository.base_commit}:{layout.folder_of(slot)}", folder)
         yield slot, folder

@@ -1,7 +1,7 @@
 """The one issue for each cluster that says what is blocked and held, with or without a proposal.
 
-Its number is kept on the records branch. So it is found without a search, and an issue that a
-stranger opened to look like it is never taken for it.
+Its number is kept on the records branch. So it is found without a search, and an issue that
+someone else opened to look like it is never taken for it.
 """
 
 import hashlib
@@ -90,7 +90,7 @@ class Dashboard:
 
     def _remember(self, number: int | None, since: dict[str, datetime]) -> None:
         content = msgspec.json.format(msgspec.json.encode(_Memory(number, since))) + b"\n"
-        self._records.put(self._file, content, texts.record_message("the dashboard", self._cluster))
+        self._records.put(self._file, content, "the dashboard")
 
     def _issue(self) -> Issue | None:
         try:

@@ -9,14 +9,13 @@ from msgspec.structs import replace
 
 from resettle.errors import InputError, ResettleError
 from resettle.files import whole_folder
-from resettle.planfile.document import Plan
 from resettle.planfile.folder import PLAN_FILE
 from resettle.planfile.verify import CLOCK_SLACK
 from resettle.propose import layout, shares, texts
 from resettle.propose.forges.base import PullRequest
-from resettle.propose.proposal import committed_receipt, redescribe
-from resettle.propose.records_branch import RecordsBranch
-from resettle.propose.repository import Remote, Repository
+from resettle.propose.proposal import redescribe
+from resettle.propose.records_branch import latest_receipt
+from resettle.propose.repository import MergedPlan, Remote, Repository
 from resettle.records.documents import FORMAT_VERSION, Receipt
 from resettle.records.folder import read_receipt, write_receipt
 
@@ -26,13 +25,6 @@ class Result:
     slot: str
     message: str
     error: ResettleError | None = None
-
-
-@dataclass(frozen=True)
-class _Merged:
-    slot: str
-    plan: Plan
-    digest: str
 
 
 def apply_merged(
@@ -49,14 +41,13 @@ def apply_merged(
     repository = Repository(remote, cluster)
     merged = []
     for slot in repository.merged:
-        if found := repository.plan_at(repository.base_commit, slot):
-            merged.append(_Merged(slot, *found))
+        if found := repository.merged_plan(slot):
+            merged.append(found)
         else:
             error = InputError(f"{layout.folder_of(slot)}: holds no readable plan; delete it")
             yield Result(slot, "refused", error)
-    records = repository.records()
     for one in sorted(merged, key=lambda one: (one.plan.taken_at, one.slot)):
-        result = _Run(repository, records, one, work / one.slot).finish(apply, clock)
+        result = _Run(repository, one, work / one.slot).finish(apply, clock)
         yield result
         # A refusal concerns one plan. A halt concerns the cluster.
         if result.error and not isinstance(result.error, InputError):
@@ -64,14 +55,12 @@ def apply_merged(
 
 
 class _Run:
-    def __init__(
-        self, repository: Repository, records: RecordsBranch, merged: _Merged, folder: Path
-    ):
-        self._repository, self._records, self._folder = repository, records, folder
+    def __init__(self, repository: Repository, merged: MergedPlan, folder: Path):
+        self._repository, self._receipt, self._folder = repository, merged.receipt, folder
         self._slot, self._plan, self._digest = merged.slot, merged.plan, merged.digest
 
     def finish(self, apply: Callable[[Path], None], clock: Callable[[], datetime]) -> Result:
-        last = self._records.last_receipt(self._digest)
+        last = latest_receipt(self._repository.records.entries, self._digest)
         if last and last.is_final:
             # The run that recorded it may have lost the forge before it could comment.
             if last.pull_request and clock() < self._plan.expires_at:
@@ -96,7 +85,7 @@ class _Run:
                 pull_request=pull.url if pull else None,
                 approvers=approvers,
             )
-            self._records.add([last], texts.record_message("a receipt", self._repository.cluster))
+            self._repository.records.add([last], "a receipt")
         if last:
             self._comment(pull, texts.outcome_comment(last))
         if pull and texts.is_marked(pull.body):
@@ -111,7 +100,7 @@ class _Run:
         self, apply: Callable[[Path], None], recorded: Receipt | None
     ) -> tuple[Receipt | None, ResettleError | None]:
         try:
-            earlier = self._check_out(recorded)
+            earlier = self._check_out()
         except InputError as refusal:
             return recorded, refusal
         error = None
@@ -120,22 +109,18 @@ class _Run:
                 apply(self._folder)
             except ResettleError as failure:
                 error = failure
-        return self._own(read_receipt(self._folder)), error
+        return latest_receipt([read_receipt(self._folder)], self._digest), error
 
-    def _check_out(self, recorded: Receipt | None) -> Receipt | None:
+    def _check_out(self) -> Receipt | None:
         """Copy the plan out of git, with the latest of its receipts for apply to resume from."""
         repository = self._repository
-        known = [read_receipt(self._folder), recorded, committed_receipt(repository, self._slot)]
-        latest = max(filter(None, map(self._own, known)), key=_progress, default=None)
+        latest = latest_receipt([read_receipt(self._folder), self._receipt], self._digest)
         with whole_folder(self._folder, "plan", lambda path: (path / PLAN_FILE).exists()) as copy:
             tree = f"{repository.base_commit}:{layout.folder_of(self._slot)}"
             repository.git.extract(tree, copy)
             if latest:
                 write_receipt(latest, copy)
         return latest
-
-    def _own(self, receipt: Receipt | None) -> Receipt | None:
-        return receipt if receipt and receipt.plan_digest == self._digest else None
 
     def _expired(self, receipt: Receipt | None, now: datetime) -> Receipt:
         """The last receipt of a plan that apply refused for another reason than its age."""
@@ -177,11 +162,6 @@ class _Run:
         forge, mark = self._repository.forge, texts.comment_mark(comment)
         if forge and pull and not any(mark in earlier for earlier in forge.comments(pull.number)):
             forge.comment(pull.number, f"{comment}\n\n{mark}")
-
-
-def _progress(receipt: Receipt) -> tuple[bool, int, datetime]:
-    tried = sum(entry.outcome != "pending" for entry in receipt.evictions)
-    return receipt.is_final, tried, receipt.finished_at or receipt.started_at
 
 
 def _gist(receipt: Receipt | None) -> object:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from resettle.errors import InputError, ResettleError
+from resettle.errors import ResettleError
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.folder import PLAN_FILE, write_plan
 from resettle.planfile.limits import loosened
@@ -15,10 +15,7 @@ from resettle.propose import layout, shares, texts
 from resettle.propose.forges.api import ApiError
 from resettle.propose.forges.base import Forge, PullRequest
 from resettle.propose.git import GitError, Update
-from resettle.propose.records_branch import RecordsBranch
 from resettle.propose.repository import Repository, StoredPlan
-from resettle.records.documents import Receipt
-from resettle.records.folder import RECEIPT_FILE, parse_record
 
 # A finding that is blocked for one of these is still there, and may be mendable by the merge.
 _PASSING = ("budget", "rollout", "outage", "cap", "vetoed", "cooldown")
@@ -38,12 +35,7 @@ class Outcome:
 
 class Proposal:
     def __init__(
-        self,
-        repository: Repository,
-        slot: str,
-        pulls: list[PullRequest],
-        records: RecordsBranch,
-        now: datetime,
+        self, repository: Repository, slot: str, pulls: list[PullRequest], now: datetime
     ) -> None:
         self.slot = slot
         self._repository, self._git, self._forge = repository, repository.git, repository.forge
@@ -52,8 +44,8 @@ class Proposal:
         self._tip = repository.proposed.get(slot)
         self._pull = next((pull for pull in pulls if pull.state == "open"), None)
         self._ended_heads = {pull.head for pull in pulls if pull.state != "open"}
-        self._merged = repository.plan_at(repository.base_commit, slot)
-        self._waiting = self._read_waiting(records)
+        self._merged = repository.merged_plan(slot)
+        self._waiting = self._read_waiting()
         self._current = self._read_current()
 
     def promised(self) -> tuple[Move, ...]:
@@ -68,7 +60,7 @@ class Proposal:
         """Bring the slot up to date with `share`, its part of the plan `whole`."""
         if self._waiting:
             return self._outcome("waiting", "a merged plan is yet to be applied")
-        if self._merged and _is_behind(share, self._merged[0]):
+        if self._merged and _is_behind(share, self._merged.plan):
             return self._outcome("unchanged", "this plan or a later one has been merged")
         in_review = self._in_review()
         current, why = self._current, "nothing in it is left to do"
@@ -96,14 +88,11 @@ class Proposal:
             return self._outcome("closed", why)
         return self._outcome("nothing", "no eviction to propose")
 
-    def _read_waiting(self, records: RecordsBranch) -> StoredPlan | None:
-        if self._merged is None or self._merged[0].expires_at <= self._now:
+    def _read_waiting(self) -> StoredPlan | None:
+        merged = self._merged
+        if merged is None or merged.is_finished or merged.plan.expires_at <= self._now:
             return None
-        digest, base = self._merged[1], self._repository.base_commit
-        receipts = (records.last_receipt(digest), committed_receipt(self._repository, self.slot))
-        if any(one and one.plan_digest == digest and one.is_final for one in receipts):
-            return None
-        stored = self._repository.stored_plan(base, self.slot)
+        stored = self._repository.stored_plan(self._repository.base_commit, self.slot)
         return stored if stored and stored.has_work else None
 
     def _read_current(self) -> StoredPlan | None:
@@ -222,16 +211,6 @@ def _own_commit(repository: Repository, slot: str, tip: str) -> str:
 def _description(forge: Forge, slot: str, commit: str, plan: Plan) -> tuple[str, str]:
     whole_url = forge.file_url(commit, f"{layout.folder_of(slot)}/README.md")
     return texts.title(plan, slot), texts.body(plan, slot, commit, whole_url)
-
-
-def committed_receipt(repository: Repository, slot: str) -> Receipt | None:
-    """The receipt beside a merged plan, where someone applied it by hand and committed that."""
-    path = f"{layout.folder_of(slot)}/{RECEIPT_FILE}"
-    blob = repository.git.object_at(repository.base_commit, path)
-    record = parse_record(repository.git.read(blob), path) if blob else None
-    if not isinstance(record, Receipt | None):
-        raise InputError(f"{path}: is a veto, not a receipt")
-    return record
 
 
 def _actions(plan: Plan) -> set[tuple[str, str, str]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from resettle.errors import InputError
@@ -12,7 +13,9 @@ from resettle.planfile.verify import Review, plan_digest, review
 from resettle.propose import layout, texts
 from resettle.propose.forges.base import Forge, PullRequest
 from resettle.propose.git import Git
-from resettle.propose.records_branch import RecordsBranch
+from resettle.propose.records_branch import RecordsBranch, latest_receipt
+from resettle.records.documents import Receipt
+from resettle.records.folder import RECEIPT_FILE, parse_record
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,20 @@ class StoredPlan(Review):
     @property
     def has_work(self) -> bool:
         return bool(self.approved or self.cordons)
+
+
+@dataclass(frozen=True)
+class MergedPlan:
+    """A plan on the base branch, and the latest word of what became of it."""
+
+    slot: str
+    plan: Plan
+    digest: str
+    receipt: Receipt | None
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self.receipt and self.receipt.is_final)
 
 
 class Repository:
@@ -74,9 +91,20 @@ class Repository:
         last = self.git.remote_refs([ref for _, pull, ref in ours if pull.state != "open"])
         return [(slot, replace(pull, head=last.get(ref, pull.head))) for slot, pull, ref in ours]
 
+    @cached_property
     def records(self) -> RecordsBranch:
         commit = self.heads.get(layout.RECORDS_BRANCH)
         return RecordsBranch(self.git, commit, self.cluster, self.scratch)
+
+    def merged_plan(self, slot: str) -> MergedPlan | None:
+        """A receipt may also lie beside it, if someone applied it by hand and committed that."""
+        found = self.plan_at(self.base_commit, slot)
+        if found is None:
+            return None
+        path = f"{layout.folder_of(slot)}/{RECEIPT_FILE}"
+        blob = self.git.object_at(self.base_commit, path)
+        beside = [parse_record(self.git.read(blob), path)] if blob else []
+        return MergedPlan(slot, *found, latest_receipt([*self.records.entries, *beside], found[1]))
 
     def is_untouched(self, commit: str) -> bool:
         """Whether resettle made this commit. An amended one no longer has the tree it names."""

@@ -40,8 +40,8 @@ def propose(
     if options.split and not settings.namespace_groups:
         raise InputError("--split needs resettle.namespaceGroups in the plan's policy")
     if options.lift:
-        _, _, records = _survey(remote, cluster, settings, now)
-        lift(vetoes_named(options.lift, records.holds(settings, now)), records, cluster, now)
+        repository, _ = _survey(remote, cluster, settings, now)
+        lift(vetoes_named(options.lift, repository.records.holds(settings, now)), repository, now)
         remote.note(f"lifted the veto of {', '.join(options.lift)}; the next plan is free of it")
     done: dict[str, Outcome] = {}
     for attempts_left in reversed(range(_ATTEMPTS)):
@@ -60,7 +60,7 @@ def fetch_records(
 ) -> int:
     """Record any new vetoes, copy the records to `target`, and return the cluster's count."""
     with whole_folder(target, "copy of the records", _is_copy) as scratch:
-        _, _, records = _survey(remote, cluster, settings, now)
+        records = _survey(remote, cluster, settings, now)[0].records
         shutil.copytree(records.folder, scratch, dirs_exist_ok=True)
         scratch.chmod(0o755)
         (scratch / _COPY_MARK).touch()
@@ -73,17 +73,17 @@ def _is_copy(folder: Path) -> bool:
 
 def _survey(
     remote: Remote, cluster: str, settings: Settings, now: datetime
-) -> tuple[Repository, Pulls, RecordsBranch]:
+) -> tuple[Repository, Pulls]:
     """Vetoes are recorded first of all, since what follows may replace their evidence."""
     repository = Repository(remote, cluster)
     pulls = repository.pull_requests(oldest_in_force(settings, now))
-    records = repository.records()
-    record_vetoes(repository, pulls, records, now)
+    records = repository.records
+    record_vetoes(repository, pulls, now)
     if remote.forge:
         with _as_a_warning(remote):
             ticked = Dashboard(remote.forge, records, cluster).ticked(records.holds(settings, now))
-            lift(ticked, records, cluster, now)
-    return repository, pulls, records
+            lift(ticked, repository, now)
+    return repository, pulls
 
 
 @contextmanager
@@ -102,7 +102,8 @@ def _propose(
     reviewed: Reviewed, remote: Remote, options: Options, now: datetime, done: dict[str, Outcome]
 ) -> Iterator[Outcome]:
     cluster, settings = reviewed.plan.cluster.name, reviewed.policy.settings
-    repository, pulls, records = _survey(remote, cluster, settings, now)
+    repository, pulls = _survey(remote, cluster, settings, now)
+    records = repository.records
     holds = records.holds(settings, now)
     plan = shares.after_review(reviewed)
     plan = shares.without_held(plan, [*holds, *_moved_since(plan, records)])
@@ -114,7 +115,7 @@ def _propose(
     by_group = shares.split(plan, settings.namespace_groups if options.split else {})
     by_slot = {layout.slot_of(cluster, group): share for group, share in by_group.items()}
     proposals = [
-        Proposal(repository, slot, [pull for on, pull in pulls if on == slot], records, now)
+        Proposal(repository, slot, [pull for on, pull in pulls if on == slot], now)
         for slot in sorted({*by_slot, *repository.proposed, *repository.merged})
     ]
     promised = {one.slot: one.promised() for one in proposals} if proposals[1:] else {}

@@ -1,7 +1,7 @@
 """Cutting a plan down: to the evictions that are still allowed, and into one share per team."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from msgspec.structs import astuple, replace
@@ -11,14 +11,13 @@ from resettle.planfile.document import Blocked, Cordon, Move, Plan
 from resettle.planfile.verify import Review
 from resettle.records.documents import Subject
 from resettle.records.holds import Hold
-from resettle.refusal import Reason
+from resettle.refusal import Reason, Refusal
 
 _REMEDIES = {
     "vetoed": "lift the veto in the dashboard issue, or wait for it to lapse",
     "cooldown": "wait for a later plan",
     "no-place": "allow the moves that it depends on",
 }
-_Causes = dict[str, tuple[Reason, str]]
 
 
 def subject_of(cordon: Cordon) -> Subject:
@@ -29,27 +28,27 @@ def subject_of(cordon: Cordon) -> Subject:
 
 def after_review(review: Review) -> Plan:
     """The plan with what reviewers deleted, and all that falls with it, listed as blocked."""
-    cause = (Reason.VETOED, "its manifest was deleted")
-    nodes = {cordon.node: cause for cordon in review.vetoed_cordons}
-    return _without(review.plan, {move.key: cause for move in review.vetoed}, nodes)
+    refusal = Refusal(Reason.VETOED, "its manifest was deleted")
+    nodes = {cordon.node for cordon in review.vetoed_cordons}
+    return _without(review.plan, {move.key: refusal for move in review.vetoed}, nodes)
 
 
 def without_held(plan: Plan, holds: Iterable[Hold]) -> Plan:
     """The plan with held moves, and all that falls with them, listed as blocked instead."""
-    held: dict[tuple[str, str, str | None], tuple[Reason, str]] = {}
+    held: dict[tuple[str, str, str | None], Refusal] = {}
     for one in holds:
-        held.setdefault((one.namespace, one.workload, one.rule), (Reason(one.reason), one.message))
+        held.setdefault((one.namespace, one.workload, one.rule), Refusal(one.reason, one.message))
     nodes = {
-        cordon.node: cause
+        cordon.node: refusal
         for cordon in plan.cordons
-        if (cause := held.get(astuple(subject_of(cordon))))
+        if (refusal := held.get(astuple(subject_of(cordon))))
     }
-    moves: _Causes = {}
+    moves: dict[str, Refusal] = {}
     for move in plan.moves:
         workload = (move.namespace, move.workload)
         own = held.get((*workload, move.rule)) or held.get((*workload, None))
-        if cause := own or nodes.get(move.node or ""):
-            moves[move.key] = cause
+        if refusal := own or nodes.get(move.node or ""):
+            moves[move.key] = refusal
     return _without(plan, moves, nodes)
 
 
@@ -80,12 +79,12 @@ def nothing_of(plan: Plan) -> Plan:
     return replace(_only(plan, []), cordons=(), blocked=())
 
 
-def _without(plan: Plan, moves: _Causes, nodes: _Causes) -> Plan:
+def _without(plan: Plan, moves: dict[str, Refusal], nodes: Container[str]) -> Plan:
     lost = moves | {
-        key: (Reason.NO_PLACE, f"it depends on the move of {needed}")
+        key: Refusal(Reason.NO_PLACE, f"it depends on the move of {needed}")
         for key, needed in ties.fallout(plan, moves).items()
     }
-    blocked = (_blocked(move, *lost[move.key]) for move in plan.moves if move.key in lost)
+    blocked = (_blocked(move, lost[move.key]) for move in plan.moves if move.key in lost)
     return replace(
         _only(plan, [move for move in plan.moves if move.key not in lost]),
         cordons=tuple(one for one in ties.standing_cordons(plan, lost) if one.node not in nodes),
@@ -129,7 +128,7 @@ def _connected(moves: tuple[Move, ...]) -> Iterable[list[str]]:
         yield [key for key in found if key in planned]
 
 
-def _blocked(move: Move, reason: Reason, message: str) -> Blocked:
+def _blocked(move: Move, refusal: Refusal) -> Blocked:
     return Blocked(
         rule=move.rule,
         namespace=move.namespace,
@@ -137,7 +136,7 @@ def _blocked(move: Move, reason: Reason, message: str) -> Blocked:
         pod=move.pod,
         node=move.node,
         finding=move.mends[0].message,
-        reason=reason,
-        message=message,
-        remedy=_REMEDIES[reason],
+        reason=Reason(refusal.reason),
+        message=refusal.message,
+        remedy=_REMEDIES[refusal.reason],
     )

@@ -1,30 +1,20 @@
 """What resettle writes in commits, pull requests and comments, and the marks that it reads back."""
 
 import hashlib
-from collections import Counter
 
 from resettle.markdown import code, escape
-from resettle.names import safe_name
 from resettle.planfile.document import Plan
 from resettle.planfile.report import render_report, verdict
 from resettle.planfile.wording import counted
 from resettle.propose.layout import RECORDS_BRANCH, folder_of
 from resettle.records.documents import CordonEntry, Entry, Receipt
 from resettle.records.folder import record_path
+from resettle.records.summary import pod_outcome, tally
 
 # GitHub takes 65,536 characters, and the others more. The rest is room for marks and notices.
 BODY_CHARACTERS = 64_000
 _COMMENT_ROWS = 50
 _WITHDRAWN = "<!-- resettle: withdrawn -->"
-_CORDONS = {"cordoned": "kept", "emptied": "kept on emptied nodes"}
-_HEADLINES = {
-    "applied": "Applied",
-    "halted": "Halted",
-    "interrupted": "Interrupted",
-    "running": "Interrupted",
-    "deferred": "Deferred",
-    "expired": "Expired",
-}
 
 
 def title(plan: Plan, slot: str) -> str:
@@ -44,10 +34,6 @@ def proposal_message(plan: Plan, slot: str, tree: str) -> str:
         f"{title(plan, slot)}\n\n{folder_of(slot)}/README.md gives the reasons.\n\n"
         f"{slot_trailer(slot)}\n{tree_trailer(tree)}\n"
     )
-
-
-def record_message(what: str, cluster: str) -> str:
-    return f"Record {what} for {safe_name(cluster)}\n"
 
 
 def body(plan: Plan, slot: str, commit: str, whole_url: str) -> str:
@@ -80,13 +66,8 @@ def is_withdrawn(body: str) -> bool:
 
 def summary(receipt: Receipt) -> str:
     """Such as "Applied: 2 evicted, 1 vetoed"."""
-    pods = sorted(Counter(entry.outcome for entry in receipt.evictions).items())
-    nodes = sorted(Counter(entry.outcome for entry in receipt.cordons).items())
-    counts = ", ".join(
-        [f"{number:,} {outcome}" for outcome, number in pods]
-        + [f"{counted(number, 'cordon')} {_CORDONS.get(end, end)}" for end, number in nodes]
-    )
-    return _HEADLINES[receipt.status] + (f": {counts}" if counts else "")
+    word = "Interrupted" if receipt.status == "running" else receipt.status.capitalize()
+    return f"{word}: {tally(receipt)}" if receipt.evictions or receipt.cordons else word
 
 
 def outcome_comment(receipt: Receipt) -> str:
@@ -132,4 +113,4 @@ def _cordon_line(entry: CordonEntry) -> str:
 def _row(entry: Entry) -> str:
     node = code(entry.actual_node) if entry.actual_node else ""
     why = escape((entry.message or entry.reason or "")[:200])
-    return f"| {' | '.join((code(entry.key), entry.outcome, node, why))} |"
+    return f"| {' | '.join((code(entry.key), pod_outcome(entry), node, why))} |"

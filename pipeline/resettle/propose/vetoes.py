@@ -9,7 +9,6 @@ from resettle.policy.model import Settings
 from resettle.propose import shares, texts
 from resettle.propose.forges.base import PullRequest
 from resettle.propose.git import GitError
-from resettle.propose.records_branch import RecordsBranch
 from resettle.propose.repository import Repository, StoredPlan
 from resettle.records.documents import FORMAT_VERSION, Lift, Subject, Veto
 from resettle.records.holds import Hold
@@ -23,18 +22,16 @@ def oldest_in_force(settings: Settings, now: datetime) -> datetime:
     return now - min(span, now - datetime.fromtimestamp(0, UTC))
 
 
-def record_vetoes(
-    repository: Repository, pulls: Pulls, records: RecordsBranch, now: datetime
-) -> None:
+def record_vetoes(repository: Repository, pulls: Pulls, now: datetime) -> None:
     """Add the vetoes that the records lack."""
     known = {
         (record.plan_digest, subject)
-        for record in records.entries
+        for record in repository.records.entries
         if isinstance(record, Veto)
         for subject in record.workloads
     }
     vetoes = []
-    for stored, is_refused, commit, pull in _declined(repository, pulls, records):
+    for stored, is_refused, commit, pull in _declined(repository, pulls):
         moves = stored.plan.moves if is_refused else stored.vetoed
         cordons = stored.plan.cordons if is_refused else stored.vetoed_cordons
         # Every rule counts, or tomorrow's plan would evict the same pod for the next one.
@@ -56,7 +53,7 @@ def record_vetoes(
             )
             vetoes.append(veto)
     if vetoes:
-        records.add(vetoes, texts.record_message("vetoes", repository.cluster))
+        repository.records.add(vetoes, "vetoes")
 
 
 def vetoes_named(names: Sequence[str], holds: Sequence[Hold]) -> list[Hold]:
@@ -74,7 +71,7 @@ def vetoes_named(names: Sequence[str], holds: Sequence[Hold]) -> list[Hold]:
     return [hold for name in names for hold in by_name[name]]
 
 
-def lift(vetoes: Sequence[Hold], records: RecordsBranch, cluster: str, now: datetime) -> None:
+def lift(vetoes: Sequence[Hold], repository: Repository, now: datetime) -> None:
     if vetoes:
         subjects = dict.fromkeys(
             Subject(namespace=one.namespace, workload=one.workload, rule=one.rule or "")
@@ -82,15 +79,15 @@ def lift(vetoes: Sequence[Hold], records: RecordsBranch, cluster: str, now: date
         )
         record = Lift(
             format_version=FORMAT_VERSION,
-            cluster=cluster,
+            cluster=repository.cluster,
             lifted_at=max(now, *(one.since or now for one in vetoes)),  # a forge's clock may lead
             workloads=tuple(subjects),
         )
-        records.add([record], texts.record_message("lifted vetoes", cluster))
+        repository.records.add([record], "lifted vetoes")
 
 
 def _declined(
-    repository: Repository, pulls: Pulls, records: RecordsBranch
+    repository: Repository, pulls: Pulls
 ) -> Iterator[tuple[StoredPlan, bool, str, PullRequest | None]]:
     """Each plan that people may have cut down, and whether they refused all of it."""
     for slot, pull in pulls:
@@ -103,10 +100,8 @@ def _declined(
         if not repository.is_untouched(commit) and (stored := repository.stored_plan(commit, slot)):
             yield stored, False, commit, None
     for slot in repository.merged:
-        found = repository.plan_at(repository.base_commit, slot)
-        receipt = found and records.last_receipt(found[1])
         # To delete the manifests of a plan that has been applied is only to tidy up.
-        if found and not (receipt and receipt.is_final):
+        if (merged := repository.merged_plan(slot)) and not merged.is_finished:
             stored = repository.stored_plan(repository.base_commit, slot)
             if stored:
                 yield stored, False, repository.base_commit, None
