@@ -8,7 +8,6 @@ from resettle.planfile.document import Move
 
 # The cluster works, and says "not now". Past the deadline these skip a move; faults halt the run.
 TEMPORARY_REFUSALS = ("budget", "webhook", "changed")
-PASSING_OBJECTIONS = TEMPORARY_REFUSALS
 _LONGEST_DELAY = 5.0
 
 

@@ -109,8 +109,6 @@ class Expectations:
         self._journal.finish(move, "skipped", reason, _DEPARTURES[reason])
         self._adopt(move, self._reviewed.plan.taken_at, is_ours=False)
 
-    adopt_stranger = follow_departed
-
     def look(self) -> None:
         clock, taken = time.monotonic(), set(self._claimed)
         awaited = self._awaited_departures()

@@ -37,6 +37,3 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """The run ends: finish or undo what has started."""
-
-
-Ticket = Attempt
