@@ -144,7 +144,7 @@ def test_missing_rights_halt_with_the_servers_words(stage):
 def test_without_the_right_to_list_limit_ranges_it_warns_and_goes_on(stage):
     stage.prepare({"web": on_a1()})
     stage.proxy.fault = lambda request: "/limitranges" in request.path and failure(403)
-    assert "warning: going on without LimitRanges" in stage.apply().stderr
+    assert "warning: going on without limitranges" in stage.apply().stderr
     assert stage.outcomes == {"web-0": READY}
 
 

@@ -128,8 +128,8 @@ class Informer:
                 self._changes.put(partial(self._on_objects, kind.name, page.items))
                 version = page.resource_version
         except ApiError as error:
-            if kind.name == "LimitRange" and error.status == 403:  # a role may be older than it
-                self._changes.put(partial(self._warn, f"going on without LimitRanges: {error}"))
+            if kind.is_late and error.status == 403:  # a role may be older than it
+                self._changes.put(partial(self._warn, f"going on without {kind.resource}: {error}"))
             elif not (kind.is_custom and error.status in (403, 404)):
                 raise
             is_captured = error.status == 404
