@@ -103,6 +103,7 @@ class Receipt(Record, kw_only=True, tag="receipt"):
     message: str | None = None
     applied_by: str | None = None  # the Kubernetes user of the last run
     approvers: tuple[str, ...] = ()
+    slot: str | None = None  # the folder under plans/ that gitops apply took the plan from
     started_at: Time  # of the first run
     finished_at: Time | None = None
     evictions: tuple[Entry, ...] = ()
