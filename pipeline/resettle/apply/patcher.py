@@ -1,8 +1,9 @@
-"""Reading and patching single objects, with patience. Each call blocks until it has an answer."""
+"""Reading and writing single objects, with patience. Each call blocks until it has an answer."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from posixpath import basename
 from typing import Any, TypeVar
 
 from resettle.apply.objects import Object, decode_object
@@ -24,6 +25,11 @@ def pods_in(namespace: str) -> str:
 
 def is_refusal(error: Exception) -> bool:
     return isinstance(error, ApiError) and error.status in REFUSALS
+
+
+def lacks_role(error: Exception) -> bool:
+    """Whether RBAC refused a patch, and not a policy or a webhook."""
+    return is_refusal(error) and "cannot patch resource" in str(error)
 
 
 @dataclass(frozen=True)
@@ -49,19 +55,39 @@ class Patcher:
             if item is None or (patch := change(item)) is None:
                 return item
             guard = {"uid": uid, "resourceVersion": item.metadata.resource_version}
-            response = self.client.request(
-                "PATCH",
-                f"{path}/{name}",
-                patch | {"metadata": patch.get("metadata", {}) | guard},
-                query={"fieldManager": FIELD_MANAGER},
-                content_type="application/strategic-merge-patch+json",
-                timeout=_REQUEST_SECONDS,
-            )
-            if response.status != 200:
-                raise ApiError(response.status, response.message, f"patch {name}")
-            return decode_object(response.body)
+            guarded = patch | {"metadata": patch.get("metadata", {}) | guard}
+            return self._send(f"{path}/{name}", guarded, "strategic-merge-patch+json")
 
         return self._patiently(attempt)
+
+    def apply(self, path: str, manifest: Patch, is_dry_run: bool = False) -> Object:
+        """Create or replace an object, by server-side apply."""
+        query = {"force": "true"} | ({"dryRun": "All"} if is_dry_run else {})
+        return self._patiently(lambda: self._send(path, manifest, "apply-patch+yaml", **query))
+
+    def delete(self, path: str, uid: str | None) -> None:
+        """With a UID, another object that has taken the name is left alone."""
+
+        def attempt() -> None:
+            options = {"preconditions": {"uid": uid}}
+            response = self.client.request("DELETE", path, options, timeout=_REQUEST_SECONDS)
+            if response.status not in (200, 202, 404, 409):
+                raise ApiError(response.status, response.message, f"delete {basename(path)}")
+
+        self._patiently(attempt)
+
+    def _send(self, path: str, patch: Patch, form: str, **query: str) -> Object:
+        response = self.client.request(
+            "PATCH",
+            path,
+            patch,
+            query={"fieldManager": FIELD_MANAGER, **query},
+            content_type=f"application/{form}",
+            timeout=_REQUEST_SECONDS,
+        )
+        if response.status not in (200, 201):
+            raise ApiError(response.status, response.message, f"patch {basename(path)}")
+        return decode_object(response.body)
 
     def _list(self, path: str, query: dict[str, str]) -> list[Object]:
         return [decode_object(raw) for page in self.client.pages(path, query) for raw in page.items]

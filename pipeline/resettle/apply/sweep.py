@@ -5,6 +5,7 @@ Only the holder of the Lease may sweep: the marks may be those of an applier tha
 
 from collections.abc import Container
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from resettle.apply.brake import check_pause
 from resettle.apply.executors.cordon import EMPTYING, MARK, settle
@@ -14,6 +15,7 @@ from resettle.apply.objects import PLAN, RELEASED, Object
 from resettle.apply.options import Options
 from resettle.apply.patcher import NODES, PODS, Patcher
 from resettle.apply.release import hand_back
+from resettle.apply.steering import POD, find_entries, remove_entry
 from resettle.errors import ResettleError
 from resettle.records.documents import CordonOutcome
 
@@ -22,6 +24,27 @@ def leftovers(patcher: Patcher) -> tuple[list[Object], list[Object]]:
     """The released pods, and the nodes that are being emptied."""
     pods = [pod for pod in patcher.find(PODS, labelSelector=RELEASED) if not pod.is_leaving]
     return pods, patcher.find(NODES, labelSelector=f"{MARK}={EMPTYING}")
+
+
+class Leftover(NamedTuple):
+    name: str  # for people
+    state: Literal["steered", "released", "cordoned"]
+    item: Object  # the steering entry, the pod or the node
+
+
+def find_leftovers(patcher: Patcher) -> list[Leftover]:
+    found = []
+    for entry in find_entries(patcher) or ():
+        meta = entry.metadata
+        name = f"the owner of {meta.namespace}/{meta.annotations.get(POD, meta.name)}"
+        if PLAN in meta.annotations:  # else it is someone's own
+            found.append(Leftover(name, "steered", entry))
+    for pod in patcher.find(PODS, labelSelector=RELEASED):
+        if not pod.is_leaving:
+            found.append(Leftover(f"{pod.metadata.namespace}/{pod.metadata.name}", "released", pod))
+    for node in patcher.find(NODES, labelSelector=f"{MARK}={EMPTYING}"):
+        found.append(Leftover(f"node {node.metadata.name}", "cordoned", node))
+    return found
 
 
 @dataclass
@@ -44,19 +67,22 @@ def sweep(
     def require_unpaused() -> None:
         check_pause(read_namespaces(patcher.client, options.namespaces), options.namespaces)
 
-    swept, (pods, nodes) = Swept(), leftovers(patcher)
-    for item in (*pods, *(node for node in nodes if node.metadata.uid not in spared_nodes)):
+    swept = Swept()
+    for name, state, item in find_leftovers(patcher):
         meta = item.metadata
-        name = f"{meta.namespace}/{meta.name}" if meta.namespace else f"node {meta.name}"
         try:
-            if meta.namespace:
+            if state == "steered":
+                remove_entry(patcher, meta.namespace, meta.name, meta.uid)
+                note(f"{name}: was left steered, and is no longer")
+            elif state == "released":
                 fate = "handed back" if hand_back(patcher, item, require_unpaused) else "removed"
                 note(f"{name}: was left released, and has been {fate}")
-            elif outcome := settle(patcher, item, meta.name in needed_nodes):
+            elif meta.uid not in spared_nodes and (
+                outcome := settle(patcher, item, meta.name in needed_nodes)
+            ):
                 swept.nodes[meta.name] = outcome
                 note(f"{name}: {_WORDS[outcome]}")
         except ResettleError as error:
-            state = "released" if meta.namespace else "cordoned"
             swept.troubles[meta.annotations.get(PLAN)] = trouble = f"{name} stays {state}: {error}"
             warn(trouble)
     return swept

@@ -19,7 +19,7 @@ from resettle.apply.informer import Informer
 from resettle.apply.journal import Journal, now
 from resettle.apply.objects import RELEASED, Object
 from resettle.apply.options import Options
-from resettle.apply.patcher import Patch, Patcher, is_refusal, pods_in
+from resettle.apply.patcher import Patch, Patcher, is_refusal, lacks_role, pods_in
 from resettle.apply.stop import Stop, halt
 from resettle.errors import ResettleError
 from resettle.kube.client import ApiError
@@ -135,7 +135,7 @@ class Surge:
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            if "cannot patch resource" in str(error):
+            if lacks_role(error):
                 message = "the applier may not patch pods; deploy/surge.yaml grants that"
                 self._journal.finish(move, "skipped", "no-surge-role", message)
                 return None
