@@ -1,9 +1,17 @@
 """Which of a plan's moves and cordons stand or fall together."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Container, Iterable, Mapping
 
-from resettle.planfile.document import Cordon, Move, Plan
+from msgspec.structs import replace
+
+from resettle.planfile.document import Blocked, Cordon, Move, Plan, Remaining
+from resettle.refusal import Reason, Refusal
+
+_REMEDIES = {
+    "vetoed": "lift the veto in the dashboard issue, or wait for it to lapse",
+    "no-place": "allow the moves that it depends on",
+}
 
 
 def needs(move: Move) -> tuple[str, ...]:
@@ -32,7 +40,102 @@ def fallout(plan: Plan, lost: Iterable[str]) -> dict[str, str]:
     return fallen
 
 
-def standing_cordons(plan: Plan, lost: Collection[str]) -> tuple[Cordon, ...]:
+def cordons_left(plan: Plan, lost: Container[str], vetoed: Container[str] = ()) -> list[Cordon]:
     """A drained node is closed whatever stays on it. A consolidated one, only to be emptied."""
     occupied = {move.node for move in plan.moves if move.key in lost}
-    return tuple(one for one in plan.cordons if one.purpose == "drain" or one.node not in occupied)
+    return [
+        one
+        for one in plan.cordons
+        if one.node not in vetoed and (one.purpose == "drain" or one.node not in occupied)
+    ]
+
+
+standing_cordons = cordons_left
+
+
+def without(plan: Plan, moves: Mapping[str, Refusal], nodes: Container[str] = ()) -> Plan:
+    """The plan less the cordons of `nodes`, and with `moves` and all that falls with them blocked.
+
+    `moves` must hold those that leave `nodes`.
+    """
+    lost = dict(moves) | {
+        key: Refusal(Reason.NO_PLACE, f"it depends on the move of {needed}")
+        for key, needed in fallout(plan, moves).items()
+    }
+    blocked = [_blocked(move, lost[move.key]) for move in plan.moves if move.key in lost]
+    staying = _by_node(blocked)
+    cordons = [
+        replace(one, remaining=(*one.remaining, *staying[one.node]))
+        for one in cordons_left(plan, lost, nodes)
+    ]
+    left = only(plan, [move for move in plan.moves if move.key not in lost], cordons)
+    return replace(left, blocked=(*plan.blocked, *blocked))
+
+
+def only(plan: Plan, moves: Collection[Move], cordons: Collection[Cordon]) -> Plan:
+    """The plan with these moves and cordons, and without the figures that needed the others too."""
+    if (len(moves), len(cordons)) == (len(plan.moves), len(plan.cordons)):
+        return plan
+    keys = {move.key for move in moves}
+    short = {move.workload_key for move in plan.moves if move.key not in keys}
+    uncounted = (
+        replace(move, mends=tuple(replace(mend, counts=None) for mend in move.mends))
+        if move.workload_key in short
+        else move
+        for move in moves
+    )
+    rises = (
+        f"With all of its moves, the plan raised the {gain.what} from {gain.before} to {gain.after}."
+        for gain in plan.gains
+        if gain.after > gain.before
+    )
+    packed = plan.consolidation
+    if packed and (opened := _spared(plan.cordons) - _spared(cordons)):
+        packed = replace(packed, open_nodes=packed.open_nodes + opened)
+        packed.nodes_without_surviving = packed.hourly_without_surviving = None
+    return replace(
+        plan,
+        moves=tuple(uncounted),
+        cordons=tuple(cordons),
+        gains=(),
+        risks=(*plan.risks, *rises) if moves or cordons else (),
+        consolidation=packed,
+    )
+
+
+def remaining(plan: Plan) -> dict[str, list[Remaining]]:
+    """Each cordoned node that will not be emptied, and the pods that keep it in use."""
+    # Plans that resettle wrote before cordons listed these name them only as blocked findings.
+    blocked = _by_node(one for one in plan.blocked if one.rule == "DrainNodes" and not plan.drain)
+    found = {}
+    for cordon in plan.cordons:
+        pods = {(one.namespace, one.pod): one for one in (*blocked[cordon.node], *cordon.remaining)}
+        if pods:
+            found[cordon.node] = [pods[key] for key in sorted(pods)]
+    return found
+
+
+def _spared(cordons: Iterable[Cordon]) -> int:
+    return sum(cordon.purpose == "consolidate" for cordon in cordons)
+
+
+def _by_node(blocked: Iterable[Blocked]) -> dict[str | None, list[Remaining]]:
+    found = defaultdict(list)
+    for one in blocked:
+        fields = ("namespace", "pod", "workload", "reason", "message", "remedy")
+        found[one.node].append(Remaining(**{name: getattr(one, name) or "" for name in fields}))
+    return found
+
+
+def _blocked(move: Move, refusal: Refusal) -> Blocked:
+    return Blocked(
+        rule=move.rule,
+        namespace=move.namespace,
+        workload=move.workload,
+        pod=move.pod,
+        node=move.node,
+        finding=move.mends[0].message,
+        reason=Reason(refusal.reason),
+        message=refusal.message,
+        remedy=refusal.remedy or _REMEDIES.get(refusal.reason, "wait for a later plan"),
+    )

@@ -33,6 +33,7 @@ from resettle.policy.load import from_document
 from resettle.policy.model import Policy
 from resettle.policy.syntax import tree
 from resettle.policy.syntax.durations import format_duration
+from resettle.refusal import Reason, Refusal
 
 _HARMLESS_FILES = (".gitkeep", ".DS_Store", "Thumbs.db")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
@@ -50,6 +51,13 @@ class Review:
     dropped: tuple[Move, ...]  # they fall with a vetoed or dropped move
     cordons: tuple[Cordon, ...]  # the approved ones
     vetoed_cordons: tuple[Cordon, ...]
+
+    @property
+    def left(self) -> Plan:
+        """The plan with what reviewers deleted, and all that falls with it, listed as blocked."""
+        refusal = Refusal(Reason.VETOED, "its manifest was deleted")
+        nodes = {cordon.node for cordon in self.vetoed_cordons}
+        return ties.without(self.plan, {move.key: refusal for move in self.vetoed}, nodes)
 
 
 @dataclass(frozen=True)
@@ -75,7 +83,7 @@ def review(plan: Plan, is_there: Callable[[Path], bool]) -> Review:
         approved=tuple(move for move in plan.moves if move.key not in lost),
         vetoed=tuple(vetoed.values()),
         dropped=tuple(move for move in plan.moves if move.key in dropped),
-        cordons=tuple(c for c in ties.standing_cordons(plan, lost) if c.node not in left_open),
+        cordons=tuple(ties.cordons_left(plan, lost, left_open)),
         vetoed_cordons=tuple(cordon for cordon in plan.cordons if cordon.node in left_open),
     )
 
