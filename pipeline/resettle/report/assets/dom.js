@@ -3,27 +3,38 @@
 const SVG_TAGS = new Set(["svg", "line", "path", "rect", "text", "title"]);
 const SERIES_COLORS = 8;
 
+// An attribute that is a function listens for the event of its name. Empty children are left out.
 function element(tag, { style = {}, ...attributes } = {}, ...children) {
   const made = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") made.addEventListener(name, value);
+    else made.setAttribute(name, value);
+  }
   for (const [name, value] of Object.entries(style)) made.style.setProperty(name, value);
-  for (const child of children.flat()) if (child != null) made.append(child);
+  for (const child of children.flat(Infinity)) if (child) made.append(child);
   return made;
 }
 
+const byId = (id) => document.getElementById(id);
 const numberText = new Intl.NumberFormat("en").format;
+const counted = (number, noun) => `${numberText(number)} ${noun}${number === 1 ? "" : "s"}`;
+const percentText = (percent) => (percent == null ? "n/a" : `${Math.round(percent)}%`);
 const timeText = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
 const colorOf = (index) => ({ "--color": `var(--series-${index % SERIES_COLORS})` });
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
-const quiet = (text) => element("p", { class: "quiet" }, text);
-const cell = (...content) => element("td", {}, ...content);
-const numberCell = (value) => element("td", { class: "number" }, numberText(value));
+const distinct = (...lists) => [...new Set(lists.flat())].sort();
+const sentence = (...content) => element("p", {}, content);
+const quiet = (...content) => element("p", { class: "quiet" }, content);
+const heading = (text) => element("h3", {}, text);
+const alarm = (text, isAlarm = true) => element("span", { class: isAlarm ? "alarm" : "" }, text);
 const below = (text) => text && element("div", { class: "quiet" }, text);
-const proseCell = (text, more) => element("td", { class: "prose" }, text, below(more));
-const named = (rows, columns) => rows.map((row) => Object.fromEntries(columns.map((name, index) => [name, row[index]])));
+const list = (items) => element("ul", {}, items.map((item) => element("li", {}, item)));
+const button = (text, click, attributes) => element("button", { type: "button", click, ...attributes }, text);
+const listed = (names, most) =>
+  names.slice(0, most).join(", ") + (names.length > most ? ` and ${numberText(names.length - most)} more` : "");
 
 function groupBy(rows, keyOf) {
   const groups = new Map();
@@ -35,25 +46,27 @@ function groupBy(rows, keyOf) {
   return groups;
 }
 
-// Draws only the rows that are asked for, which keeps a large cluster's page quick.
-// A heading is its text, or its text and class.
-function pagedTable(headings, rows, cellsOf, firstPage = 15) {
-  const body = element("tbody");
-  const status = element("span", { class: "quiet" });
-  const button = element("button", { type: "button" }, "Show more");
-  const more = element("div", { class: "more" }, button, status);
-  const show = (count) => {
-    const shown = body.children.length;
-    body.append(...rows.slice(shown, shown + count).map((row) => element("tr", {}, cellsOf(row))));
-    status.textContent = `${numberText(body.children.length)} of ${numberText(rows.length)}`;
-    more.hidden = body.children.length === rows.length;
+// `keyOf` gives a row's rank as a list of numbers or texts. The highest come first.
+function ranked(rows, keyOf) {
+  const compare = ([a], [b]) => {
+    const index = a.findIndex((value, place) => value !== b[place]);
+    if (index < 0) return 0;
+    return typeof a[index] === "string" ? b[index].localeCompare(a[index], "en", { numeric: true }) : b[index] - a[index];
   };
-  button.addEventListener("click", () => show(100));
-  show(firstPage);
-  const head = headings.map((heading) => {
-    const [text, kind = ""] = [heading].flat();
-    return element("th", { class: kind, scope: "col" }, text);
-  });
-  const table = element("table", {}, element("thead", {}, element("tr", {}, head)), body);
-  return element("div", {}, element("div", { class: "scroll" }, table), more);
+  return rows.map((row) => [keyOf(row), row]).sort(compare).map(([, row]) => row);
+}
+
+// Draws only the items that are asked for, which keeps a large cluster's page quick.
+function paged(parent, items, drawn, first, step = 100) {
+  let shown = 0;
+  const status = element("span", { class: "quiet" });
+  const more = element("div", { class: "more" }, button("Show more", () => show(step)), status);
+  const show = (count) => {
+    parent.append(...items.slice(shown, shown + count).map(drawn));
+    shown = Math.min(shown + count, items.length);
+    status.textContent = `${numberText(shown)} of ${numberText(items.length)}`;
+    more.hidden = shown === items.length;
+  };
+  show(first);
+  return more;
 }

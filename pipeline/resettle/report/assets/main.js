@@ -1,83 +1,78 @@
-// Reads the data, and redraws the sections when a control changes.
+// Draws the page and sets its controls from the address. The controls only change the address.
 
-const COLUMNS = {
-  counts: ["namespace", "rule", "findings", "hardFindings"],
-  findings: ["namespace", "workload", "pod", "node", "rule", "isHard", "message"],
-  workloads: ["namespace", "workload", "zones"],
-  singlePoints: ["namespace", "workload", "scope", "domain"],
-  nodes: ["name", "zone", "state", "pods", "cpu", "memory"],
-  findingTrend: ["time", "namespace", "rule", "value"],
-  skewTrend: ["time", "namespace", "value"],
+const report = JSON.parse(byId("data").textContent);
+const prepared = new Map();
+
+// Each section's title, its name in the menu, how to draw it, and when it has something to show.
+const SECTIONS = {
+  "single-points": ["Single points of failure", "Single points", singlePoints],
+  pending: ["Pods with no node", "Pending", pending, (view) => view.own(view.cluster.pending).length],
+  picture: ["The cluster", "Picture", picture],
+  plan: ["The plan", "Plan", plan, (view) => view.cluster.plan],
+  losses: ["If a zone is lost", "Lost zone", losses],
+  trend: ["Over time", "Trend", trend, (view) => view.cluster.times.length > 1],
+  workloads: ["Workloads", "Workloads", workloads],
+  findings: ["Findings", "Findings", findings],
+  nodes: ["Node utilization", "Nodes", nodes],
+  unverified: ["What the snapshot cannot show", "Not verified", unverified, (view) => view.cluster.unverified.length],
 };
-const SECTIONS = { notices, plan, losses, trend, namespaces, zones, nodes, findings, unverified };
 
-const byId = (id) => document.getElementById(id);
-const distinct = (...lists) => [...new Set(lists.flat())].sort();
-
-function prepare(raw) {
-  const cluster = { ...raw, times: raw.times.flat() };
-  for (const [table, columns] of Object.entries(COLUMNS)) cluster[table] = named(raw[table], columns);
-  const column = (name, ...tables) => tables.flatMap((table) => cluster[table].map((row) => row[name]));
-  cluster.rules = distinct(column("rule", "findingTrend"));
-  cluster.namespaces = distinct(column("namespace", "workloads", "findingTrend")).filter(Boolean);
-  cluster.zones = distinct(column("zone", "nodes"), column("zones", "workloads").flat().map(([zone]) => zone));
-  const singlePoints = groupBy(cluster.singlePoints, workloadKey);
-  for (const row of cluster.workloads) {
-    row.zones = new Map(row.zones);
-    row.pods = sum([...row.zones.values()]);
-    row.most = largest([...row.zones.values()]);
-    row.singlePoint = singlePoints.get(workloadKey(row))?.[0];
-    const isReplicated = row.pods > 1 && !/^(DaemonSet|Job|CronJob)\//.test(row.workload);
-    row.risk = { node: 3, zone: 2 }[row.singlePoint?.scope] ?? (isReplicated ? row.most / row.pods : 0);
-  }
-  const isSystem = (row) => row.namespace === "kube-system";
-  cluster.workloads.sort((a, b) => b.risk - a.risk || isSystem(b) - isSystem(a) || b.pods - a.pods);
-  cluster.nodes.sort((a, b) => Math.max(b.cpu, b.memory) - Math.max(a.cpu, a.memory));
-  return cluster;
-}
-
-function currentFilter() {
-  const namespace = byId("namespace").value;
-  const words = byId("text").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const hasEveryWord = (text) => words.every((word) => text.includes(word));
-  return {
-    covers: (each) => !namespace || each === namespace,
-    matches: (...texts) => !words.length || hasEveryWord(texts.join(" ").toLowerCase()),
+// An address may name what this page, or this cluster, does not have. The page then says so.
+function currentView() {
+  const raw = report.clusters.find(({ name }) => name === chosen("cluster")) ?? report.clusters.find((each) => each.plan) ?? report.clusters[0];
+  if (!prepared.has(raw)) prepared.set(raw, prepare(raw));
+  const cluster = prepared.get(raw);
+  const found = {
+    cluster: raw.name === chosen("cluster"),
+    namespace: cluster.namespaces.includes(chosen("namespace")),
+    workload: cluster.workloadOf.has(chosen("workload")),
   };
+  const absent = Object.keys(found).filter((name) => chosen(name) && !found[name]);
+  return { ...viewOf(cluster, found.namespace ? chosen("namespace") : "", chosen("filter").trim()), absent };
 }
 
-function drawSections() {
-  const filter = currentFilter();
-  byId("trend").hidden = shown.times.length < 2;
-  byId("unverified").hidden = !shown.unverified.length;
-  byId("notices").hidden = !shown.notices.length;
-  byId("plan").hidden = !shown.plan;
-  byId("losses").hidden = !shown.losses.length;
-  for (const [id, draw] of Object.entries(SECTIONS)) {
-    if (byId(id).hidden) continue;
-    byId(id).querySelector(".body").replaceChildren(element("div", {}, draw(shown, filter)));
-  }
+function drawHeader(view) {
+  const { cluster } = view;
+  const all = report.namespaces ? `only ${listed(report.namespaces, 8)}` : "all";
+  byId("title").textContent = cluster.name;
+  byId("scope").textContent = `Snapshot of ${timeText(cluster.times.at(-1))} UTC. Policy: ${report.policy}. Namespaces: ${view.namespace ? `only ${view.namespace}` : all}.`;
+  byId("cluster").selectedIndex = report.clusters.findIndex(({ name }) => name === cluster.name);
+  byId("namespace").replaceChildren(new Option("All", ""), ...cluster.namespaces.map((name) => new Option(name, name)));
+  byId("namespace").value = view.namespace;
+  if (byId("filter").value !== chosen("filter")) byId("filter").value = chosen("filter");
+  const theme = ["light", "dark"].includes(chosen("theme")) ? chosen("theme") : "";
+  byId("theme").value = document.documentElement.style.colorScheme = theme;
+  byId("remarks").replaceChildren(
+    ...view.absent.map((name) => sentence(alarm(`The address asks for the ${name} ${chosen(name)}, which is not on this page, so that is ignored.`))),
+    ...(view.filter ? [quiet(`The filter “${view.filter}” hides rows of the tables. Totals and sentences still count every row.`)] : []),
+  );
 }
 
-function showCluster() {
-  shown = prepare(clusters[byId("cluster").selectedIndex]);
-  const chosen = byId("namespace").value;
-  byId("title").textContent = shown.name;
-  byId("taken").textContent = `Pod placement at ${timeText(shown.times.at(-1))} UTC`;
-  byId("namespace").replaceChildren(new Option("All", ""), ...shown.namespaces.map((name) => new Option(name, name)));
-  byId("namespace").value = shown.namespaces.includes(chosen) ? chosen : "";
-  byId("tiles").replaceChildren(...tiles(shown));
-  drawSections();
+function draw() {
+  const view = currentView();
+  const shown = Object.entries(SECTIONS).filter(([, [, , , isShown]]) => !isShown || isShown(view));
+  const section = ([id, [title, , drawn]]) => element("section", { id }, element("h2", {}, title), drawn(view));
+  drawHeader(view);
+  byId("menu").replaceChildren(...shown.map(([id, [, name]]) => button(name, () => byId(id).scrollIntoView())));
+  byId("tiles").replaceChildren(...tiles(view));
+  keepingPlace(() => byId("sections").replaceChildren(...shown.map(section)));
 }
 
-const clusters = JSON.parse(byId("data").textContent);
-let shown;
+// Sections above may grow or shrink. The one that the reader is looking at stays where it is.
+function keepingPlace(change) {
+  const middle = [...byId("sections").children].find((each) => each.getBoundingClientRect().bottom > innerHeight / 2);
+  const top = scrollY > 0 && middle?.getBoundingClientRect().top;
+  change();
+  if (top !== false && byId(middle?.id)) scrollBy(0, byId(middle.id).getBoundingClientRect().top - top);
+}
 
-byId("cluster").append(...clusters.map(({ name }) => new Option(name)));
-byId("cluster-label").hidden = clusters.length < 2;
-byId("cluster").addEventListener("change", showCluster);
-byId("namespace").addEventListener("change", drawSections);
-byId("text").addEventListener("input", drawSections);
-byId("theme").addEventListener("change", ({ target }) => (document.documentElement.style.colorScheme = target.value));
+byId("cluster").append(...report.clusters.map(({ name }) => new Option(name, name)));
+byId("cluster-label").hidden = report.clusters.length < 2;
+for (const name of ["cluster", "namespace", "theme"]) {
+  byId(name).addEventListener("change", ({ target }) => choose({ [name]: target.value }));
+}
+byId("filter").addEventListener("input", ({ target }) => choose({ filter: target.value }, { replaces: Boolean(chosen("filter") && target.value) }));
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
-showCluster();
+addEventListener("popstate", draw);
+addEventListener("pageshow", () => drawHeader(currentView())); // after the browser has restored the controls
+draw();

@@ -1,36 +1,47 @@
-// Each section turns a cluster and the filter into elements.
-// `filter.covers(namespace)` and `filter.matches(...texts)` say which rows to keep.
+// The sections about the cluster as it is. Each turns a view into elements.
 
 const namespaceText = (namespace) => namespace || "(no namespace)";
-const zoneText = (zone) => zone || "(no zone)";
-const workloadKey = (row) => `${row.namespace}/${row.workload}`;
-const zoneHeadings = (cluster) => cluster.zones.map((zone) => [zoneText(zone), "heat"]);
 
-function tiles(cluster) {
-  const [pods, pending] = cluster.totals[0] ?? [0, 0];
-  const hard = sum(cluster.counts.map((row) => row.hardFindings));
-  const tile = (name, value, isAlarm) =>
-    element("div", {}, element("dt", {}, name), element("dd", { class: isAlarm ? "alarm" : "" }, numberText(value)));
+function tiles(view) {
+  const { cluster, own } = view;
+  const tile = (name, value, isAlarm = false) =>
+    element("div", {}, element("dt", {}, name), element("dd", { class: isAlarm && value ? "alarm" : "" }, numberText(value)));
+  const total = (rows, valueOf) => sum(own(rows).map(valueOf));
   return [
-    tile("Findings", sum(cluster.counts.map((row) => row.findings))),
-    tile("Of hard rules", hard, hard > 0),
-    tile("Pods", pods),
-    tile("Unscheduled pods", pending, pending > 0),
-    tile("Nodes", cluster.nodes.length),
+    tile("Single points of failure", own(cluster.singlePoints).length, true),
+    tile("Findings", total(cluster.counts, (row) => row.findings)),
+    tile("Of hard rules", total(cluster.counts, (row) => row.hard_findings), true),
+    tile("Pods of workloads", total(cluster.workloads, (row) => row.pods.length)),
+    tile("Pods with no node", total(cluster.pending, (row) => row.pods.length), true),
+    tile(view.where ? "Nodes of the cluster" : "Nodes", cluster.nodes.length),
   ];
 }
 
-function trend(cluster, filter) {
+function pending(view) {
+  return table(view, "waiting", {
+    rows: view.own(view.cluster.pending),
+    noun: "row",
+    first: 5,
+    terms: (row) => [view.nameTerms(row, row.pods), row.message, "Pending"],
+    columns: [
+      workloadColumn(),
+      numberColumn("Pending", (row) => row.pods.length),
+      proseColumn("Pods", (row) => listed(row.pods, 5)),
+      proseColumn("Why", (row) => row.message),
+    ],
+  });
+}
+
+function trend(view) {
+  const { cluster } = view;
   const overTime = (rows, combine) => {
     const byTime = groupBy(rows, (row) => row.time);
     return cluster.times.map((time) => combine((byTime.get(time) ?? []).map((row) => row.value)));
   };
-  const [findings, skews] = [cluster.findingTrend, cluster.skewTrend].map((rows) =>
-    rows.filter((row) => filter.covers(row.namespace)),
-  );
+  const [findings, skews] = [cluster.findingTrend, cluster.skewTrend].map(view.own);
   const byRule = [...groupBy(findings, (row) => row.rule)].map(([name, rows]) => ({
     name,
-    color: cluster.rules.indexOf(name),
+    color: cluster.colors.indexOf(name),
     values: overTime(rows, sum),
   }));
   const none = { name: "No findings", color: 7, values: overTime([], sum) };
@@ -38,105 +49,89 @@ function trend(cluster, filter) {
   return element(
     "div",
     { class: "pair" },
-    lineChart("Findings", cluster.times, byRule.length ? byRule : [none]),
-    lineChart("Worst skew", cluster.times, [skew]),
+    lineChart(`Findings${view.where}`, cluster.times, byRule.length ? byRule : [none]),
+    lineChart(`Worst skew${view.where}`, cluster.times, [skew]),
   );
 }
 
-function namespaces(cluster, filter) {
-  const counts = cluster.counts.filter((row) => filter.covers(row.namespace) && filter.matches(row.namespace, row.rule));
-  if (!counts.length) return quiet(cluster.counts.length ? "No namespace or rule matches the filter." : "No findings.");
-  const rows = [...groupBy(counts, (row) => row.namespace)]
-    .map(([namespace, rules]) => ({ namespace, rules, total: sum(rules.map((row) => row.findings)) }))
-    .sort((a, b) => b.total - a.total);
-  const part = ({ rule, findings }) => ({
-    share: findings / rows[0].total,
-    color: cluster.rules.indexOf(rule),
-    title: `${rule}: ${findings}`,
+// A finding about a whole workload touches each of its pods and their nodes.
+const findingTerms = (view, row) => [row.pod ? view.nameTerms(row, [row.pod]) : view.workloadTerms(row), view.nodeTerms(row.node)];
+
+function namespaces(view) {
+  const { colors } = view.cluster;
+  const counts = view.own(view.cluster.counts);
+  const totals = [...groupBy(counts, (row) => row.namespace)].map(([namespace, rules]) => {
+    const [total, hard] = ["findings", "hard_findings"].map((name) => sum(rules.map((row) => row[name])));
+    return { namespace, rules, total, hard };
   });
-  const shown = new Set(counts.map((row) => row.rule));
+  const most = largest(totals.map((row) => row.total));
+  const part = ({ rule, findings }) => ({ share: findings / most, color: colors.indexOf(rule), title: `${rule}: ${findings}` });
   return [
-    legend(cluster.rules.map((name, color) => ({ name, color })).filter(({ name }) => shown.has(name))),
-    pagedTable(["Namespace", ["Findings", "number"], ["Hard", "number"], ["By rule", "wide"]], rows, (row) => [
-      cell(namespaceText(row.namespace)),
-      numberCell(row.total),
-      numberCell(sum(row.rules.map((each) => each.hardFindings))),
-      cell(bar(row.rules.map(part))),
-    ]),
+    legend(distinct(counts.map((row) => row.rule)).map((name) => ({ name, color: colors.indexOf(name) }))),
+    table(view, "namespaces", {
+      rows: ranked(totals, (row) => [row.hard, row.total]),
+      columns: [
+        textColumn("Namespace", (row) => namespaceText(row.namespace)),
+        numberColumn("Findings", (row) => row.total),
+        numberColumn("Hard", (row) => row.hard),
+        { name: "By rule", kind: "wide", show: (row) => bar(row.rules.map(part)) },
+      ],
+    }),
   ];
 }
 
-function zones(cluster, filter) {
-  const rows = cluster.workloads.filter(
-    (row) => filter.covers(row.namespace) && filter.matches(row.namespace, row.workload, ...row.zones.keys()),
-  );
-  if (!rows.length) return quiet(cluster.workloads.length ? "No workload matches the filter." : "No pods on nodes.");
-  const heat = (row, zone) => {
-    const pods = row.zones.get(zone) ?? 0;
-    const style = { "--share": `${(100 * pods) / row.pods}%` };
-    return element("td", { class: pods ? "heat" : "heat quiet", style }, numberText(pods));
-  };
-  const headings = ["Namespace", "Workload", ["Pods", "number"], ...zoneHeadings(cluster), "One failure takes"];
-  const taken = ({ singlePoint, most, pods }) =>
-    singlePoint
-      ? element("span", { class: "alarm" }, `all, with the ${singlePoint.scope} ${singlePoint.domain}`)
-      : `${numberText(most)} of ${numberText(pods)}`;
-  return pagedTable(headings, rows, (row) => [
-    cell(row.namespace),
-    cell(row.workload),
-    numberCell(row.pods),
-    ...cluster.zones.map((zone) => heat(row, zone)),
-    cell(taken(row)),
-  ]);
+function findings(view) {
+  const { cluster } = view;
+  const rows = view.own(cluster.findings);
+  const total = sum(view.own(cluster.counts).map((row) => row.findings));
+  const rules = quiet(`The policy checks: ${cluster.rules.map((row) => row.rule).join(", ") || "no rule"}.`);
+  if (!total) return [sentence(`The policy finds nothing${view.where}.`), rules];
+  return [
+    rules,
+    namespaces(view),
+    rows.length < total && sentence(`This page holds ${numberText(rows.length)} of the ${numberText(total)} findings, and the filter sees only those. resettle check lists all.`),
+    table(view, "found", {
+      rows,
+      noun: "finding",
+      terms: (row) => [findingTerms(view, row), row.rule, row.message],
+      columns: [
+        { ...workloadColumn("Workload and pod"), show: (row) => [workloadLink(row), below(row.pod)] },
+        textColumn("Node", (row) => row.node),
+        proseColumn("Finding", (row) => row.message, (row) => `${row.rule}${row.is_hard ? ", a hard rule" : ""}`),
+      ],
+    }),
+  ];
 }
 
-function nodes(cluster, filter) {
-  const rows = cluster.nodes.filter((row) => filter.matches(row.name, row.zone, row.state));
-  if (!rows.length) return quiet(cluster.nodes.length ? "No node matches the filter." : "No nodes.");
-  const gauge = (percent, color) => {
-    const text = element("span", { class: "number" }, percent == null ? "n/a" : `${Math.round(percent)}%`);
-    return cell(element("div", { class: "gauge" }, text, bar([{ share: percent / 100, color }])));
-  };
+function nodes(view) {
+  const rows = ranked(view.cluster.nodes, (row) => [row.state === "NotReady", Math.max(row.cpu, row.memory)]);
+  const gauge = (name, key, color) => ({
+    name,
+    rank: (row) => row[key] ?? 0,
+    show: (row) =>
+      element("div", { class: "gauge" }, element("span", { class: "number" }, percentText(row[key])), bar([{ share: row[key] / 100, color }])),
+  });
   return [
+    quiet("Requests of all namespaces, as a share of what is allocatable. NotReady nodes come first, and then the fullest."),
     element(
       "div",
       { class: "pair" },
       histogram("Nodes by CPU requested", rows.map((row) => row.cpu), 0),
       histogram("Nodes by memory requested", rows.map((row) => row.memory), 2),
     ),
-    pagedTable(["Node", "Zone", ["Pods", "number"], "CPU", "Memory"], rows, (row) => [
-      cell(row.name, row.state && element("span", { class: "alarm" }, ` ${row.state}`)),
-      cell(zoneText(row.zone)),
-      numberCell(row.pods),
-      gauge(row.cpu, 0),
-      gauge(row.memory, 2),
-    ], 10),
+    table(view, "utilization", {
+      rows,
+      noun: "node",
+      terms: nodeTermsOf(view),
+      columns: [
+        textColumn("Node", (row) => row.name, (row) => [row.name, row.state && alarm(` ${row.state}`)]),
+        textColumn("Zone", (row) => zoneText(row.zone)),
+        numberColumn("Pods", (row) => row.pods),
+        gauge("CPU", "cpu", 0),
+        gauge("Memory", "memory", 2),
+      ],
+    }),
   ];
 }
 
-function findings(cluster, filter) {
-  const rows = cluster.findings.filter(
-    (row) => filter.covers(row.namespace) && filter.matches(row.namespace, row.workload, row.pod, row.node, row.rule, row.message),
-  );
-  const total = sum(cluster.counts.map((row) => row.findings));
-  const cut = cluster.findings.length < total
-    ? quiet(`This page holds ${numberText(cluster.findings.length)} of ${numberText(total)} findings. resettle check lists all.`)
-    : null;
-  if (!rows.length) return [quiet(total ? "No finding matches the filter." : "No findings."), cut];
-  const table = pagedTable(["Namespace", "Workload and pod", "Node", "Finding"], rows, (row) => [
-    cell(namespaceText(row.namespace)),
-    cell(row.workload, below(row.pod)),
-    cell(row.node),
-    proseCell(row.message, `${row.rule}${row.isHard ? ", hard" : ""}`),
-  ]);
-  return [cut, table];
-}
-
-function notices(cluster) {
-  const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? element("code", {}, part) : part));
-  return cluster.notices.map((text) => element("p", {}, withCode(text)));
-}
-
-function unverified(cluster) {
-  return element("ul", {}, cluster.unverified.map(([message]) => element("li", {}, message)));
-}
+const unverified = (view) => list(view.cluster.unverified.map((row) => row.message));
