@@ -51,7 +51,8 @@ _LATEST = {
     "nodes": """
         SELECT node_name AS name, coalesce(zone, '') AS zone, '' AS pool,
             node_name IN (FROM spot_nodes) AS is_spot,
-            CASE WHEN NOT is_ready THEN 'NotReady' WHEN is_unschedulable THEN 'cordoned' END AS state,
+            CASE WHEN NOT is_ready THEN 'NotReady' WHEN is_unschedulable THEN 'cordoned' END
+                AS state,
             pods, cpu_requested_percent AS cpu, memory_requested_percent AS memory
         FROM node_utilization ORDER BY name
     """,
