@@ -10,6 +10,7 @@ import shutil
 from datetime import timedelta
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
@@ -44,7 +45,11 @@ def assert_whole(folder):
     for file in (OLD / "snapshot").iterdir():
         written = pq.read_table(file)
         read = in_memory(tables[file.stem]).select(written.column_names)
-        assert read.to_pylist() == written.to_pylist()
+        # Nested fields that came later are left out.
+        assert (
+            pa.Table.from_pylist(read.to_pylist(), written.schema).to_pylist()
+            == written.to_pylist()
+        )
 
 
 def test_a_snapshot_keeps_its_rows_its_digest_and_its_findings():

@@ -1,15 +1,21 @@
 """A plan that was edited to go further than the repository's policy."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 import yaml
 
+from resettle.planfile.document import Drain, Landing, Steering
 from resettle.planfile.folder import write_plan
+from resettle.policy.convert import to_document
+from resettle.policy.load import load_policy
 from tests.propose.clones import resettle
 from tests.propose.plans import SPREAD, cordon, move, plan_of
 
 NIGHT = {"start": "22:00", "end": "04:00"}
+SPOT = Landing(nodes=2, spot_nodes=2)
+UNTIL_EMPTY = Drain(selectors=("a1",), until_empty=True)
 CLAIMS = {"extraEnabled": ["PodsWithPVC"]}
 
 
@@ -59,6 +65,14 @@ def verify(tmp_path):
         ({"moveBystanders": 2}, {}, "resettle.moveBystanders"),
         ({}, {"downtime": "forbid"}, "resettle.downtime"),
         ({}, {"maintenanceWindows": [NIGHT]}, "resettle.maintenanceWindows"),
+        ({"steer": True}, {}, "resettle.steer"),
+        ({}, {"toSpot": "forbid"}, "resettle.toSpot"),
+        ({"disposableVolumes": {"ephemeral": True}}, {}, "resettle.disposableVolumes.ephemeral"),
+        ({"drain": {"expiry": "30d"}}, {}, "resettle.drain.expiry"),
+        ({"drain": {"jobTimeout": "0s"}}, {}, "resettle.drain.jobTimeout"),
+        ({"drain": {"primaryLabels": []}}, {}, "resettle.drain.primaryLabels"),
+        ({"surge": {"settle": "0s"}}, {}, "resettle.surge.settle"),
+        ({}, {"surge": {"settle": "5m"}}, "resettle.surge.settle"),
     ],
 )
 def test_a_looser_policy_is_refused_and_a_stricter_one_is_not(verify, loose, strict, key):
@@ -89,10 +103,13 @@ def test_what_has_no_stricter_side_must_not_change(verify, changed, key):
         ((move("web-1", action="surge"),), (), "shop/web-1: is a surge"),
         ((move("web-1", risks=("bystander",)),), (), "shop/web-1: is a bystander"),
         ((), (cordon("a1", "consolidate"),), "than ConsolidateNodes allows"),
+        ((move("web-1", steering=Steering()),), (), "shop/web-1: is steered"),
+        ((move("web-1", rule="MakeRoomForPendingPods", risks=("bystander",)),), (), "a bystander"),
+        ((move("web-1", risks=("to-spot",), landing=SPOT),), (), "goes to a spot node"),
     ],
 )
 def test_moves_beyond_an_untouched_policy_are_refused(verify, moves, cordons, cause):
-    policy = policy_of(top={"maxNoOfPodsToEvictPerNode": 1})
+    policy = policy_of(top={"maxNoOfPodsToEvictPerNode": 1}, toSpot="forbid")
     assert cause in verify(plan_of(*moves, cordons=cordons, policy=policy), policy, 2)
 
 
@@ -100,6 +117,42 @@ def test_a_drain_is_held_to_the_protections_though_it_needs_no_plugin(verify):
     loose = policy_of({"evictSystemCriticalPods": True}, plugins=())
     plan = plan_of("web-1", cordons=(cordon("a1"),), policy=loose)
     assert "podProtections for a drain" in verify(plan, policy_of(), 2)
+
+
+def test_only_a_drain_may_use_the_drain_policy(verify):
+    looser = to_document(load_policy(Path("maintenance"), pytest.fail))
+    hourly = {"resettle": {"extends": "recommended"}}
+    naming = {"resettle": {"extends": "recommended", "drainPolicy": "maintenance"}}
+    drain = plan_of("web-1", cordons=(cordon("a1"),), policy=looser)
+    verify(drain, naming, 0)
+    assert "podProtections for a drain" in verify(drain, hourly, 2)
+    assert "podProtections" in verify(plan_of("web-1", policy=looser), naming, 2)
+
+
+def test_an_until_empty_plan_has_no_caps_and_an_expiry_of_its_own(verify):
+    kept = policy_of(top={"maxNoOfPodsToEvictTotal": 1}, evictionsPerWorkload={"total": 1})
+
+    def drain(days, **fields):
+        now = datetime.now(UTC)
+        times = {"taken_at": now, "expires_at": now + timedelta(days)}
+        return plan_of("web-1", "web-2", cordons=(cordon("a1"),), policy=kept, **times, **fields)
+
+    verify(drain(7, drain=UNTIL_EMPTY), kept, 0)
+    assert "more than resettle.drain.expiry (168h" in verify(drain(8, drain=UNTIL_EMPTY), kept, 2)
+    assert "more than resettle.planExpiry" in verify(drain(7), kept, 2)
+    assert "has 2 moves where" in verify(drain(1), kept, 2)
+
+
+@pytest.mark.parametrize(
+    ("moves", "cordons", "cause"),
+    [
+        ((move("web-1", node="b1"),), (cordon("a1"),), "shop/web-1: is on no drained node"),
+        (("web-1",), (), "shop/web-1: is on no drained node"),
+        ((), (cordon("a1"), cordon("b1", "consolidate")), "node b1: is not drained"),
+    ],
+)
+def test_an_until_empty_plan_holds_nothing_but_the_drain(verify, moves, cordons, cause):
+    assert cause in verify(plan_of(*moves, cordons=cordons, drain=UNTIL_EMPTY), None, 2)
 
 
 def test_a_plan_cannot_be_made_to_last(verify):

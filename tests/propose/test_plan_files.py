@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from resettle.errors import InputError
+from resettle.planfile.document import Drain, Steering
 from resettle.planfile.folder import read_plan, write_plan
 from resettle.planfile.report import render_report
 from resettle.planfile.verify import verify_plan
@@ -33,7 +34,18 @@ def with_plugin(name, **args):
         (plan_of(cordons=(cordon("a1"),)), 2),
         (plan_of(blocked=(blocked("web-1", "downtime"),)), 2),
         (with_plugin("ConsolidateNodes"), 2),
-        (with_plugin("RemoveDuplicates", topologyKey="zone"), 2),
+        (with_plugin("RemoveDuplicates", topologyKey="zone"), 3),
+        (with_plugin("ConsolidateNodes", maxNodes=1, survive=["zone"]), 3),
+        (with_plugin("MakeRoomForPendingPods"), 3),
+        (plan_of(move("web-1", action="surge", risks=("degraded", "job"))), 2),
+        (plan_of(move("web-1", action="surge", risks=("load-balancer",))), 3),
+        (plan_of(move("web-1", steering=Steering(labels={"zone": ("b",)}))), 3),
+        (plan_of(cordons=(cordon("a1"),), drain=Drain(selectors=("a1",))), 2),
+        (plan_of(cordons=(cordon("a1"),), drain=Drain(selectors=("a1",), until_empty=True)), 3),
+        (plan_of("web-1", settings={"surge": {"when": "needed", "settle": "1m"}}), 3),
+        (plan_of("web-1", settings={"disposableVolumes": {"ephemeral": True}}), 3),
+        (plan_of("web-1", settings={"toSpot": "forbid"}), 3),
+        (plan_of("web-1", settings={"autoMerge": {}}), 3),
         (with_plugin("TopologySpreadConstraint", constraints=[{"topologyKey": "zone"}]), 2),
     ],
 )

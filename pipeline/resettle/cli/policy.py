@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from resettle.cli.common import PATH, read_policy
+from resettle.cli.common import PATH, read_policy, warn
 
 
 @click.group("policy")
@@ -31,12 +31,17 @@ def check(file: Path | None, convert: bool) -> None:
     from resettle.output import printable
     from resettle.policy.convert import to_yaml
     from resettle.policy.describe import describe
+    from resettle.policy.load import for_drains
 
     policy = read_policy(file)
+    drains = for_drains(policy, warn)
     if convert:
         click.echo(to_yaml(policy), nl=False)
     else:
-        click.echo(printable("\n".join(describe(policy)), keep="\n"))
+        lines = list(describe(policy))
+        if drains is not policy:
+            lines += ["", "For drains", *(f"  {line}".rstrip() for line in describe(drains))]
+        click.echo(printable("\n".join(lines), keep="\n"))
 
 
 @command.command()

@@ -8,7 +8,13 @@ from resettle.cli.common import PATH, kept_policy_option, read_policy
 @click.command("verify")
 @click.argument("folder", metavar="PLAN", type=PATH)
 @kept_policy_option
-def command(folder: Path, policy_file: Path | None) -> None:
+@click.option(
+    "--unattended",
+    is_flag=True,
+    help="Nobody reviews the plan, so refuse it unless resettle.autoMerge calls every move safe. "
+    "Needs --policy.",
+)
+def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
     """Check a reviewed plan, without a cluster.
 
     Refuses a plan that has expired, lasts longer than its policy allows or is of a newer format,
@@ -17,9 +23,10 @@ def command(folder: Path, policy_file: Path | None) -> None:
     from datetime import UTC, datetime
 
     from resettle.output import printable
+    from resettle.planfile import ties
     from resettle.planfile.verify import require_unexpired, verify_plan
 
-    reviewed = verify_plan(folder, read_policy(policy_file) if policy_file else None)
+    reviewed = verify_plan(folder, read_policy(policy_file) if policy_file else None, unattended)
     plan = reviewed.plan
     require_unexpired(plan, folder, datetime.now(UTC))
     surges = sum(move.action == "surge" for move in reviewed.approved)
@@ -33,5 +40,11 @@ def command(folder: Path, policy_file: Path | None) -> None:
         *(f"vetoed   {move.key}" for move in reviewed.vetoed),
         *(f"dropped  {move.key}, which waits for a vetoed move" for move in reviewed.dropped),
         *(f"open     node {one.node}" for one in plan.cordons if one.node not in closed),
+        *(
+            f"in use   node {node}, by {', '.join(f'{one.namespace}/{one.pod}' for one in pods)}"
+            for node, pods in ties.remaining(reviewed.left).items()
+        ),
     ]
+    if plan.until_empty:
+        lines.insert(1, "It approves the nodes until they are empty. Its moves are a forecast.")
     click.echo("\n".join(map(printable, lines)))

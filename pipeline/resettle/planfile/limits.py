@@ -6,43 +6,81 @@ too. So that one must be at least as strict, in everything, as the one that the 
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from resettle.planfile.document import Move, Plan
+from resettle.policy.load import for_drains
 from resettle.policy.model import Policy, Profile
-from resettle.policy.rules import Consolidate, Strategy
+from resettle.policy.rules import Consolidate, MakeRoomForPending, Strategy
 from resettle.policy.syntax.declared import looser
+
+_R = TypeVar("_R")
 
 
 def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
-    """Where the plan, or the policy `used` in it, goes beyond the policy `kept`."""
+    """Where the plan, or the policy `used` in it, goes beyond the repository's policy `kept`."""
+    if any(cordon.purpose == "drain" for cordon in plan.cordons):
+        kept = for_drains(kept)
+        # A drain needs no plugin, and is held to the first profile's protections.
+        first = ((*policy.profiles, Profile(""))[0].evictor for policy in (used, kept))
+        yield from (f"its policy loosens or changes {key} for a drain" for key in looser(*first))
+    if plan.until_empty:
+        kept = _uncapped(kept)
     yield from loosened(used, kept)
+    yield from _past_caps(plan, kept)
+    for move in plan.moves:
+        for what, key in _forbidden(move, kept):
+            yield f"{move.key}: {what}, which resettle.{key} does not allow"
+
+
+def _uncapped(policy: Policy) -> Policy:
+    settings = replace(policy.settings, workload_evictions_total=None, cooldown_seconds=0)
+    return replace(
+        policy, max_total=None, max_per_namespace=None, max_per_node=None, settings=settings
+    )
+
+
+def _past_caps(plan: Plan, kept: Policy) -> Iterator[str]:
     caps: dict[str, tuple[int | None, Callable[[Move], Hashable]]] = {
         "maxNoOfPodsToEvictTotal": (kept.max_total, lambda move: None),
         "maxNoOfPodsToEvictPerNamespace": (kept.max_per_namespace, lambda move: move.namespace),
         "maxNoOfPodsToEvictPerNode": (kept.max_per_node, lambda move: move.node),
         "resettle.evictionsPerWorkload.total": (
             kept.settings.workload_evictions_total,
-            lambda move: (move.namespace, move.workload),
+            lambda move: move.workload_key,
         ),
     }
     for key, (cap, scope) in caps.items():
         most = max(Counter(map(scope, plan.moves)).values(), default=0)
         if cap is not None and most > cap:
             yield f"has {most} moves where {key} allows {cap}"
-    for move in plan.moves:
-        if move.action == "surge" and kept.settings.surge.when == "never":
-            yield f"{move.key}: is a surge, which resettle.surge.when does not allow"
-        if "bystander" in move.risks and not kept.settings.move_bystanders:
-            yield f"{move.key}: is a bystander, which resettle.moveBystanders does not allow"
-    if any(cordon.purpose == "drain" for cordon in plan.cordons):
-        # A drain needs no plugin, and is held to the first profile's protections.
-        first = ((*policy.profiles, Profile(""))[0].evictor for policy in (used, kept))
-        yield from (f"its policy loosens or changes {key} for a drain" for key in looser(*first))
-    rules = (one.rule for profile in kept.profiles for one in profile.strategies)
-    packers = [rule.max_nodes for rule in rules if isinstance(rule, Consolidate)]
+    packers = [rule.max_nodes for rule in _rules(kept, Consolidate)]
     emptied = sum(cordon.purpose == "consolidate" for cordon in plan.cordons)
     if emptied > sum(emptied if cap is None else cap for cap in packers):
         yield f"empties more nodes ({emptied}) than ConsolidateNodes allows"
+
+
+def _rules(policy: Policy, kind: type[_R]) -> list[_R]:
+    rules = (one.rule for profile in policy.profiles for one in profile.strategies)
+    return [rule for rule in rules if isinstance(rule, kind)]
+
+
+def _forbidden(move: Move, kept: Policy) -> Iterator[tuple[str, str]]:
+    settings = kept.settings
+    if move.action == "surge" and settings.surge.when == "never":
+        yield "is a surge", "surge.when"
+    # Making room for a Pending pod moves blameless pods by its nature, and has its own switch.
+    makes_room = move.rule == MakeRoomForPending.plugin and _rules(kept, MakeRoomForPending)
+    if "bystander" in move.risks and not (settings.move_bystanders or makes_room):
+        yield "is a bystander", "moveBystanders"
+    if move.steering and not settings.steer:
+        yield "is steered", "steer"
+    # Where some of its nodes are on demand, the applier judges anew which it will land on.
+    is_all_spot = move.landing and move.landing.spot_nodes == move.landing.nodes
+    if "to-spot" in move.risks and is_all_spot and settings.to_spot == "forbid":
+        yield "goes to a spot node", "toSpot"
 
 
 def loosened(used: Policy, kept: Policy) -> Iterator[str]:

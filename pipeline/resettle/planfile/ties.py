@@ -85,7 +85,7 @@ def only(plan: Plan, moves: Collection[Move], cordons: Collection[Cordon]) -> Pl
         for move in moves
     )
     rises = (
-        f"With all of its moves, the plan raised the {gain.what} from {gain.before} to {gain.after}."
+        f"The whole plan would raise the {gain.what} from {gain.before} to {gain.after}."
         for gain in plan.gains
         if gain.after > gain.before
     )
@@ -122,8 +122,16 @@ def _spared(cordons: Iterable[Cordon]) -> int:
 def _by_node(blocked: Iterable[Blocked]) -> dict[str | None, list[Remaining]]:
     found = defaultdict(list)
     for one in blocked:
-        fields = ("namespace", "pod", "workload", "reason", "message", "remedy")
-        found[one.node].append(Remaining(**{name: getattr(one, name) or "" for name in fields}))
+        found[one.node].append(
+            Remaining(
+                namespace=one.namespace or "",
+                pod=one.pod or "",
+                workload=one.workload or "",
+                reason=one.reason,
+                message=one.message,
+                remedy=one.remedy,
+            )
+        )
     return found
 
 

@@ -7,15 +7,17 @@ deleting a manifest, which vetoes what it stands for. Any other that could misle
 import hashlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from resettle.errors import InputError
 from resettle.output import printable
-from resettle.planfile import limits, ties
+from resettle.planfile import automerge, limits, ties
 from resettle.planfile.document import Cordon, Move, Plan
 from resettle.planfile.folder import (
     ACTION_ANNOTATION,
@@ -28,9 +30,9 @@ from resettle.planfile.folder import (
     manifest_path,
     read_plan,
 )
-from resettle.planfile.versions import does_more_than_evict
+from resettle.planfile.versions import format_of_actions
 from resettle.policy.load import from_document
-from resettle.policy.model import Policy
+from resettle.policy.model import Policy, Settings
 from resettle.policy.syntax import tree
 from resettle.policy.syntax.durations import format_duration
 from resettle.refusal import Reason, Refusal
@@ -66,6 +68,7 @@ class Reviewed(Review):
 
     policy: Policy
     digest: str
+    is_unattended: bool = False  # nobody approved it, so only safe moves may be made
 
 
 def review(plan: Plan, is_there: Callable[[Path], bool]) -> Review:
@@ -94,40 +97,63 @@ def plan_digest(plan_yaml: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-def verify_plan(folder: Path, policy: Policy | None = None) -> Reviewed:
+def verify_plan(folder: Path, policy: Policy | None = None, unattended: bool = False) -> Reviewed:
     """Raises InputError for a plan that must not be applied, or that goes beyond `policy`.
 
-    Whether it has expired is checked apart.
+    A plan on the auto-merge path is always `unattended`. Whether it has expired is checked apart.
     """
     file = folder / PLAN_FILE
     if file.is_symlink():
         raise InputError(f"{file}: is a symbolic link, so it is not what was reviewed")
     plan = read_plan(folder)
-    _refuse([f"{file}: {fault}" for fault in _faults_in_plan(plan)])
+    _refuse(f"{file}: {fault}" for fault in (*_faults_in_plan(plan), *_faults_in_drain(plan)))
     used = from_document(plan.policy, f"{file}: policy")
-    if (plan.expires_at - plan.taken_at).total_seconds() > used.settings.plan_expiry_seconds:
-        lasts = format_duration(used.settings.plan_expiry_seconds)
+    key, lasts = _expiry(plan, used.settings)
+    if (plan.expires_at - plan.taken_at).total_seconds() > lasts:
         raise InputError(
-            f"{file}: expiresAt is more than resettle.planExpiry ({lasts}) after takenAt"
+            f"{file}: expiresAt is more than {key} ({format_duration(lasts)}) after takenAt"
         )
     if policy:
         _refuse(
-            [f"{file}: {fault}" for fault in limits.breaches(plan, used, policy)],
+            (f"{file}: {fault}" for fault in limits.breaches(plan, used, policy)),
             "The plan goes beyond the repository's policy; plan again under that policy.",
         )
+    if unattended := unattended or automerge.is_auto_merge_path(folder):
+        used = _for_unattended(plan, used, policy, file)
     wanted = {folder / manifest_path(move): eviction(plan, move) for move in plan.moves}
     wanted |= {folder / cordon_path(cordon): cordon_manifest(cordon) for cordon in plan.cordons}
     present = dict.fromkeys((*_files(folder / EVICTIONS), *_files(folder / CORDONS)))
     _refuse([fault for path in present if (fault := _fault_in_file(path, wanted.get(path)))])
     left = review(plan, lambda path: folder / path in present)
-    return Reviewed(**vars(left), policy=used, digest=plan_digest(file.read_bytes()))
+    digest = plan_digest(file.read_bytes())
+    return Reviewed(**vars(left), policy=used, digest=digest, is_unattended=unattended)
+
+
+def _expiry(plan: Plan, settings: Settings) -> tuple[str, int]:
+    if plan.until_empty:
+        return "resettle.drain.expiry", settings.drain.expiry_seconds
+    return "resettle.planExpiry", settings.plan_expiry_seconds
+
+
+def _for_unattended(plan: Plan, used: Policy, kept: Policy | None, file: Path) -> Policy:
+    """The plan's policy, but with the repository's word on what is safe."""
+    if kept is None:
+        raise InputError(
+            f"{file}: nobody reviews this plan, so give --policy: "
+            "only the repository's policy can say which moves are safe"
+        )
+    _refuse(
+        (f"{file}: {fault}" for fault in automerge.breaches(plan, kept.settings)),
+        "The plan needs a person's approval, so it cannot be merged or applied unattended.",
+    )
+    return replace(used, settings=replace(used.settings, auto_merge=kept.settings.auto_merge))
 
 
 def require_unexpired(plan: Plan, folder: Path, now: datetime) -> None:
     if plan.taken_at - now > CLOCK_SLACK:
         raise InputError(
             f"{folder}: takenAt lies in the future, so the plan would outlast "
-            "resettle.planExpiry; export and plan again"
+            "its expiry; export and plan again"
         )
     if now >= plan.expires_at:
         raise InputError(
@@ -136,8 +162,8 @@ def require_unexpired(plan: Plan, folder: Path, now: datetime) -> None:
         )
 
 
-def _refuse(faults: list[str], *advice: str) -> None:
-    if faults:
+def _refuse(found: Iterable[str], *advice: str) -> None:
+    if faults := list(found):
         lines = [printable(fault) for fault in faults[:_MOST_FAULTS_SHOWN]]
         if len(faults) > len(lines):
             lines.append(f"and {len(faults) - len(lines)} more")
@@ -148,8 +174,9 @@ def _faults_in_plan(plan: Plan) -> Iterator[str]:
     waves: dict[str, int] = {}
     uids: set[str] = set()
     last_wave = 0
-    if plan.format_version == 1 and does_more_than_evict(plan):
-        yield "formatVersion is 1, so an older resettle would take its moves for plain evictions"
+    if (version := plan.format_version) < format_of_actions(plan):
+        mistake = "take its moves for plain evictions" if version == 1 else "apply it wrongly"
+        yield f"formatVersion is {version}, so an older resettle would {mistake}"
     nodes: set[str] = set()
     for cordon in plan.cordons:
         if not _NAME.fullmatch(cordon.node):
@@ -173,6 +200,20 @@ def _faults_in_plan(plan: Plan) -> Iterator[str]:
                 yield f"{move.key}: waits for {key}, which is not in an earlier wave"
         waves[move.key], last_wave = move.wave, move.wave
         uids.add(move.uid)
+
+
+def _faults_in_drain(plan: Plan) -> Iterator[str]:
+    """No cap bounds an --until-empty plan, so nothing but the drain may ride on it."""
+    if not (plan.drain and plan.drain.until_empty):
+        return
+    if plan.drain.nodes_at_a_time < 1:
+        yield "drain.nodesAtATime must be 1 or more"
+    drained = {cordon.node for cordon in plan.cordons if cordon.purpose == "drain"}
+    others = (
+        *(f"node {one.node}: is not drained" for one in plan.cordons if one.node not in drained),
+        *(f"{one.key}: is on no drained node" for one in plan.moves if one.node not in drained),
+    )
+    yield from (f"{other}, and an --until-empty plan holds only its drain" for other in others)
 
 
 def _files(path: Path) -> Iterator[Path]:

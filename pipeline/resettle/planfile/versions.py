@@ -1,17 +1,17 @@
 """Which format a plan is written in.
 
-An applier that reads only format 1 refuses format 2, and any policy key that it does not know,
-but it passes over unknown keys elsewhere in plan.yaml. So a plan is of format 2 only where that
-applier could not read it or would act wrongly on it. In format 1, the settings that it does not
-know stand apart from the policy, under `laterSettings`.
+A released applier refuses a later format, and any policy key that it does not know, but it passes
+over unknown keys elsewhere in plan.yaml. So a plan is of the oldest format whose applier can read
+it and would act on it rightly. In format 1, the settings that came with format 2 stand apart from
+the policy, under `laterSettings`.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 from resettle.planfile.document import Plan
-from resettle.refusal import Reason
 
-NEWEST_FORMAT = 2
+NEWEST_FORMAT = 3
 LATER_SETTINGS = "laterSettings"
 
 Json = dict[str, Any]
@@ -24,16 +24,27 @@ _RISK_KEYS = {
 }
 _LATER_RISKS = "laterRisks"
 
-# All that follows is format 1's vocabulary, and never changes.
-_REASONS = "protected unknown rollout vetoed cooldown budget cap no-gain no-place"
-# Each key under `resettle:`, with the keys beneath it. None: they are the user's to name.
-_SETTINGS: dict[str, str | None] = {
+# All that follows is the vocabulary of released formats, and never changes.
+_REASONS = {
+    **dict.fromkeys(("protected", "unknown", "rollout", "vetoed", "cooldown", "budget"), 1),
+    **dict.fromkeys(("cap", "no-gain", "no-place"), 1),
+    **dict.fromkeys(("outage", "downtime"), 2),
+}
+# The keys under `resettle:` in format 1. Beneath these three, only the keys given.
+_SETTINGS = {
     "brake": "notReadyNodesPercent unexpectedPendingPods failures",
     "disposableVolumes": "memoryBacked annotated names",
     "evictionsPerWorkload": "atATime total",
     **dict.fromkeys(("certainMovesOnly", "controllers", "cooldown", "ignoredOptOuts")),
     **dict.fromkeys(("maintenanceWindows", "namespaceGroups", "planExpiry", "rules")),
     **dict.fromkeys(("schedulers", "vetoExpiry")),
+}
+_SETTINGS_OF_2 = {
+    "disposableVolumes": "ofDeployments",
+    "outage": "toleratedNodes toleratedPercent",
+    "pace": "rate concurrency readyTimeout budgetTimeout",
+    "surge": "when waitForNode criticalPods",
+    **dict.fromkeys(("downtime", "moveBystanders")),
 }
 _SCOPE = "namespaces evictableNamespaces labelSelector"
 _ARGUMENTS = {
@@ -61,32 +72,52 @@ _ARGUMENTS = {
     "RemovePodsViolatingTopologySpreadConstraint": "constraints topologyBalanceNodeFit",
     "TopologySpreadConstraint": "constraints",
 }
+_ARGUMENTS_OF_2 = _ARGUMENTS | {"ConsolidateNodes": "headroomPercent nodeSelector maxNodes"}
 _CONSTRAINT = (
     "namespace topologyKey maxSkew whenUnsatisfiable labelSelector matchLabelKeys minDomains "
     "nodeAffinityPolicy nodeTaintsPolicy"
 )
+_CONSTRAINT_OF_2 = f"{_CONSTRAINT} namespaceSelector maxSkewPercent"
+
+
+def format_of_actions(plan: Plan) -> int:
+    """The oldest format whose applier would not mistake what the plan asks for."""
+    # One of format 2 would neither steer, nor wait for a load balancer.
+    if plan.until_empty or any(one.steering or "load-balancer" in one.risks for one in plan.moves):
+        return 3
+    is_plain = all(move.action == "evict" and "bystander" not in move.risks for move in plan.moves)
+    return 1 if is_plain and not plan.cordons else 2
 
 
 def does_more_than_evict(plan: Plan) -> bool:
-    """Whether an applier of format 1 would mistake what the plan asks for."""
-    return bool(plan.cordons) or any(
-        move.action != "evict" or "bystander" in move.risks for move in plan.moves
-    )
+    return format_of_actions(plan) > 1
 
 
 def format_of(plan: Plan) -> int:
     """The oldest format that holds the plan."""
-    plugins = (
-        plugin
-        for profile in plan.policy.get("profiles", ())
-        for plugin in profile.get("pluginConfig", ())
-    )
-    is_first = (
-        not does_more_than_evict(plan)
-        and {one.reason for one in plan.blocked} <= set(map(Reason, _REASONS.split()))
-        and all(_is_known(plugin["name"], plugin.get("args", {})) for plugin in plugins)
-    )
-    return 1 if is_first else NEWEST_FORMAT
+    reasons = (_REASONS.get(one.reason, NEWEST_FORMAT) for one in plan.blocked)
+    return max((format_of_actions(plan), *reasons, *_formats_in(plan.policy)))
+
+
+def _formats_in(policy: Json) -> Iterator[int]:
+    _, later = _parted(policy.get("resettle", {}), _SETTINGS)
+    if _parted(later, _SETTINGS_OF_2)[1]:
+        yield NEWEST_FORMAT
+    for profile in policy.get("profiles", ()):
+        for plugin in profile.get("pluginConfig", ()):
+            name, arguments = plugin["name"], plugin.get("args", {})
+            is_spread = name == "TopologySpreadConstraint"
+            constraints = arguments.get("constraints", ()) if is_spread else ()
+            keys = {key for constraint in constraints for key in constraint}
+            if not (_has(_ARGUMENTS_OF_2, name, arguments) and keys <= {*_CONSTRAINT_OF_2.split()}):
+                yield NEWEST_FORMAT
+            elif not (_has(_ARGUMENTS, name, arguments) and keys <= {*_CONSTRAINT.split()}):
+                yield 2
+            yield from (2 for constraint in constraints if "namespace" not in constraint)
+
+
+def _has(plugins: dict[str, str], name: str, arguments: Json) -> bool:
+    return name in plugins and arguments.keys() <= {*plugins[name].split(), *_SCOPE.split()}
 
 
 def part_risks(move: Json) -> None:
@@ -106,18 +137,23 @@ def join_risks(document: Any) -> None:
 
 def part_settings(policy: Json) -> tuple[Json, Json]:
     """The policy as format 1 knows it, and the later settings that were taken out of it."""
-    known: Json = {}
-    later: Json = {}
-    for key, value in policy.get("resettle", {}).items():
-        if inner := _SETTINGS.get(key):
-            for name, item in value.items():
-                (known if name in inner.split() else later).setdefault(key, {})[name] = item
-        else:
-            (known if key in _SETTINGS else later)[key] = value
+    known, later = _parted(policy.get("resettle", {}), _SETTINGS)
     if not later:
         return policy, {}
     rest = {key: value for key, value in policy.items() if key != "resettle"}
     return rest | ({"resettle": known} if known else {}), later
+
+
+def _parted(settings: Json, vocabulary: dict[str, Any]) -> tuple[Json, Json]:
+    known: Json = {}
+    later: Json = {}
+    for key, value in settings.items():
+        if inner := vocabulary.get(key):
+            for name, item in value.items():
+                (known if name in inner.split() else later).setdefault(key, {})[name] = item
+        else:
+            (known if key in vocabulary else later)[key] = value
+    return known, later
 
 
 def join_settings(policy: Json, later: object) -> Json:
@@ -132,13 +168,3 @@ def _joined(first: Json, second: Json) -> Json:
             raise ValueError(f"{key} stands both under policy and under {LATER_SETTINGS}")
         joined[key] = _joined(first[key], second[key])
     return joined
-
-
-def _is_known(plugin: str, arguments: Json) -> bool:
-    constraints = arguments.get("constraints", ()) if plugin == "TopologySpreadConstraint" else ()
-    return (
-        plugin in _ARGUMENTS
-        and arguments.keys() <= {*_ARGUMENTS[plugin].split(), *_SCOPE.split()}
-        and all(one.keys() <= set(_CONSTRAINT.split()) for one in constraints)
-        and all(one.get("namespace", "*") != "*" for one in constraints)
-    )

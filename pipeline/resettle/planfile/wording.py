@@ -3,24 +3,43 @@
 import re
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from resettle.markdown import code, escape
 from resettle.planfile.document import Counts, Move
 
 _FEW_DOMAINS = 4
 _WORKLOAD = re.compile(r"([A-Za-z0-9]+)/(.+)")
-# Each risk and caution, the gravest first: its name, and what it means.
-FLAGS = {
-    "stays-pending": ("Stays Pending", "a full eviction, with no place for the replacement"),
-    "partly-evicted": ("Partly evicted", "the workload cannot be evicted wholly"),
-    "only-replica": ("Downtime", "no pod is Ready until the replacement is"),
-    "critical": ("Critical pod", "the cluster depends on it"),
-    "disk": ("Has a disk", "its volume has to follow it"),
-    "past-budget": ("Past its budget", "it allows no eviction, but a surge loses no Ready pod"),
-    "new-node": ("Needs a new node", "the surge is undone if the autoscaler adds none"),
-    "bystander": ("Bystander", "it breaks no rule, and only makes room"),
-    "to-spot": ("On-demand to spot", "the replacement may land on a spot node"),
-    "no-budget": ("No budget", "the snapshot holds no disruption budget for it"),
+
+
+class RiskWords(NamedTuple):
+    name: str
+    meaning: str
+
+
+# The gravest first.
+RISKS = FLAGS = {
+    "stays-pending": RiskWords(
+        "Stays Pending", "a full eviction, with no place for the replacement"
+    ),
+    "partly-evicted": RiskWords("Partly evicted", "the workload cannot be evicted wholly"),
+    "only-replica": RiskWords("Downtime", "no pod is Ready until the replacement is"),
+    "loses-data": RiskWords("Loses data", "what its emptyDir or ephemeral volume holds is lost"),
+    "primary": RiskWords("Primary", "a label marks it as the primary, so expect a failover"),
+    "degraded": RiskWords("Degraded", "its workload already has fewer Ready pods than it wants"),
+    "job": RiskWords("Running Job", "the work that the pod has done so far is lost"),
+    "critical": RiskWords("Critical pod", "the cluster depends on it"),
+    "disk": RiskWords("Has a disk", "its volume has to follow it"),
+    "load-balancer": RiskWords(
+        "Behind a load balancer", "no readiness gate tells when that has taken up the new pod"
+    ),
+    "past-budget": RiskWords(
+        "Past its budget", "it allows no eviction, but a surge loses no Ready pod"
+    ),
+    "new-node": RiskWords("Needs a new node", "the surge is undone if the autoscaler adds none"),
+    "bystander": RiskWords("Bystander", "it breaks no rule, and only makes room"),
+    "to-spot": RiskWords("On-demand to spot", "the replacement may land on a spot node"),
+    "no-budget": RiskWords("No budget", "the snapshot holds no disruption budget for it"),
 }
 _PROBLEMS = {
     "AuditAddOnPriority": "Add-on without its priority",
@@ -29,6 +48,7 @@ _PROBLEMS = {
     "HighNodeUtilization": "On a nearly empty node",
     "LowNodeUtilization": "On an overloaded node",
     "MakeRoomForCriticalPods": "A critical pod has no room",
+    "MakeRoomForPendingPods": "A Pending pod has no room",
     "NeedsNewNode": "Needs a new node",
     "NoSuitableNode": "Fits on no node",
     "PodLifeTime": "Too old",
@@ -57,7 +77,7 @@ REASONS = {
     "unknown": "The outcome cannot be predicted",
     "cap": "The policy's limit is reached",
     "rollout": "A rollout is under way",
-    "cooldown": "Moved recently",
+    "cooldown": "Moved recently, or left to another proposal",
     "vetoed": "Vetoed",
 }
 

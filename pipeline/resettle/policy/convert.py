@@ -1,5 +1,6 @@
 """A policy as a plain descheduler/v1alpha2 document, which reads back as the same policy."""
 
+import os
 from typing import Any
 
 import yaml
@@ -10,11 +11,13 @@ from resettle.policy.model import Policy, Profile
 from resettle.policy.plugins import evictor
 from resettle.policy.plugins.own import USER_QUERY
 from resettle.policy.plugins.registry import PLUGINS
+from resettle.policy.ready import ready_files
 from resettle.policy.rules import UserQuery
 from resettle.policy.syntax.types import Json, stated
 
 
-def to_document(policy: Policy) -> dict[str, Any]:
+def to_document(policy: Policy, *, names_drain_policy: bool = False) -> dict[str, Any]:
+    """By default it names no other policy, so that a plan or a store can hold it on its own."""
     document: Json = {"apiVersion": V1ALPHA2, "kind": KIND, **TOP_LEVEL.write(stated(policy))}
     document["profiles"] = [_profile(profile) for profile in policy.profiles]
     user_rules = [
@@ -24,6 +27,8 @@ def to_document(policy: Policy) -> dict[str, Any]:
         if isinstance(strategy.rule, UserQuery)
     ]
     settings = stated(policy.settings) | ({"rules": user_rules} if user_rules else {})
+    if not names_drain_policy:
+        settings.pop("drain_policy", None)
     return document | ({"resettle": SETTINGS.write(settings)} if settings else {})
 
 
@@ -48,6 +53,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def to_yaml(policy: Policy) -> str:
-    return yaml.dump(
-        to_document(policy), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100
-    )
+    """For a file in the working directory."""
+    document = to_document(policy, names_drain_policy=True)
+    if (name := policy.settings.drain_policy) and name not in ready_files():
+        document["resettle"]["drainPolicy"] = os.path.relpath(name)
+    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

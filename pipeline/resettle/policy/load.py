@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from resettle.errors import InputError
@@ -30,6 +31,7 @@ from resettle.policy.syntax.types import (
     Unread,
     ignored,
     join,
+    stated,
 )
 from resettle.policy.syntax.value import Source, Value, Warn, documents, folded
 
@@ -66,7 +68,17 @@ def for_drains(policy: Policy, warn: Warn = lambda text: None) -> Policy:
         return policy
     # It is read only now, so that it may extend the policy that names it.
     named = _load(ready_files().get(name, Path(name)), warn, ())
-    return replace(named, settings=replace(named.settings, drain_policy=None))
+    settings = _filled(named.settings, policy.settings) if name in ready_files() else named.settings
+    return replace(named, settings=replace(settings, drain_policy=None, auto_merge=None))
+
+
+def _filled(ready: Any, own: Any) -> Any:
+    """A ready policy knows nothing of one cluster's calendar, prices or controllers."""
+    given = stated(ready)
+    for name, data in given.items():
+        if isinstance(data, Struct):
+            given[name] = _filled(data, getattr(own, name))
+    return replace(own, **given)
 
 
 def _load(path: Path, warn: Warn, heirs: tuple[Path, ...]) -> Policy:

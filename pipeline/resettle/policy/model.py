@@ -1,5 +1,6 @@
 """A policy as the later stages see it. Each field declares a key: see syntax/declared.py."""
 
+from collections.abc import Container
 from typing import Annotated, Literal
 
 from msgspec import Struct
@@ -52,6 +53,7 @@ UNSAFE_RISKS = (
     *("primary", "critical", "job", "to-spot"),
 )
 PRIORITY = Number(-(2**31), 2_000_000_000)
+LOAD_BALANCER_SETTLE_SECONDS = 180
 _HOUR, _DAY = 3600, 24 * 3600
 
 Cap = Annotated[int | None, by.LOWER]
@@ -136,6 +138,11 @@ class Outage(Struct, frozen=True):
         return not_ready_nodes > max(self.tolerated_nodes, nodes * self.tolerated_percent / 100)
 
 
+def _settles_as_long(used: int | None, kept: int | None) -> bool:
+    """Unset, a surge waits only behind a load balancer."""
+    return (used or 0) >= (LOAD_BALANCER_SETTLE_SECONDS if kept is None else kept)
+
+
 class Surge(Struct, frozen=True):
     when: Annotated[
         Literal["never", "needed", "always"],
@@ -150,8 +157,16 @@ class Surge(Struct, frozen=True):
     ] = None
     critical_pods: Annotated[Allowance, "A surge may move a critical pod."] = False
     settle_seconds: Annotated[
-        int | None, DURATION, "A surge keeps the old pod for {} once the new one is Ready."
-    ] = None  # None: only behind a load balancer
+        int | None,
+        DURATION,
+        by.Stricter(_settles_as_long),
+        "A surge keeps the old pod for {} once the new one is Ready.",
+    ] = None
+
+    def settle_for(self, risks: Container[str]) -> int:
+        if self.settle_seconds is not None:
+            return self.settle_seconds
+        return LOAD_BALANCER_SETTLE_SECONDS if "load-balancer" in risks else 0
 
 
 class Pace(Struct, frozen=True):

@@ -41,6 +41,8 @@ class _PolicyName(Text):
 
     def read(self, value: Value) -> str:
         name, path = super().read(value), named_policy(value)
+        if not os.path.isfile(path):  # noqa: PTH113
+            raise value.error(f"{path}: no such file")
         return name if path == ready_files().get(name) else str(path.absolute())
 
 

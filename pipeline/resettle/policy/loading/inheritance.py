@@ -38,7 +38,8 @@ def laid_over(base: Policy, body: Value) -> Value:
                 )
             start = profiles.get(name, Profile(name, base.profiles[0].evictor))
             profiles[name] = _less_switched_off(start, own)
-    document = to_document(msgspec.structs.replace(base, profiles=tuple(profiles.values())))
+    inherited = msgspec.structs.replace(base, profiles=tuple(profiles.values()))
+    document = to_document(inherited, names_drain_policy=True)
     return replace(body, node=_merged(tree.from_plain(document, body.source.name), body.node))
 
 
