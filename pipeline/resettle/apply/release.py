@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from dataclasses import dataclass
 
 from resettle.apply.eviction import interpret
 from resettle.apply.objects import PLAN, RELEASED, Object, OwnerReference
@@ -42,59 +42,143 @@ def hand_back(
     Its ReplicaSet then has one pod too many, and is told which to delete: `spare_uid`, or else
     its youngest.
     """
-    meta, stamp = pod.metadata, pod.metadata.annotations.get(RELEASED_AT)
-    if not (revision := meta.annotations.get(KEPT_HASH)):
+    if not (revision := pod.metadata.annotations.get(KEPT_HASH)):
         raise ResettleError(f"it has lost its annotation {KEPT_HASH}")
-
-    def patch(change: Patch | None) -> Object | None:
-        def guarded(now: Object) -> Patch | None:
-            return change if is_released(now, stamp) and not now.is_leaving else None
-
-        after = patcher.patch(pods_in(meta.namespace), meta.name, meta.uid, guarded)
-        return after if after and not after.is_leaving else None
-
+    released = _ReleasedPod(patcher, pod, revision)
+    if not (now := released.rejoin(spare_uid)):
+        return False
     # The marks stay until the pod is adopted: a rollout may delete the ReplicaSet before that.
-    now: Object | None = pod
-    replica_set = _replica_set(patcher, pod, revision)
-    if replica_set and not pod.is_finished:
-        if not replica_set.spec.replicas and (name := _short_deployment(patcher, pod, needed=1)):
+    adopter = released.adopter()
+    if now.is_finished or (not adopter and released.is_orphan(now)):
+        check_pause()
+        released.evict(now)
+        return False
+    if adopter and not _controller_uid(now):
+        raise ResettleError(f"ReplicaSet {adopter.metadata.name} has yet to adopt it")
+    return released.unmark(now)
+
+
+@dataclass(frozen=True)
+class _ReleasedPod:
+    _patcher: Patcher
+    _pod: Object  # as it was found
+    _revision: str
+
+    def adopter(self) -> Object | None:
+        """The ReplicaSet that takes the pod in once it has its hash."""
+        labels = self._pod.metadata.labels | {HASH: self._revision}
+        found = (each for each in self._replica_sets() if _selector(each).items() <= labels.items())
+        return max(found, key=self._shares_its_deployment, default=None)
+
+    def rejoin(self, spare_uid: str | None) -> Object | None:
+        """Put the hash back, if a ReplicaSet would take the pod. None if the pod has gone."""
+        if self._pod.is_finished or not (adopter := self.adopter()):
+            return self._pod
+        if not adopter.spec.replicas and (name := self._short_deployment(self._pod, needed=1)):
             raise ResettleError(
                 f"its ReplicaSet would delete it, and Deployment {name} has no available pod"
             )
-        if spare := _spare(patcher, replica_set, pod, spare_uid):
-            _set_cost(patcher, spare, _LOWEST_COST)
+        if spare := self._spare(adopter, spare_uid):
+            self._set_cost(spare, _LOWEST_COST)
         deadline = time.monotonic() + SHRINK_SECONDS
-        now = patch({"metadata": {"labels": {HASH: revision}}})
-        while now and (replica_set := _replica_set(patcher, pod, revision)):
-            has_shrunk = len(_live_pods(patcher, replica_set)) <= (replica_set.spec.replicas or 0)
-            now = patch(None)
-            if (now and _is_adopted(now) and has_shrunk) or time.monotonic() > deadline:
+        now = self._patch({"labels": {HASH: self._revision}})
+        while now and (adopter := self.adopter()):
+            has_shrunk = len(self._live_pods(adopter)) <= (adopter.spec.replicas or 0)
+            now = self._patch(None)
+            if (now and _controller_uid(now) and has_shrunk) or time.monotonic() > deadline:
                 break
             time.sleep(0.1)
         if spare:  # it is still there if a worse pod went in its place
             cost = spare.metadata.annotations.get(_COST)
-            _set_cost(patcher, spare, None if cost == _LOWEST_COST else cost)
-    if now is None:
-        return False
-    # A pod that someone has relabelled out of its ReplicaSet is theirs.
-    is_orphan = not replica_set and _deployments(now) and not _is_relabelled(patcher, now, revision)
-    if now.is_finished or is_orphan:
-        check_pause()
-        _evict_orphan(patcher, now)
-        return False
-    if replica_set and not _is_adopted(now):
-        raise ResettleError(f"ReplicaSet {replica_set.metadata.name} has yet to adopt it")
-    unmarked: Patch = {
-        "labels": {HASH: revision, RELEASED: None},
-        "annotations": dict.fromkeys((KEPT_HASH, PLAN, RELEASED_AT)),
-    }
-    if owners := [{"$patch": "delete", "uid": owner.uid} for owner in _deployments(now)]:
-        unmarked["ownerReferences"] = owners
-    return patch({"metadata": unmarked}) is not None
+            self._set_cost(spare, None if cost == _LOWEST_COST else cost)
+        return now
+
+    def is_orphan(self, now: Object) -> bool:
+        """Not if someone has relabelled the pod out of its ReplicaSet: then it is theirs."""
+        has_replica_set = any(map(self._shares_its_deployment, self._replica_sets()))
+        return bool(_deployments(now)) and not has_replica_set
+
+    def evict(self, now: Object) -> None:
+        """No ReplicaSet would take it, so its surge can only be finished."""
+        if name := self._short_deployment(now):
+            raise ResettleError(
+                f"its ReplicaSet is gone, and it stays while Deployment {name} is short "
+                "of available pods"
+            )
+        meta = now.metadata
+        guard = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        body: Patch = {"apiVersion": "policy/v1", "kind": "Eviction"}
+        body |= {"metadata": {"name": meta.name}, "deleteOptions": {"preconditions": guard}}
+        path = f"{pods_in(meta.namespace)}/{meta.name}/eviction"
+        response = self._patcher.client.request("POST", path, body)
+        if (answer := interpret(response)).kind != "evicted" and response.status != 404:
+            raise ResettleError(
+                f"no ReplicaSet would take it, and its eviction failed: {answer.message}"
+            )
+
+    def unmark(self, now: Object) -> bool:
+        metadata: Patch = {
+            "labels": {HASH: self._revision, RELEASED: None},
+            "annotations": dict.fromkeys((KEPT_HASH, PLAN, RELEASED_AT)),
+        }
+        if owners := [{"$patch": "delete", "uid": owner.uid} for owner in _deployments(now)]:
+            metadata["ownerReferences"] = owners
+        return self._patch(metadata) is not None
+
+    def _patch(self, metadata: Patch | None) -> Object | None:
+        """The pod afterwards, or None if it has gone. A later release is left alone."""
+        stamp = self._pod.metadata.annotations.get(RELEASED_AT)
+        return self._change(self._pod, metadata, lambda now: is_released(now, stamp))
+
+    def _set_cost(self, pod: Object, cost: str | None) -> None:
+        change = {"annotations": {_COST: cost}}
+        self._change(pod, change, lambda now: now.metadata.annotations.get(_COST) != cost)
+
+    def _change(
+        self, pod: Object, metadata: Patch | None, is_due: Callable[[Object], bool]
+    ) -> Object | None:
+        def change(now: Object) -> Patch | None:
+            return (
+                {"metadata": metadata} if metadata and is_due(now) and not now.is_leaving else None
+            )
+
+        meta = pod.metadata
+        after = self._patcher.patch(pods_in(meta.namespace), meta.name, meta.uid, change)
+        return after if after and not after.is_leaving else None
+
+    def _spare(self, adopter: Object, uid: str | None) -> Object | None:
+        others = [p for p in self._live_pods(adopter) if p.metadata.uid != self._pod.metadata.uid]
+        others.sort(key=lambda p: (p.metadata.uid == uid, str(p.metadata.creation_timestamp)))
+        return others[-1] if others and len(others) >= (adopter.spec.replicas or 0) else None
+
+    def _live_pods(self, replica_set: Object) -> list[Object]:
+        """Its own, and those that it is about to adopt."""
+        meta, pairs = replica_set.metadata, map("=".join, _selector(replica_set).items())
+        pods = self._patcher.find(pods_in(meta.namespace), labelSelector=",".join(pairs))
+        return [p for p in pods if p.is_live and _controller_uid(p) in (None, meta.uid)]
+
+    def _replica_sets(self) -> list[Object]:
+        found = self._find("replicasets", labelSelector=f"{HASH}={self._revision}")
+        return [each for each in found if not each.is_leaving]
+
+    def _shares_its_deployment(self, replica_set: Object) -> bool:
+        return _controller_uid(replica_set) in {owner.uid for owner in _deployments(self._pod)}
+
+    def _short_deployment(self, now: Object, needed: float = math.inf) -> str | None:
+        """The name of a serving pod's Deployment, if fewer than all, or `needed`, are available."""
+        for owner in _deployments(now) if now.is_serving else ():
+            for each in self._find("deployments", fieldSelector=f"metadata.name={owner.name}"):
+                if each.status.available_replicas < min(each.spec.replicas or 0, needed):
+                    return owner.name
+        return None
+
+    def _find(self, plural: str, **query: str) -> list[Object]:
+        path = f"/apis/apps/v1/namespaces/{self._pod.metadata.namespace}/{plural}"
+        return self._patcher.find(path, **query)
 
 
-def _is_adopted(pod: Object) -> bool:
-    return bool(pod.owner and pod.owner.controller)
+def _controller_uid(item: Object) -> str | None:
+    return item.owner.uid if item.owner and item.owner.controller else None
 
 
 def _deployments(pod: Object) -> list[OwnerReference]:
@@ -104,87 +188,3 @@ def _deployments(pod: Object) -> list[OwnerReference]:
 
 def _selector(replica_set: Object) -> dict[str, str]:
     return dict(replica_set.spec.selector.get("matchLabels", {}))
-
-
-def _replica_set(patcher: Patcher, pod: Object, revision: str) -> Object | None:
-    """The one that will adopt the pod."""
-    labels, found = pod.metadata.labels | {HASH: revision}, _of_revision(patcher, pod, revision)
-    matching = (each for each in found if _selector(each).items() <= labels.items())
-    return max(matching, key=lambda each: _share_a_deployment(each, pod), default=None)
-
-
-def _is_relabelled(patcher: Patcher, pod: Object, revision: str) -> bool:
-    return any(_share_a_deployment(each, pod) for each in _of_revision(patcher, pod, revision))
-
-
-def _of_revision(patcher: Patcher, pod: Object, revision: str) -> list[Object]:
-    path = f"/apis/apps/v1/namespaces/{pod.metadata.namespace}/replicasets"
-    found = patcher.find(path, labelSelector=f"{HASH}={revision}")
-    return [each for each in found if not each.is_leaving]
-
-
-def _share_a_deployment(replica_set: Object, pod: Object) -> bool:
-    return any(replica_set.owner and replica_set.owner.uid == o.uid for o in _deployments(pod))
-
-
-def _live_pods(patcher: Patcher, replica_set: Object) -> list[Object]:
-    """Its own, and those that it is about to adopt."""
-    selector = ",".join(f"{key}={value}" for key, value in _selector(replica_set).items())
-    pods = patcher.find(pods_in(replica_set.metadata.namespace), labelSelector=selector)
-    uid = replica_set.metadata.uid
-    return [
-        pod
-        for pod in pods
-        if pod.is_live and not (pod.owner and pod.owner.controller and pod.owner.uid != uid)
-    ]
-
-
-def _spare(
-    patcher: Patcher, replica_set: Object, released: Object, uid: str | None
-) -> Object | None:
-    def rank(pod: Object) -> tuple[bool, datetime]:
-        born = pod.metadata.creation_timestamp or datetime.min.replace(tzinfo=UTC)
-        return pod.metadata.uid == uid, born
-
-    pods = [p for p in _live_pods(patcher, replica_set) if p.metadata.uid != released.metadata.uid]
-    is_full = len(pods) >= (replica_set.spec.replicas or 0)
-    return max(pods, key=rank, default=None) if is_full else None
-
-
-def _set_cost(patcher: Patcher, pod: Object, cost: str | None) -> None:
-    def change(now: Object) -> Patch | None:
-        is_needless = now.is_leaving or now.metadata.annotations.get(_COST) == cost
-        return None if is_needless else {"metadata": {"annotations": {_COST: cost}}}
-
-    meta = pod.metadata
-    patcher.patch(pods_in(meta.namespace), meta.name, meta.uid, change)
-
-
-def _short_deployment(patcher: Patcher, pod: Object, needed: float = math.inf) -> str | None:
-    """The name of a serving pod's Deployment, if fewer than all, or `needed`, are available."""
-    path = f"/apis/apps/v1/namespaces/{pod.metadata.namespace}/deployments"
-    for owner in _deployments(pod) if pod.is_serving else ():
-        for each in patcher.find(path, fieldSelector=f"metadata.name={owner.name}"):
-            if each.status.available_replicas < min(each.spec.replicas or 0, needed):
-                return owner.name
-    return None
-
-
-def _evict_orphan(patcher: Patcher, pod: Object) -> None:
-    """No ReplicaSet would take it, so its surge can only be finished."""
-    meta = pod.metadata
-    if name := _short_deployment(patcher, pod):
-        raise ResettleError(
-            f"its ReplicaSet is gone, and it stays while Deployment {name} is short "
-            "of available pods"
-        )
-    guard = {"uid": meta.uid, "resourceVersion": meta.resource_version}
-    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": meta.name}}
-    path = f"{pods_in(meta.namespace)}/{meta.name}/eviction"
-    response = patcher.client.request(
-        "POST", path, body | {"deleteOptions": {"preconditions": guard}}
-    )
-    if (answer := interpret(response)).kind != "evicted" and response.status != 404:
-        raise ResettleError(
-            f"no ReplicaSet would take it, and its eviction failed: {answer.message}"
-        )
