@@ -8,7 +8,7 @@ import pytest
 from tests import builders
 from tests.apply.stage import READY, on_a1
 from tests.support.processes import wait_for
-from tests.support.proxy import Reset, failure
+from tests.support.proxy import Reset, Stall, failure
 
 LEASE = ("Lease", "kube-system", "resettle-apply")
 
@@ -41,6 +41,33 @@ def test_sigterm_closes_the_receipt_and_frees_the_lease(stage):
     stage.apply()
     assert sorted(stage.evicted) == ["web-0", "web-1"]
     assert set(stage.outcomes.values()) == {READY}
+
+
+def test_a_cancelled_job_has_its_receipt_before_the_undo_and_waits_for_no_stalled_server(stage):
+    """GitHub's runner sends SIGINT, then SIGTERM, and then kills."""
+    stage.cluster.kubelets.behaviours["web"] = "unready"
+    stage.prepare({"web": on_a1(kind="Deployment")}, resettle={"surge": {"when": "always"}})
+    statuses = []
+
+    def stall(request):
+        if "/shop/" in request.path:
+            statuses.append(stage.receipt.status)
+        return Stall(600)
+
+    with stage.cluster.granting("surge"):
+        process = stage.start("--lease-duration=2", "--grace-period=1", "--api-timeout=600")
+        wait_for(lambda: stage.receipt and stage.receipt.evictions[0].released_at, "the release")
+        stage.proxy.fault = stall
+        process.send_signal(signal.SIGINT)
+        wait_for(lambda: statuses, "the undo")
+        process.send_signal(signal.SIGTERM)
+        _, errors = process.communicate(timeout=18)  # a stalled request is given 20 s, or more
+
+        assert (statuses[0], stage.receipt.status) == ("interrupted", "interrupted")
+        assert stage.outcomes == {"web-0": ("pending", "undo-failed")}
+        assert "the next apply will clean up" in errors
+        stage.proxy.fault = lambda _: None
+        assert "has been handed back" in stage.apply("--ready-timeout=0").stderr
 
 
 @pytest.mark.parametrize("receipt", ["kept", "damaged"])

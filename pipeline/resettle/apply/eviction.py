@@ -14,7 +14,7 @@ from resettle.apply.objects import Object, decode_object
 from resettle.apply.options import Options
 from resettle.apply.stop import Stop
 from resettle.errors import ResettleError
-from resettle.kube.client import ApiError, Client, ConnectionFailed, Response
+from resettle.kube.client import Aborted, ApiError, Client, ConnectionFailed, Response
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.folder import eviction
 
@@ -98,7 +98,8 @@ class Sender:
             return interpret(self._client.request("POST", path, body, timeout=REQUEST_SECONDS))
         except ResettleError as error:
             was_sent = isinstance(error, ConnectionFailed) and error.was_sent
-            return Answer("wait", "api-error", str(error), is_in_doubt=was_sent)
+            is_in_doubt = was_sent or isinstance(error, Aborted)
+            return Answer("wait", "api-error", str(error), is_in_doubt=is_in_doubt)
 
 
 def interpret(response: Response) -> Answer:

@@ -120,6 +120,8 @@ class _Lease:
     def check(self) -> None:
         if self._loss:
             raise self._loss
+        if self._signals.is_grace_over():
+            self._signals.check()
         options = self._options
         if time.monotonic() - self._renewed_at > options.lease_seconds + options.api_seconds:
             raise halt("api-unavailable", f"cannot renew the Lease {self._name}: {self._trouble}")

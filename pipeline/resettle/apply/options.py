@@ -12,6 +12,7 @@ class Options:
     ready_seconds: float = 300.0  # for a replacement to become Ready
     budget_seconds: float = 300.0  # for a disruption budget to allow an eviction
     api_seconds: float = 120.0  # for a failing API server to recover
+    grace_seconds: float = 5.0  # for undoing, after a signal
     lease_namespace: str | None = None  # None: OWN_NAMESPACE, if the Lease may be written there
     lease_seconds: int = 12
     lease_wait_seconds: float = 1800.0

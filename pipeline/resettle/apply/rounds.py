@@ -77,6 +77,9 @@ class Rounds:
                 moves = list(wave)
                 while moves := self._may_leave(self._left(moves)):
                     self._evict(self._judge(self._doubts_first(moves)))
+        except Stop as stop:
+            self._journal.close(stop)  # before the undo, which a kill may cut short
+            raise
         finally:
             for executor in self._executors.values():
                 executor.close()

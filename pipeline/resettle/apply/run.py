@@ -42,11 +42,11 @@ class Applier:
 
     def clean_up(self) -> None:
         """Sweep where there is no plan to apply. The Lease is taken only if there is work."""
-        signals = Signals()
+        signals = Signals(self.options.grace_seconds)
         try:
             with self.connect() as client:
                 if any(leftovers(Patcher(client, patience=0))):
-                    with signals.catching(), Leases(client, self.options, signals, self.note):
+                    with signals.catching(client), Leases(client, self.options, signals, self.note):
                         self.sweep(client)
         except ResettleError as error:
             if not signals.received:
@@ -94,9 +94,9 @@ class Run:
                 applier.clean_up()
                 return self._open(user).close(None)
             self._start_or_close(self._check_time)
-            signals = Signals()
+            signals = Signals(applier.options.grace_seconds)
             with (
-                signals.catching(),
+                signals.catching(client),
                 Leases(client, applier.options, signals, applier.note) as lease,
             ):
                 journal = self._open(user)  # only now: the last holder may have written to it

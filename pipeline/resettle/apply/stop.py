@@ -2,11 +2,13 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from resettle.errors import ResettleError
-from resettle.records.documents import Status
+from resettle.kube.client import Client
+from resettle.records.documents import CALLED_OFF, Status
 
 _EXIT_CODES = {"deferred": 0, "expired": 2}
 
@@ -18,7 +20,7 @@ class Stop(ResettleError):
         super().__init__(message)
         self.status = status
         self.reason = reason
-        self.exit_code = _EXIT_CODES.get(status, 1)
+        self.exit_code = 0 if reason == CALLED_OFF else _EXIT_CODES.get(status, 1)
 
 
 def halt(reason: str, message: str) -> Stop:
@@ -26,10 +28,14 @@ def halt(reason: str, message: str) -> Stop:
 
 
 class Signals:
-    """Notes SIGTERM and SIGINT, so that the run ends between steps. A second one ends it now."""
+    """Notes SIGTERM and SIGINT, so that the run ends between steps. The same again ends it now."""
 
-    def __init__(self) -> None:
+    def __init__(self, grace_seconds: float) -> None:
         self.received: str | None = None
+        self._grace_seconds, self._deadline = grace_seconds, float("inf")
+
+    def is_grace_over(self) -> bool:
+        return time.monotonic() > self._deadline
 
     def check(self) -> None:
         if self.received:
@@ -37,7 +43,9 @@ class Signals:
             raise Stop("interrupted", "signal", message)
 
     @contextmanager
-    def catching(self) -> Iterator[None]:
+    def catching(self, client: Client) -> Iterator[None]:
+        """Whoever sends a signal is about to kill, so the client stops when the grace is over."""
+        client.is_out_of_time = self.is_grace_over
         is_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
         before = {number: signal.signal(number, self._note) for number in numbers}
@@ -49,4 +57,5 @@ class Signals:
 
     def _note(self, number: int, _: object) -> None:
         self.received = signal.Signals(number).name
+        self._deadline = min(self._deadline, time.monotonic() + self._grace_seconds)
         signal.signal(number, signal.SIG_DFL)

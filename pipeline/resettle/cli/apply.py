@@ -49,6 +49,7 @@ _OPTIONS = (
     _tuning("--budget-timeout", "budget_seconds", _SECONDS, "SECONDS", "Wait for a budget."),
     _tuning("--api-timeout", "api_seconds", _SECONDS, "SECONDS", "Wait for a failing API server."),
     _tuning("--lease-timeout", "lease_wait_seconds", _SECONDS, "SECONDS", "Wait for the Lease."),
+    _tuning("--grace-period", "grace_seconds", _SECONDS, "SECONDS", "Undo after a signal."),
     _tuning(
         "--lease-duration",
         "lease_seconds",

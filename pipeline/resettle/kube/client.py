@@ -3,6 +3,8 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, wait
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -15,11 +17,20 @@ from urllib3.exceptions import HTTPError
 from resettle import __version__
 from resettle.errors import ResettleError
 from resettle.kube.credentials import Credentials, Source
-from resettle.kube.responses import ApiError, ConnectionFailed, Response
+from resettle.kube.responses import Aborted, ApiError, ConnectionFailed, Response
 from resettle.kube.transport import pool_for
 from resettle.kube.watch import Watch
 
-__all__ = ["ApiError", "Client", "ConnectionFailed", "Page", "Response", "Watch", "connect"]
+__all__ = [
+    "Aborted",
+    "ApiError",
+    "Client",
+    "ConnectionFailed",
+    "Page",
+    "Response",
+    "Watch",
+    "connect",
+]
 
 Query = Mapping[str, str | int]
 
@@ -51,6 +62,8 @@ class Client:
         self._source, self._sleep = source, sleep
         self._lock = threading.Lock()
         self._is_stale = False
+        # Once this is true, every request raises Aborted, those under way included.
+        self.is_out_of_time: Callable[[], bool] | None = None
         self.credentials: Credentials = source.load()
         self._pool = pool_for(self.credentials.route)
         self.cluster_name = self.credentials.cluster_name
@@ -75,10 +88,12 @@ class Client:
         payload = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
 
         def send() -> Response:
+            self._check_time()
             answer = self._open(method, path, query, timeout, payload, content_type)
             return Response(answer.status, answer.headers, answer.data)
 
-        return self._patiently(send) if retry and method == "GET" else send()
+        call = partial(self._patiently, send) if retry and method == "GET" else send
+        return self._abortably(call) if self.is_out_of_time else call()
 
     def pages(self, path: str, query: Query | None = None) -> Iterator[Page]:
         """One consistent list. After an ApiError with status 410, its pages are of no use."""
@@ -113,6 +128,25 @@ class Client:
 
     def close(self) -> None:
         self._pool.clear()
+
+    def _check_time(self) -> None:
+        if self.is_out_of_time and self.is_out_of_time():
+            raise Aborted(f"no time is left to wait for {self.server}")
+
+    def _abortably(self, call: Callable[[], Response]) -> Response:
+        """A read cannot be interrupted, so it is left behind, on a thread that holds up no exit."""
+        answer: Future[Response] = Future()
+
+        def run() -> None:
+            try:
+                answer.set_result(call())
+            except Exception as error:
+                answer.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        while not wait([answer], timeout=0.1).done:
+            self._check_time()
+        return answer.result()
 
     def _patiently(self, send: Callable[[], Response]) -> Response:
         pauses = iter(_PAUSES_AFTER_FAULTS)

@@ -47,6 +47,10 @@ class ApiError(ResettleError):
         self.status = status
 
 
+class Aborted(ResettleError):
+    """The client's time is up. The request may have taken effect, and is not to be tried again."""
+
+
 class ConnectionFailed(ResettleError):
     """No whole answer came. Unless `was_sent` is false, the request may have taken effect."""
 
