@@ -32,6 +32,25 @@ def test_saying_nothing_is_the_default_scheduler(load):
     assert load_scheduler_config(None, pytest.fail) == SchedulerConfig()
 
 
+def test_what_1_36_and_1_37_add_leaves_an_ordinary_pod_predictable(load, read):
+    def enabled(*names):
+        return {"enabled": [{"name": name} for name in names]}
+
+    plugins = {
+        "multiPoint": enabled(
+            *("NodeDeclaredFeatures", "DeferredPodScheduling", "GangScheduling"),
+            *("TopologyPlacementGenerator", "PodGroupPodsCount"),
+        ),
+        "placementGenerate": enabled("OurRacks"),
+        "placementScore": {"enabled": [{"name": "NodeResourcesFit", "weight": 5}]},
+        "podGroupPostFilter": {"disabled": [{"name": "DefaultPreemption"}]},
+    }
+    assert load(of_profile(plugins=plugins)) == SchedulerConfig()
+    assert read.warnings == []
+    (profile,) = load(of_profile(plugins=plugins | {"filter": enabled("OurRacks")})).profiles
+    assert "OurRacks" in profile.unmodelled
+
+
 def test_every_argument_reaches_the_model(load):
     term = {"matchExpressions": [{"key": "cores", "operator": "Gt", "values": ["4"]}]}
     scoring = {

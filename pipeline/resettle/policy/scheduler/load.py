@@ -22,11 +22,16 @@ _DEFAULT_PLUGINS = {
     *DEFAULT_WEIGHTS,
     *("SchedulingGates", "PrioritySort", "DefaultPreemption", "DefaultBinder"),
     *("EBSLimits", "GCEPDLimits", "AzureDiskLimits", "CinderLimits"),  # of older releases
+    # Of later ones. A pod that these bear on is blocked for what its own spec asks.
+    *("NodeDeclaredFeatures", "GangScheduling", "TopologyPlacementGenerator", "PodGroupPodsCount"),
+    "DeferredPodScheduling",  # for the resizing of pods that have a node already
 }
 _POINTS = (
     *("multiPoint", "preEnqueue", "queueSort", "preFilter", "filter", "postFilter"),
     *("preScore", "score", "reserve", "permit", "preBind", "bind", "postBind"),
 )
+# These run only for a pod group, whose members are never moved.
+_GROUP_POINTS = ("placementGenerate", "placementScore", "podGroupPostFilter")
 _NO_BEARING = (
     *("apiVersion", "kind", "metadata", "parallelism", "leaderElection", "clientConnection"),
     *("enableProfiling", "enableContentionProfiling", "healthzBindAddress", "metricsBindAddress"),
@@ -40,7 +45,10 @@ _SWITCHES = Section({"enabled": Key("enabled", _PLUGINS), "disabled": Key("disab
 _PROFILE = Section(
     {
         "schedulerName": Key("name", NAME),
-        "plugins": Key("points", Section({point: Key(point, _SWITCHES) for point in _POINTS})),
+        "plugins": Key(
+            "points",
+            Section({point: Key(point, _SWITCHES) for point in (*_POINTS, *_GROUP_POINTS)}),
+        ),
         "pluginConfig": Key("config", ListOf(Section(_NAMED | {"args": Key("args", Unread())}))),
     }
     | _SAMPLE
@@ -116,6 +124,7 @@ def _active(points: Attributes, point: str) -> dict[str, int]:
 def _why_unmodelled(points: Attributes, has_extenders: bool) -> str | None:
     if has_extenders:
         return "the scheduler calls an extender"
-    if foreign := sorted(_enabled_anywhere(points) - _DEFAULT_PLUGINS):
+    for_one_pod = {point: points[point] for point in points.keys() & _POINTS}
+    if foreign := sorted(_enabled_anywhere(for_one_pod) - _DEFAULT_PLUGINS):
         return f"the scheduler runs plugins that resettle does not know: {', '.join(foreign)}"
     return None
