@@ -13,8 +13,9 @@ from resettle.apply.journal import now
 from resettle.apply.lister import Lister
 from resettle.apply.patcher import Patcher
 from resettle.apply.run import Run
+from resettle.apply.steering import NOT_INSTALLED, find_entries
 from resettle.apply.stop import Stop
-from resettle.apply.sweep import leftovers
+from resettle.apply.sweep import find_leftovers
 from resettle.plan.recheck import recheck
 from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed, require_unexpired
@@ -37,15 +38,13 @@ def preview(run: Run) -> list[Preview]:
     require_unexpired(plan, run.folder, now())
     with run.applier.connect() as client:
         require_same_cluster(client, plan.cluster, run.folder)
-        pods, nodes = leftovers(Patcher(client, options.api_seconds))
+        patcher = Patcher(client, options.api_seconds)
+        leftovers, can_steer = find_leftovers(patcher), find_entries(patcher) is not None
         with Informer(client, reviewed, options.api_seconds, warn, False) as informer:
             while not informer.is_fresh:
                 informer.poll(1)
             informer.refresh_metrics()
-    if pods or nodes:
-        names = ", ".join(
-            f"{o.metadata.namespace or 'node'}/{o.metadata.name}" for o in pods + nodes
-        )
+    if names := ", ".join(each.name for each in leftovers):
         warn(f"a real run would first finish or undo what was begun on {names}")
     lister = informer.lister
     brake.check_pause(lister.namespaces.values(), options.namespaces)
@@ -57,7 +56,9 @@ def preview(run: Run) -> list[Preview]:
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
         brake.check_health(lister, reviewed, expected, reviewed.approved)
-    previews = _with_cordons(reviewed, lister, list(_previews(reviewed, informer.snapshot())))
+    previews = _with_cordons(
+        reviewed, lister, list(_previews(reviewed, informer.snapshot(), can_steer))
+    )
     previews += [Preview(move, "skipped", "after-vetoed") for move in reviewed.dropped]
     return previews + [Preview(move, "vetoed") for move in reviewed.vetoed]
 
@@ -80,7 +81,7 @@ def _with_cordons(reviewed: Reviewed, lister: Lister, moves: list[Preview]) -> l
     return previews
 
 
-def _previews(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Preview]:
+def _previews(reviewed: Reviewed, snapshot: Snapshot, can_steer: bool) -> Iterator[Preview]:
     """Round by round as in a real run, but each on the cluster as it is now."""
     follows_others = False
     for _, wave in groupby(reviewed.approved, key=lambda move: move.wave):
@@ -89,7 +90,9 @@ def _previews(reviewed: Reviewed, snapshot: Snapshot) -> Iterator[Preview]:
             rules = reviewed.policy, reviewed.plan.scheduler_config
             verdicts = recheck(snapshot, *rules, moves, reviewed.approved, reviewed.cordons)
             for each in verdicts:
-                if each.action == "go":
+                if each.action == "go" and each.move.steering and not can_steer:
+                    yield Preview(each.move, "skipped", ": ".join(NOT_INSTALLED[:2]))
+                elif each.action == "go":
                     verb = "surged" if each.move.action == "surge" else "evicted"
                     yield Preview(each.move, f"would be {verb}", node=each.predicted_node)
                 elif follows_others and each.reason in _REASONS_THAT_MOVES_CHANGE:

@@ -23,6 +23,7 @@ from resettle.apply.journal import Journal
 from resettle.apply.objects import Object
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
+from resettle.apply.steering import Steerer, one_steering_per_owner
 from resettle.apply.stop import Stop, halt
 from resettle.plan.recheck import Verdict, recheck
 from resettle.planfile.document import Move
@@ -59,6 +60,7 @@ class Rounds:
         sender, patcher, informer = self._sender, self._patcher, self._informer
         books = self._journal, self._expectations, self._backoff
         self._cordons = Cordons(self._reviewed, patcher, informer.lister, self._journal)
+        self._steerer = Steerer(patcher, informer.lister, self._journal, self._options)
         self._executors: dict[str, Executor] = {
             "evict": Evict(sender, informer.lister, *books),
             "surge": Surge(
@@ -83,6 +85,7 @@ class Rounds:
         finally:
             for executor in self._executors.values():
                 executor.close()
+            self._steerer.close()
 
     def _cordon(self) -> None:
         """All of them before any pod moves, so that none moves twice."""
@@ -135,7 +138,7 @@ class Rounds:
             elif verdict.action == "go" and (pod := self._informer.lister.pod(move.uid)):
                 attempts.append(self._attempt(verdict, pod, nodes.get(move.owner_uid, ())))
         going = {move.uid for move in self._may_leave([attempt.move for attempt in attempts])}
-        attempts = [attempt for attempt in attempts if attempt.move.uid in going]
+        attempts = one_steering_per_owner([each for each in attempts if each.move.uid in going])
         if not attempts and all(map(self._expectations.is_open, moves)):
             raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
         self._informer.invalidator.watch(attempts, snapshot, self._informer.pods())
@@ -154,6 +157,8 @@ class Rounds:
             earlier_pods=lister.uids_of(move.owner_uid),
             predicted_node=verdict.predicted_node,
             earlier_shortfall=lister.shortfall(move.owner_uid) or 0,
+            steering=move.steering,
+            risks=move.risks,
         )
 
     def _evict(self, attempts: list[Attempt]) -> None:
@@ -199,7 +204,7 @@ class Rounds:
         if not queue or is_full or clock < self._backoff.next_request:
             return
         attempt = min(queue, key=lambda each: self._backoff.not_before(each.move))
-        if clock < self._backoff.not_before(attempt.move):
+        if clock < self._backoff.not_before(attempt.move) or not self._steerer.prepare(attempt):
             return
         try:
             self._check_brake()
@@ -226,6 +231,7 @@ class Rounds:
                 self._wind_down(stop)
         if self._informer.is_fresh:
             self._expectations.look()
+            self._steerer.tick(self._started())
         if failures := self._expectations.too_many_failures():
             self._wind_down(failures)
         if time.monotonic() > self._next_save:

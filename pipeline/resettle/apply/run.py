@@ -19,7 +19,7 @@ from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
 from resettle.apply.rounds import Checks, Rounds
 from resettle.apply.stop import Signals, Stop, halt
-from resettle.apply.sweep import Swept, leftovers, sweep
+from resettle.apply.sweep import Swept, find_leftovers, sweep
 from resettle.errors import InputError, ResettleError
 from resettle.kube.client import Client, connect
 from resettle.planfile.verify import Reviewed, require_unexpired
@@ -45,12 +45,12 @@ class Applier:
         signals = Signals(self.options.grace_seconds)
         try:
             with self.connect() as client:
-                if any(leftovers(Patcher(client, patience=0))):
+                if find_leftovers(Patcher(client, patience=0)):
                     with signals.catching(client), Leases(client, self.options, signals, self.note):
                         self.sweep(client)
         except ResettleError as error:
             if not signals.received:
-                self.warn(f"cannot look for released pods and unfinished cordons: {error}")
+                self.warn(f"cannot look for what an earlier apply left: {error}")
         signals.check()
 
     def sweep(
@@ -126,7 +126,7 @@ class Run:
         self._sweep_own(client, journal, lease)
 
     def _sweep_own(self, client: Client, journal: Journal, lease: Leases) -> None:
-        if not does_more_than_evict(self.reviewed.plan):
+        if not (does_more_than_evict(self.reviewed.plan) or self.reviewed.policy.settings.steer):
             return
         lease.await_renewal()
         moved = (journal[move] for move in self.reviewed.approved if journal[move].evicted_at)

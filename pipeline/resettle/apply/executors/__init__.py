@@ -4,7 +4,7 @@ from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from resettle.planfile.document import Move
+from resettle.planfile.document import Move, Steering
 
 
 @dataclass
@@ -18,6 +18,8 @@ class Attempt:
     earlier_pods: frozenset[str]  # its siblings before the move
     predicted_node: str | None
     earlier_shortfall: int  # pods that its owner had failed to make even before
+    steering: Steering | None = None
+    risks: tuple[str, ...] = ()
     is_started: bool = False
     outdated_by: str | None = None  # the object whose change ended the verdict
 
