@@ -374,4 +374,9 @@ def test_the_role_can_do_nothing_to_a_pod_but_surge_it(stage, fewest, applier):
     ):
         assert is_denied({"metadata": metadata}), metadata
     assert is_denied({"metadata": {"labels": {RELEASED: "true"}}}, pod="db-0")
+    for name in ("web-0", "db-0"):
+        with pytest.raises(ApiError, match="resettle may not delete a pod"):
+            applier.delete("Pod", "shop", name)
+    with pytest.raises(ApiError, match=r"^403"):
+        applier.call("DELETE", path_of("Pod", "shop"))
     assert stage.cluster.patch("Pod", "shop", "web-0", image)  # it binds nobody else

@@ -51,6 +51,7 @@ KINDS = {
     "ValidatingAdmissionPolicyBinding": (_ADMISSION, "validatingadmissionpolicybindings", False),
     "MutatingAdmissionPolicy": (_MUTATING, "mutatingadmissionpolicies", False),
     "MutatingAdmissionPolicyBinding": (_MUTATING, "mutatingadmissionpolicybindings", False),
+    "Steering": ("/apis/resettle.io/v1alpha1", "steerings", True),
     "CustomResourceDefinition": (
         "/apis/apiextensions.k8s.io/v1",
         "customresourcedefinitions",

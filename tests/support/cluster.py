@@ -35,6 +35,11 @@ _CONTROLLED_STATUS = (
 )
 _WIPED = tuple(KINDS)[: tuple(KINDS).index("Namespace")]
 _BUILT_IN = ("system-", "apiserver-", "kube-apiserver-", "extension-apiserver-", "kubernetes")
+_OPTIONAL_ROLES = {  # what each may patch, and its API group
+    "surge": ("pods", ""),
+    "cordon": ("nodes", ""),
+    "steer": ("steerings", "resettle.io"),
+}
 _FAST = ("--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500", "--leader-elect=false")
 
 
@@ -65,7 +70,7 @@ class Cluster(Api):
             if self.live:
                 self._stack.enter_context(self._scheduler)
                 self._start_scheduler(self._scheduler_config)
-                self._start_controllers()
+                self._start_controllers(self._stack, self.kubeconfig, self._controllers)
                 self._stack.enter_context(self.following("Pod", self.kubelets.react))
                 self._stack.enter_context(self.following("Node", partial(taint_cordon, self)))
             self._stack = self._stack.pop_all()
@@ -83,6 +88,14 @@ class Cluster(Api):
         finally:
             self._start_scheduler(self._scheduler_config)
 
+    @contextmanager
+    def controlling(self, controller, *arguments, port=None):
+        """Run one more controller for the length of the block, through the proxy at `port`."""
+        with ExitStack() as stack:
+            kubeconfig = self.write_kubeconfig(controller, self.token, port)
+            self._start_controllers(stack, kubeconfig, [controller], *arguments)
+            yield
+
     @cached_property
     def exporter(self):
         return self.write_kubeconfig("exporter", self.token_of("resettle-exporter"))
@@ -93,16 +106,22 @@ class Cluster(Api):
 
     @contextmanager
     def granting(self, role):
-        """Give the applier the optional role of deploy/surge.yaml or deploy/cordon.yaml."""
-        resource = {"surge": "pods", "cordon": "nodes"}[role]
+        """Give the applier the optional role of deploy/surge.yaml, cordon.yaml or steer.yaml.
+
+        A new steering policy can take half a minute to come into force, which `apply` waits for.
+        """
+        resource, group = _OPTIONAL_ROLES[role]
         for manifest in yaml.safe_load_all((DEPLOY / f"{role}.yaml").read_text()):
-            self.create(manifest)
-        wait_for(lambda: self.applier_may("patch", resource), "the role")
+            served = KINDS[manifest["kind"]][0].removeprefix("/apis/")
+            self.create(manifest | {"apiVersion": served})
+        wait_for(lambda: self.applier_may("patch", resource, group=group), "the role")
         try:
             yield
         finally:
             self.delete("ClusterRoleBinding", None, f"resettle-{role}")
-            wait_for(lambda: not self.applier_may("patch", resource), "the role to end")
+            wait_for(lambda: not self.applier_may("patch", resource, group=group), "its end")
+            for entry in self.items("Steering") if role == "steer" else ():
+                self._remove("Steering", entry["metadata"])
 
     def applier_may(self, verb, resource, **attributes):
         spec = {
@@ -253,14 +272,15 @@ class Cluster(Api):
             arguments.append(f"--config={self.home}/scheduler.json")
         self._spawn(self._scheduler, "kube-scheduler", *arguments)
 
-    def _start_controllers(self):
+    def _start_controllers(self, stack, kubeconfig, controllers, *arguments):
         self._spawn(
-            self._stack,
+            stack,
             "kube-controller-manager",
-            f"--kubeconfig={self.kubeconfig}",
-            f"--controllers={','.join(self._controllers)}",
+            f"--kubeconfig={kubeconfig}",
+            f"--controllers={','.join(controllers)}",
             "--pvclaimbinder-sync-period=1s",
             *_FAST,
+            *arguments,
         )
 
     def _start_api(self):
@@ -311,6 +331,7 @@ class Cluster(Api):
             f"--service-account-signing-key-file={home}/accounts.key",
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+            "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",  # as OpenShift does
             "--disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         )

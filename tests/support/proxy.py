@@ -180,8 +180,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _stream(self, response):
         self.send_response(200)
         self.send_header("Transfer-Encoding", "chunked")
-        if encoding := response.headers.get("Content-Encoding"):
-            self.send_header("Content-Encoding", encoding)
+        for name in ("Content-Type", "Content-Encoding"):
+            if name in response.headers:
+                self.send_header(name, response.headers[name])
         self.end_headers()
         ends = {self.connection, self.upstream.sock}
         self.server.streams |= ends
