@@ -102,6 +102,7 @@ class Move(Part, kw_only=True):
     waits_for_node: bool = False  # a surge whose replacement fits only once an autoscaler adds one
     landing: Landing | None = None
     steering: Steering | None = None
+    together: str | None = None  # shared by moves that help only if all of them are made
 
     @property
     def key(self) -> str:
@@ -214,6 +215,7 @@ class Plan(Part, kw_only=True):
     risks: tuple[str, ...] = ()  # of the plan as a whole, each a sentence
     drain: Drain | None = None
     consolidation: Consolidation | None = None
+    namespace_groups: dict[str, str] = {}  # each namespace's value of resettle.namespaceGroupLabel
 
     @property
     def until_empty(self) -> bool:
