@@ -1,50 +1,81 @@
 """Printing findings."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
 
 from resettle.check.findings import Finding, identity
-from resettle.output import print_rows
+from resettle.output import print_rows, print_text
+from resettle.sql.database import Database
 
+_Key = TypeVar("_Key", bound=Hashable)
 _JSON_COLUMNS = (
-    "namespace",
-    "workload",
-    "pod",
-    "node_name",
-    "rule",
-    "kind",
-    "is_hard",
-    "action",
-    "profile",
-    "message",
+    *("namespace", "workload", "pod", "node_name", "rule"),
+    *("kind", "is_hard", "action", "profile", "message"),
 )
+_SHORT_KINDS = {
+    "pod-anti-affinity": "anti-affinity",
+    "preferred-pod-anti-affinity": "soft anti-affinity",
+    "topology-spread": "spread",
+}
+_GATHERED = "SELECT (namespace, workload), (scope, domain) FROM single_points_of_failure"
 
 
-def print_findings(findings: list[Finding], style: str) -> None:
-    """As JSON, one array. For people, the findings and then a summary per namespace."""
-    first: dict[object, Finding] = {}
-    for finding in findings:
-        first.setdefault(identity(finding), finding)
-    distinct = list(first.values())
+def print_findings(database: Database, findings: list[Finding], style: str, details: bool) -> None:
+    """As JSON, one array. For people, a line for each workload, and with `details` each finding."""
+    distinct = [same[0] for same in _grouped(findings, identity).values()]
     if style == "json":
         rows = [[getattr(finding, name) for name in _JSON_COLUMNS] for finding in distinct]
         print_rows(_JSON_COLUMNS, rows, style)
-    elif not distinct:
+        return
+    if not distinct:
         print("No findings.")
-    else:
-        rows = [
-            [f.namespace or "", f.workload or "", f.pod or "", f.kind, f.message] for f in distinct
-        ]
-        print_rows(("namespace", "workload", "pod", "kind", "finding"), rows, style)
-        print()
-        print_rows(
-            ("namespace", "findings", "hard", "workloads", "kinds"), _summary(distinct), style
+        return
+    print_rows(("workload", "all on", "hard", "findings"), _by_workload(database, distinct), style)
+    print()
+    if not details:
+        hard = sum(finding.is_hard for finding in distinct)
+        print_text(
+            f"Findings: {len(distinct)}, of hard rules: {hard}. --details lists each.", style
         )
+        return
+    rows = [[f.namespace or "", f.workload or "", f.pod or "", f.kind, f.message] for f in distinct]
+    print_rows(("namespace", "workload", "pod", "kind", "finding"), rows, style)
+    print()
+    print_rows(("namespace", "findings", "hard", "workloads", "kinds"), _summary(distinct), style)
+
+
+def _grouped(
+    findings: Iterable[Finding], key: Callable[[Finding], _Key]
+) -> dict[_Key, list[Finding]]:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[key(finding)].append(finding)
+    return groups
+
+
+def _subject(finding: Finding) -> str:
+    """Most workloads are Deployments, so that goes unsaid."""
+    if not finding.workload:
+        return f"node {finding.node_name}" if finding.node_name else "the cluster"
+    kind, _, name = finding.workload.partition("/")
+    return f"{finding.namespace}/{name}" + ("" if kind == "Deployment" else f" ({kind})")
+
+
+def _by_workload(database: Database, findings: list[Finding]) -> list[tuple[str, str, int, str]]:
+    """First those on one node, then those in one zone, and then those that break hard rules."""
+    gathered, ranked = database.mapping(_GATHERED), []
+    for subject, own in _grouped(findings, _subject).items():
+        scope, domain = gathered.get((own[0].namespace, own[0].workload), ("", ""))
+        hard = sum(finding.is_hard for finding in own)
+        kinds = Counter(f.kind for f in sorted(own, key=lambda finding: not finding.is_hard))
+        words = [f"{count} {_SHORT_KINDS.get(kind, kind)}" for kind, count in kinds.items()]
+        rank = scope != "node", not scope, -hard, own[0].namespace != "kube-system", -len(own)
+        ranked.append((rank, (subject, domain, hard, ", ".join(words))))
+    return [row for _, row in sorted(ranked)]
 
 
 def _summary(findings: list[Finding]) -> list[tuple[str, int, int, int, str]]:
-    grouped: dict[str, list[Finding]] = defaultdict(list)
-    for finding in findings:
-        grouped[finding.namespace or "(nodes)"].append(finding)
     return [
         (
             namespace,
@@ -53,5 +84,5 @@ def _summary(findings: list[Finding]) -> list[tuple[str, int, int, int, str]]:
             len({finding.workload for finding in own} - {None}),
             ", ".join(sorted({finding.kind for finding in own})),
         )
-        for namespace, own in grouped.items()
+        for namespace, own in _grouped(findings, lambda f: f.namespace or "(nodes)").items()
     ]

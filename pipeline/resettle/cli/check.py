@@ -33,6 +33,7 @@ def namespace_options(command: Callable[..., None]) -> Callable[..., None]:
 @policy_option
 @namespace_options
 @style_option
+@click.option("--details", is_flag=True, help="Also list each finding, as Markdown always does.")
 @click.option("--fail-on-findings", is_flag=True, help="Exit 3 if there are any.")
 def command(
     snapshot: Path,
@@ -40,9 +41,10 @@ def command(
     namespaces: tuple[str, ...],
     namespace_selector: str | None,
     style: str,
+    details: bool,
     fail_on_findings: bool,
 ) -> None:
-    """List the placement rules that are broken, and sum them up per namespace."""
+    """List the workloads that break a placement rule, the worst first."""
     from resettle.check.findings import read_findings, read_unverified
     from resettle.check.listing import print_findings
     from resettle.check.notices import read_notices
@@ -54,7 +56,7 @@ def command(
     database = Database(open_snapshot(snapshot), policy)
     chosen = chosen_namespaces(database, namespaces, namespace_selector)
     findings = [f for f in read_findings(database) if chosen is None or f.namespace in chosen]
-    print_findings(findings, style)
+    print_findings(database, findings, style, details or style == "markdown")
     for notice in read_notices(database, chosen):
         note(f"notice: {notice}")
     for message in read_unverified(database):
