@@ -1,14 +1,14 @@
 -- If a zone fails, do the others have room for its pods?
--- Daemon pods do not move.
--- Caveat: This only compares totals. Disks, spread constraints and the size of each node can still
---   leave pods Pending: `resettle simulate --lose-each zone` says which.
+-- Daemon and static pods do not move.
+-- Caveat: This only compares totals. Taints, disks, spread constraints and the size of each node can
+--   still leave pods Pending: `resettle simulate --lose-each zone` says which.
 -- Reads: the last snapshot of each cluster
 WITH displaced AS (
     SELECT cluster, taken_at, zone, sum(cpu_millicores) AS cpu, sum(memory_bytes) AS memory
     FROM pod_facts
     JOIN pods USING (cluster, taken_at, uid, node_name)
     JOIN node_utilization USING (cluster, taken_at, node_name)
-    WHERE is_live AND NOT is_daemon AND pod_facts.owner_kind IS DISTINCT FROM 'Node'
+    WHERE is_live AND NOT is_daemon AND NOT is_static
     GROUP BY ALL
 ),
 
@@ -42,7 +42,8 @@ compared AS (
 SELECT
     *,
     displaced_cpu_millicores <= free_cpu_elsewhere_millicores
-        AND displaced_memory_bytes <= free_memory_elsewhere_bytes AS has_room
+        AND displaced_memory_bytes <= free_memory_elsewhere_bytes AS has_room,
+    if(has_room, 'resettle simulate --lose-each zone', NULL) AS confirm_with
 FROM compared
 WHERE zone IS NOT NULL
 ORDER BY ALL

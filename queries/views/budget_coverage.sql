@@ -1,5 +1,5 @@
 -- One row per workload that has a pod: the disruption budgets that select its pods.
--- Finished and terminating pods are not counted.
+-- Finished, terminating and static pods are not counted.
 --
 -- Key: namespace, workload
 -- namespace: The workload's namespace.
@@ -22,7 +22,7 @@ WITH per_pod AS (
         bool_or(never_allows) AS never_allows
     FROM pod_facts
     LEFT JOIN pod_budgets USING (pod_id)
-    WHERE NOT is_finished AND NOT is_terminating
+    WHERE NOT is_finished AND NOT is_terminating AND NOT is_static
     GROUP BY ALL
 )
 

@@ -1,5 +1,5 @@
 -- One row per workload and zone in which it has a pod.
--- Finished and terminating pods are not counted.
+-- Finished, terminating and static pods are not counted.
 --
 -- Key: namespace, workload, zone
 -- namespace: The workload's namespace.
@@ -17,6 +17,6 @@ SELECT
     count(DISTINCT node_name) AS nodes
 FROM pod_facts
 JOIN node_zones USING (node_name)
-WHERE is_live
+WHERE is_live AND NOT is_static
 GROUP BY ALL
 ORDER BY namespace, workload, zone

@@ -1,5 +1,5 @@
 -- One row per workload: a topmost owner, or a pod that has none.
--- Finished and terminating pods are not counted.
+-- Finished, terminating and static pods are not counted.
 --
 -- Key: namespace, workload
 -- namespace: Its namespace.
@@ -30,7 +30,7 @@ WITH members AS (
     JOIN pods USING (uid)
     LEFT JOIN node_zones ON node_zones.node_name = pod_facts.node_name
     LEFT JOIN rollouts USING (pod_id)
-    WHERE NOT is_finished AND NOT is_terminating
+    WHERE NOT is_finished AND NOT is_terminating AND NOT is_static
 ),
 
 counted AS (

@@ -72,10 +72,11 @@ def test_zone_headroom(folder_of):
         "web": {"pods": {"a1": 2, "b1": 1}, "cpu": 1},
         "logs": {"kind": "DaemonSet", "pods": {"a1": 1}},
     }
+    simulate = "resettle simulate --lose-each zone"
     assert rows(api.open(folder_of(nodes, workloads)).recipe("zone-headroom")) == [
-        ("a", 2000, 1000, 256 * MIB, GIB - 128 * MIB, False),
-        ("b", 1000, 5900, 128 * MIB, GIB - 384 * MIB, True),
-        ("c", 0, 6900, 0, 2 * GIB - 512 * MIB, True),
+        ("a", 2000, 1000, 256 * MIB, GIB - 128 * MIB, False, None),
+        ("b", 1000, 5900, 128 * MIB, GIB - 384 * MIB, True, simulate),
+        ("c", 0, 6900, 0, 2 * GIB - 512 * MIB, True, simulate),
     ]
 
 

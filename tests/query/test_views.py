@@ -169,3 +169,28 @@ def test_every_table_and_internal_view_can_be_queried_with_cluster_and_time(shop
     names = shop.catalog().filter(~shop.catalog()["kind"].is_in(["recipe", "view"]))["name"]
     for name in [*names, "policy_evictors"]:
         assert shop.sql(f"DESCRIBE {name}")["column_name"][:2].to_list() == ["cluster", "taken_at"]
+
+
+def test_pods_have_a_workload_and_sql_that_took_it_from_a_view_still_runs(shop, fleet_store):
+    db = [("ReplicaSet/db",)]
+    assert shop.sql("SELECT workload FROM pods WHERE name = 'db-0'").rows() == db
+    assert shop.sql("FROM pods WHERE name = 'db-0'").select("workload").rows() == db
+    joined = "FROM pods JOIN pod_evictability ON pod = name WHERE name = 'db-0'"
+    assert shop.sql(f"SELECT workload {joined}").rows() == db
+    assert shop.sql(f"SELECT workload, pods.* {joined}").select("workload").rows() == db
+    with pytest.raises(api.InputError, match="workloud"):
+        shop.sql("SELECT workload, workloud FROM pods")
+    counted = "SELECT count(*) FROM pods WHERE workload = 'ReplicaSet/api' AND cluster = 'prod'"
+    assert api.open(fleet_store).sql(f"{counted} GROUP BY taken_at ORDER BY taken_at").rows() == [
+        (pods,) for pods in (1, 2, 3, 3)
+    ]
+
+
+def test_a_static_pod_without_an_owner_is_no_workload(folder_of):
+    mirror = {"kubernetes.io/config.mirror": "abc"}
+    etcd = {"kind": "Pod", "pods": {"a1": 1}, "annotations": mirror}
+    cluster = api.open(folder_of({"a1": {}, "b1": {}}, {"etcd": etcd}))
+    for name in ("workloads", "workload_zones", "budget_coverage"):
+        assert cluster.view(name).is_empty()
+    assert cluster.recipe("zone-headroom")["displaced_cpu_millicores"].sum() == 0
+    assert cluster.sql("SELECT name, workload FROM pods").rows() == [("etcd-0", None)]

@@ -44,6 +44,11 @@ def snapshots_read(
     return read
 
 
+def has_star(connection: duckdb.DuckDBPyConnection, sql: str) -> bool:
+    """Whether it selects columns without naming them."""
+    return any(node.get("class") == "STAR" for node in _walk(_parse(connection, sql)))
+
+
 def _parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Node:
     ((text,),) = connection.execute("SELECT json_serialize_sql($1)", [sql]).fetchall()
     try:

@@ -87,6 +87,8 @@ def _public(name: str, header: str) -> Entry:
 
 def _table(name: str, row_type: type) -> Entry:
     comments = dict(_FIELD_COMMENT.findall(inspect.getsource(row_type)))
+    if name == "pods":
+        comments["workload"] = "from pod_workloads, which a policy's own rule must join instead"
     return Entry(name, "table", _unwrapped(row_type.__doc__ or ""), (), comments)
 
 

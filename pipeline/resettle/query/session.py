@@ -15,7 +15,7 @@ from resettle.errors import InputError, ResettleError
 from resettle.output import printable
 from resettle.policy.model import Policy
 from resettle.policy.scheduler.model import SchedulerConfig
-from resettle.query.pruning import LISTING, snapshots_read
+from resettle.query.pruning import LISTING, has_star, snapshots_read
 from resettle.query.result import Result
 from resettle.query.sources import KEYS, Key, Part, empty_database, narrowed, open_parts
 from resettle.snapshot.rows import TABLES
@@ -26,6 +26,7 @@ from resettle.sql.user_rules import USER_SELECTIONS
 
 RECEIPTS = "receipts"
 
+_STORED_PODS = "_pods"  # as a snapshot has them, without the column `workload`
 _SHOW_TABLES = re.compile(r"\s*show\s+(all\s+)?tables[\s;]*", re.IGNORECASE)
 _NO_SUCH_TABLE = re.compile(r'Table with name "?(\w+)"? does not exist!(\nDid you mean .*)?')
 
@@ -108,7 +109,21 @@ class Session:
                 return Result(self.connection.execute(names, [list(self.names())]))
             self._forget_pruned()
             read = snapshots_read(self.connection, text, parameters or {})
-            self._attach_all(dict.fromkeys(catalog.words_in(text)) if read is None else read)
+            if read is None:
+                self.attach(catalog.words_in(text))
+                return Result(self.connection.execute(text, parameters or None))
+            self._attach_all(read)
+            if "pods" in read:
+                # SQL that joins pods to a view may already mean that view's column `workload`.
+                # The column also has its cost. So it is added only for SQL that can use it.
+                wants_all = has_star(self.connection, text)
+                self._define_pods(read["pods"], has_workload=wants_all)
+                try:
+                    return Result(self.connection.execute(text, parameters or None))
+                except duckdb.BinderException as error:
+                    if "workload" not in str(error).partition("\n")[0].lower():
+                        raise
+                self._define_pods(read["pods"], has_workload=not wants_all)
             return Result(self.connection.execute(text, parameters or None))
 
     def values(self, text: str, *parameters: object) -> list[Any]:
@@ -121,7 +136,9 @@ class Session:
         """Make these available on `connection`, for every snapshot."""
         with self.explaining():
             self._forget_pruned()
-            self._attach_all(dict.fromkeys(names))
+            self._attach_all(read := dict.fromkeys(names))
+            if "pods" in read:
+                self._define_pods(None, has_workload=True)
 
     def columns(self, name: str) -> list[tuple[str, str]]:
         """The name and type of each column. Reads no snapshot."""
@@ -175,6 +192,17 @@ class Session:
             self._attach(name, list(parts.values()))
             (self._whole if len(parts) == len(self.parts) else self._pruned).add(name)
 
+    def _define_pods(self, keys: set[Key] | None, *, has_workload: bool) -> None:
+        select = f"FROM {_STORED_PODS}"
+        if has_workload:
+            self._attach_all({"pod_workloads": keys})
+            select = f"""
+                SELECT own.*, workload {select} AS own
+                LEFT JOIN pod_workloads USING (cluster, taken_at, uid)
+                ORDER BY cluster, taken_at, own.namespace, own.name
+            """
+        self.connection.execute(f"CREATE OR REPLACE TEMP VIEW pods AS {select}")
+
     def _attach_receipts(self, records: Records | None) -> None:
         from resettle.query.receipts import receipts_table
 
@@ -188,6 +216,9 @@ class Session:
 
     def _evaluate(self, part: Part, name: str) -> None:
         if (part.key, name) in self._evaluated:
+            return
+        if name == "pod_workloads":  # no policy bears on it, so none need be read
+            self._evaluated[part.key, name] = _keyed(part.database(Policy()), name)
             return
         if self._last_database is None or self._last_database[0] != part.key:
             self._last_database = part.key, part.database(self.policy)
@@ -207,7 +238,8 @@ class Session:
         for number, piece in enumerate(pieces):
             self.connection.register(f"_{name}_{number}", piece)
         union = " UNION ALL BY NAME ".join(f'FROM "_{name}_{n}"' for n in range(len(pieces)))
-        self.connection.execute(f'CREATE OR REPLACE TEMP VIEW "{name}" AS {union}')
+        view = _STORED_PODS if name == "pods" else name
+        self.connection.execute(f'CREATE OR REPLACE TEMP VIEW "{view}" AS {union}')
 
 
 def _listing(keys: Sequence[Key]) -> pa.Table:
