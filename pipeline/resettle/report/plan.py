@@ -9,14 +9,14 @@ import msgspec
 
 from resettle.errors import InputError
 from resettle.output import plain
-from resettle.planfile import wording
+from resettle.planfile import ties, wording
 from resettle.planfile.document import Move
 from resettle.planfile.folder import read_plan
 from resettle.planfile.verify import review
 from resettle.sql.database import Database
 
 _PODS = """
-    SELECT uid, pod_facts.namespace, pod_facts.name, pod_facts.node_name, holds_room,
+    SELECT uid, pod_facts.namespace, workload, pod_facts.name, pod_facts.node_name, holds_room,
         is_live AND NOT is_daemon AND NOT is_static AS keeps_node,
         100 * pods.cpu_millicores::DOUBLE AS cpu, 100 * pods.memory_bytes::DOUBLE AS memory
     FROM pod_facts JOIN pods USING (uid)
@@ -24,12 +24,14 @@ _PODS = """
 _SIZES = """
     SELECT node_name, (allocatable_cpu_millicores, allocatable_memory_bytes) FROM node_utilization
 """
+_STAYING = ("namespace", "pod", "workload", "message", "remedy")
 _NOT_MOVED = "the plan does not move it"
 
 
 class _Pod(NamedTuple):
     uid: str
     namespace: str
+    workload: str
     name: str
     node_name: str | None
     holds_room: bool
@@ -41,7 +43,7 @@ class _Pod(NamedTuple):
 class PlanFolder:
     def __init__(self, folder: Path) -> None:
         self.folder, self.plan = folder, read_plan(folder)
-        self._review = review(self.plan, lambda path: (folder / path).exists())
+        self._left = review(self.plan, lambda path: (folder / path).exists()).left
 
     def mismatch(self) -> InputError:
         return InputError(
@@ -53,7 +55,7 @@ class PlanFolder:
         self, database: Database, namespaces: Collection[str] | None
     ) -> dict[str, Any] | None:
         """None for a snapshot that the plan was not made from."""
-        plan, left = self.plan, self._review
+        plan, left = self.plan, self._left
         if database.snapshot.info.cluster != plan.cluster.name:
             return None
         pods = {pod.uid: pod for pod in database.rows(_Pod, _PODS)}
@@ -63,27 +65,31 @@ class PlanFolder:
         def is_shown(namespace: str | None) -> bool:
             return namespaces is None or namespace in namespaces
 
-        lost = (*left.vetoed, *left.dropped)
+        packed = left.consolidation
+        approved = {move.uid for move in left.moves}
+        lost = [move for move in plan.moves if move.uid not in approved]
         return {
             "expires": plain(plan.expires_at),
             "outage": plan.outage,
             "until_empty": plan.until_empty,
             "is_whole": not lost and len(left.cordons) == len(plan.cordons),
-            "is_void": not (left.approved or left.cordons),
-            "gains": msgspec.to_builtins(plan.gains),
+            "is_void": left.is_empty,
+            "gains": msgspec.to_builtins(left.gains),
             # These sentences may name the workloads of any namespace.
-            "risks": plan.risks if namespaces is None else [None] * len(plan.risks),
-            "flags": [(flag, *words) for flag, words in wording.FLAGS.items()],
+            "risks": left.risks if namespaces is None else [None] * len(left.risks),
+            "flags": [(flag, *words) for flag, words in wording.RISKS.items()],
             "vetoed": list(Counter(m.namespace for m in lost if is_shown(m.namespace)).items()),
+            "kept": msgspec.to_builtins(packed.kept if packed and namespaces is None else ()),
+            "survives": packed.survives if packed else (),
             "vetoed_cordons": len(plan.cordons) - len(left.cordons),
             "cordons": list(self._cordons(pods.values(), namespaces)),
             "changes": list(self._changes(pods, database.mapping(_SIZES)).items()),
-            "moves": [_move(move) for move in left.approved if is_shown(move.namespace)],
+            "moves": [_move(move) for move in left.moves if is_shown(move.namespace)],
             "blocked": [
                 {name: getattr(each, name) for name in ("workload", "pod", "node", "finding")}
                 | {"namespace": each.namespace or "", "reason": wording.REASONS[each.reason]}
                 | {"message": each.message, "remedy": each.remedy}
-                for each in plan.blocked
+                for each in left.blocked
                 if is_shown(each.namespace)
             ],
         }
@@ -105,23 +111,24 @@ class PlanFolder:
         self, pods: Collection[_Pod], namespaces: Collection[str] | None
     ) -> Iterator[dict[str, object]]:
         """Each with the pods that keep its node in use. It is emptied only if there are none."""
-        left, staying = self._review, defaultdict[str | None, dict[Any, Any]](dict)
-        moving = {move.uid for move in left.approved}
-        for pod in pods:  # a plan of an earlier release does not list them
+        left, remaining = self._left, ties.remaining(self._left)
+        staying = defaultdict[str | None, dict[tuple[str, str], tuple[str, ...]]](dict)
+        moving = {move.uid for move in left.moves}
+        for pod in pods:  # a plan of an earlier release may not list them
             if pod.keeps_node and pod.uid not in moving:
-                staying[pod.node_name][pod.namespace, pod.name] = _NOT_MOVED, ""
-        for move in (*left.vetoed, *left.dropped):
-            staying[move.node][move.namespace, move.pod] = "its move is vetoed", ""
+                staying[pod.node_name][pod.namespace, pod.name] = pod.workload, _NOT_MOVED, ""
         for cordon in left.cordons:
             reasons = staying[cordon.node]
-            reasons |= {(r.namespace, r.pod): (r.message, r.remedy) for r in cordon.remaining}
+            for each in remaining.get(cordon.node, ()):
+                reasons[each.namespace, each.pod] = each.workload, each.message, each.remedy
             yield {
                 "node": cordon.node,
                 "purpose": cordon.purpose,
+                "hourly": cordon.hourly,
                 "staying": len(reasons),
                 "pods": [
-                    {"namespace": namespace, "pod": pod, "message": message, "remedy": remedy}
-                    for (namespace, pod), (message, remedy) in sorted(reasons.items())
+                    dict(zip(_STAYING, (namespace, pod, *words), strict=True))
+                    for (namespace, pod), words in sorted(reasons.items())
                     if namespaces is None or namespace in namespaces
                 ],
             }
@@ -131,7 +138,7 @@ class PlanFolder:
     ) -> dict[str, dict[str, float]]:
         """What each node gains: pods, and percent of its CPU and memory."""
         changes = defaultdict[str, dict[str, float]](lambda: {"pods": 0, "cpu": 0, "memory": 0})
-        for move in self._review.approved:
+        for move in self._left.moves:
             pod = pods[move.uid]
             for node, sign in ((move.node, -pod.holds_room), (move.predicted_node, 1)):
                 if node and node in sizes:

@@ -1,5 +1,7 @@
 // The section about a plan. Its moves are those that no veto has removed.
 
+const HOURS_A_MONTH = 730;
+
 function plan(view) {
   const { plan } = view.cluster;
   const moves = view.own(plan.moves);
@@ -10,6 +12,7 @@ function plan(view) {
     planRisks(view, moves),
     planGains(view),
     movedPods(view, moves),
+    keptNodes(view),
     blocked.length > 0 && heading("What the plan leaves"),
     table(view, "blocked", {
       rows: blocked,
@@ -49,10 +52,12 @@ function planTotals(view, moves, blocked) {
 }
 
 function cordonedNodes(view) {
-  const { cordons } = view.cluster.plan;
+  const { cordons, survives } = view.cluster.plan;
   if (!cordons.length) return null;
   const emptied = cordons.filter((row) => !row.staying).length;
   const kept = cordons.length - emptied;
+  const priced = cordons.filter((row) => row.purpose === "consolidate" && !row.staying && row.hourly != null);
+  const monthly = Math.round(HOURS_A_MONTH * sum(priced.map((row) => row.hourly)));
   const staying = (row) => {
     const [shown, others] = [row.pods.slice(0, 5), row.staying - Math.min(row.pods.length, 5)];
     return [
@@ -65,11 +70,13 @@ function cordonedNodes(view) {
     sentence(
       kept > 0 && element("strong", { class: "alarm" }, `${counted(kept, "cordoned node")} will not be emptied. `),
       `The plan empties ${numberText(emptied)} of the ${counted(cordons.length, "node")} that it cordons.`,
+      priced.length > 0 && ` Deleting ${priced.length < emptied ? `the ${priced.length} that have a price` : "them"} would save ${numberText(monthly)} a month.`,
+      survives.length > 0 && ` They were chosen so that the loss of one ${survives.join(" or one ")} strands no pod that it does not strand today.`,
     ),
     table(view, "cordons", {
       rows: ranked(cordons, (row) => [row.staying]),
       noun: "node",
-      terms: (row) => [view.nodeTerms(row.node), row.pods.map((pod) => [podTerms(view, pod), pod.message])],
+      terms: (row) => [view.nodeTerms(row.node), row.pods.map((pod) => [view.nameTerms(pod, [pod.pod]), pod.message])],
       columns: [
         textColumn("Node", (row) => row.node),
         textColumn("Cordoned to", (row) => row.purpose),
@@ -80,9 +87,11 @@ function cordonedNodes(view) {
   ];
 }
 
-function podTerms(view, { namespace, pod }) {
-  const owner = view.cluster.workloads.find((row) => row.namespace === namespace && row.pods.some(({ name }) => name === pod));
-  return view.nameTerms(owner ?? { namespace }, [pod]);
+function keptNodes(view) {
+  const rows = view.cluster.plan.kept;
+  const columns = [textColumn("Node", (row) => row.node), proseColumn("Why", (row) => row.message, (row) => row.remedy)];
+  const terms = (row) => [view.nodeTerms(row.node), row.message];
+  return rows.length > 0 && [heading("Nodes that stay open"), table(view, "kept", { rows, columns, terms, noun: "node", first: 5 })];
 }
 
 const gainText = (gain) => `${gain.what[0].toUpperCase()}${gain.what.slice(1)}: ${numberText(gain.before)} → ${numberText(gain.after)}`;
@@ -90,11 +99,10 @@ const gainText = (gain) => `${gain.what[0].toUpperCase()}${gain.what.slice(1)}: 
 function planRisks(view, moves) {
   const { plan, unverified } = view.cluster;
   if (plan.is_void) return null;
-  const ofWhole = plan.is_whole ? "" : " (without the vetoes)";
   const withheld = plan.risks.filter((risk) => !risk).length;
   const risks = [
-    ...plan.gains.filter((gain) => gain.after > gain.before).map((gain) => `${gainText(gain)}, in the whole cluster${ofWhole}`),
-    ...plan.risks.filter(Boolean).map((risk) => risk + ofWhole),
+    ...plan.gains.filter((gain) => gain.after > gain.before).map((gain) => `${gainText(gain)}, in the whole cluster`),
+    ...plan.risks.filter(Boolean),
     ...(withheld ? [`The plan's README.md has ${counted(withheld, "risk")} to the whole cluster, which may name other namespaces.`] : []),
     ...plan.flags.flatMap(([flag, name, meaning]) => {
       const own = moves.filter((move) => move.flags.includes(flag));
@@ -110,7 +118,7 @@ function planRisks(view, moves) {
 function planGains(view) {
   const { plan } = view.cluster;
   const gains = plan.gains.filter((gain) => gain.after < gain.before);
-  if (!gains.length) return null;
+  if (plan.is_whole && !gains.length) return null;
   const voided = plan.is_void
     ? "Nothing, since all of the plan is vetoed."
     : "The plan's own figures do not hold, since part of it is vetoed. The tables and the picture show what is left of it.";
