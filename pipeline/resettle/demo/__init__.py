@@ -1,4 +1,4 @@
-"""The example cluster of `resettle demo`."""
+"""The example clusters of `resettle demo` and of the guides."""
 
 from pathlib import Path
 
@@ -7,14 +7,16 @@ import jinja2
 from resettle.errors import InputError
 from resettle.files import whole_file
 
+_EXAMPLES = ("example-cluster.yaml", "two-pools.yaml")
 
-def write_example(folder: Path) -> Path:
-    """Write the cluster into `folder` as kubectl would dump it, and return the file."""
-    source = Path(__file__).with_name("cluster.yaml.j2").read_text(encoding="utf-8")
-    text = jinja2.Template(source, trim_blocks=True, lstrip_blocks=True).render().encode()
-    file = folder / "example-cluster.yaml"
+
+def write_examples(folder: Path) -> Path:
+    """Write the clusters into `folder` as kubectl would dump them, and return the demo's own."""
     if folder.is_file():
         raise InputError(f"{folder}: is a file; choose a folder with --out")
-    with whole_file(file) as scratch:
-        scratch.write_bytes(text)
-    return file
+    loader = jinja2.PackageLoader(__name__, ".")
+    templates = jinja2.Environment(loader=loader, trim_blocks=True, lstrip_blocks=True)
+    for name in _EXAMPLES:
+        with whole_file(folder / name) as scratch:
+            scratch.write_bytes(templates.get_template(f"{name}.j2").render().encode())
+    return folder / _EXAMPLES[0]
