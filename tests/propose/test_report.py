@@ -1,15 +1,39 @@
 import re
 from datetime import UTC, datetime
+from typing import get_args
 
 import pytest
 from markdown_it import MarkdownIt
+from msgspec.structs import replace
 
-from resettle.planfile.document import Counts, Gain, Landing, Mend
-from resettle.planfile.report import render_report
+from resettle.planfile.document import (
+    Consolidation,
+    Counts,
+    Drain,
+    Gain,
+    Landing,
+    Mend,
+    Remaining,
+    Risk,
+)
+from resettle.planfile.report import render_report, verdict
+from resettle.planfile.summary import summary
+from resettle.planfile.verify import review
+from resettle.planfile.wording import RISKS
 from resettle.policy.plugins.registry import PLUGINS
 from tests.propose.plans import SPREAD, blocked, cordon, move, plan_of
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+DRAIN = Drain(selectors=("pool=old",))
+
+
+def kept_by(node, *pods, **fields):
+    words = {"reason": "protected", "message": "it has a claim", "remedy": "use maintenance"}
+    remaining = (
+        Remaining(namespace="data", pod=pod, workload="StatefulSet/kafka", **words | fields)
+        for pod in pods
+    )
+    return replace(cordon(node), remaining=tuple(remaining))
 
 
 def visible(report):
@@ -85,13 +109,92 @@ def test_no_risks_are_claimed_only_where_all_was_verified():
 
 def test_cordons_give_what_they_free_beside_the_lower_bound():
     cordons = (cordon("a1", "consolidate"), cordon("a2", "consolidate"))
-    report = render_report(plan_of("web-1", cordons=cordons, fewest_nodes=1))
+    packed = Consolidation(open_nodes=4)
+    report = render_report(plan_of("web-1", cordons=cordons, fewest_nodes=1, consolidation=packed))
     assert report.startswith("**Evict 1 pod of 1 workload and cordon 2 nodes in")
     assert (
         "**2 nodes emptied and left cordoned**, with 8 cpu and 32 GiB of memory: `a1`, `a2`. "
-        "That leaves 1 of 3 nodes; the pods need at least 1.\n"
+        "That leaves 4 nodes open. The pods need at least 1 node.\n"
     ) in report
     assert "`cordons/`" in render_report(plan_of(cordons=(cordon("a1"),)))
+
+
+def test_a_node_counts_as_emptied_only_if_nothing_remains_and_the_others_come_first():
+    cordons = (
+        cordon("a1"),
+        kept_by("b1", "kafka-0", "kafka-1"),
+        kept_by("c1", "old-1", is_temporary=True),
+    )
+    plan = plan_of(move("web-1", rule="DrainNodes"), cordons=cordons, drain=DRAIN)
+    first, _, better = visible(render_report(plan)).partition("**What gets better**\n")
+    assert first == (
+        "**Evict 1 pod of 1 workload and cordon 3 nodes (2 will not be emptied) in cluster "
+        "`prod`.**\n\n**2 of 3 cordoned nodes will not be emptied. Do not delete them.**\n"
+        "- `b1` keeps 2 pods:\n"
+        "  - `data/kafka-0`: it has a claim. To unblock it: use maintenance.\n"
+        "  - `data/kafka-1`: it has a claim. To unblock it: use maintenance.\n"
+        "- `c1` keeps 1 pod:\n"
+        "  - `data/old-1`, for now: it has a claim. To unblock it: use maintenance.\n\n"
+    )
+    assert better.startswith(
+        "- **1 node emptied and left cordoned**, with 4 cpu and 16 GiB of memory: `a1`.\n"
+    )
+    assert summary(plan).endswith("; 2 nodes will not be emptied")
+
+
+def test_a_drain_that_empties_nothing_claims_no_gain():
+    report = render_report(plan_of(cordons=(kept_by("a1", "kafka-0"),), drain=DRAIN))
+    assert report.startswith("**Cordon 1 node (1 will not be emptied) in cluster `prod`.**\n")
+    assert "gets better" not in report and "Nothing is blocked" not in report
+
+
+def test_a_released_drain_names_its_blocked_pods_and_vouches_for_no_node():
+    findings = (blocked("db-0", rule="DrainNodes", node="a1"), blocked("agent-1", node="b1"))
+    cordons = (cordon("a1"), cordon("b1"))
+    report = render_report(plan_of(cordons=cordons, blocked=findings))
+    assert "- `a1` keeps 1 pod:\n  - `shop/db-0`: Its budget" in report
+    assert "`b1`. This plan does not list every pod that stays" in report
+    assert "emptied and" not in report
+    assert "Nothing is blocked" not in render_report(plan_of(cordons=cordons))
+
+
+def test_a_veto_keeps_a_drained_node_in_use_and_a_consolidated_one_open():
+    plan = plan_of(
+        *("web-1", move("api-1", node="b1"), move("db-1", node="b1"), move("ads-1", node="c1")),
+        cordons=(cordon("a1"), cordon("b1", "consolidate"), cordon("c1", "consolidate")),
+        drain=DRAIN,
+        consolidation=Consolidation(open_nodes=4),
+        gains=(Gain(what="findings", before=3, after=0), Gain(what="lone pods", before=0, after=2)),
+    )
+    left = review(plan, lambda path: path.stem not in ("web-1", "api-1")).left
+    assert verdict(left) == "Evict 1 pod of 1 workload and cordon 2 nodes (1 will not be emptied)"
+    report = render_report(left)
+    assert "- `a1` keeps 1 pod:\n  - `shop/web-1`: its manifest was deleted." in report
+    assert "`c1`. That leaves 5 nodes open." in report and "3 → " not in report
+    assert "The whole plan would raise the lone pods from 0 to 2." in report
+
+
+def test_a_figure_that_rises_is_a_risk_beside_those_of_the_whole_plan():
+    gains = (Gain(what="findings", before=3, after=0), Gain(what="lone pods", before=0, after=2))
+    plan = plan_of("web-1", gains=gains, risks=("Losing zone a would strand 5 pods.",))
+    assert (
+        "**What gets better**\n- Findings: 3 → **0**\n\n**Risks**\n"
+        "- Losing zone a would strand 5 pods.\n- **Gets worse.** Lone pods: 0 → **2**\n"
+    ) in render_report(plan)
+    assert "lone pods rise from 0 to 2" in summary(plan)
+    assert "- No node is left" in render_report(plan_of(risks=("No node is left.",)))
+
+
+@pytest.mark.parametrize("risk", get_args(Risk))
+def test_every_risk_is_on_the_first_screen(risk):
+    assert f"- **{RISKS[risk].name},** 1 pod" in render_report(plan_of(move("a-1", risks=(risk,))))
+
+
+def test_a_shortened_report_still_says_how_many_nodes_stay_in_use():
+    cordons = tuple(kept_by(f"n{i}", *(f"p{i}-{j}" for j in range(100))) for i in range(300))
+    report = render_report(plan_of(cordons=cordons, drain=DRAIN), 20_000)
+    assert len(report) <= 20_000 and report.rstrip().endswith("findings.")
+    assert "**300 of 300 cordoned nodes will not be emptied." in report and "more nodes." in report
 
 
 def test_every_built_in_rule_has_plain_words():
@@ -162,7 +265,8 @@ def test_names_from_the_cluster_add_no_markup():
             notices=(name,) * 4,
             outage=name,
             gains=(Gain(what=name, before=1, after=0),),
-            cordons=(cordon(name),),
+            cordons=(cordon(name), kept_by(f"{name} ", name, message=name, remedy=name)),
+            risks=(name,),
         )
         return MARKDOWN.parse(render_report(plan))
 

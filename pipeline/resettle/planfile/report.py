@@ -9,9 +9,9 @@ from typing import Any
 import jinja2
 
 from resettle.markdown import code, escape
-from resettle.planfile import blocked, wording
+from resettle.planfile import blocked, ties, wording
 from resettle.planfile.document import Move, Plan
-from resettle.planfile.wording import FLAGS, counted
+from resettle.planfile.wording import RISKS, counted
 
 _SHORTEST_ROW = 40
 
@@ -27,10 +27,10 @@ class _Workload:
         return wording.subject(self.namespace, self.name)
 
     @cached_property
-    def flags(self) -> list[str]:
+    def risks(self) -> list[str]:
         """But for a missing budget, which is so common that it would drown the others."""
-        found = {flag for move in self.moves for flag in wording.flags(move)} - {"no-budget"}
-        return [flag for flag in FLAGS if flag in found]
+        found = {risk for move in self.moves for risk in wording.risks_of(move)} - {"no-budget"}
+        return [risk for risk in RISKS if risk in found]
 
     @cached_property
     def how(self) -> str:
@@ -54,7 +54,7 @@ class _Workload:
 
     @property
     def mildness(self) -> tuple[bool, ...]:
-        return tuple(flag not in self.flags for flag in FLAGS)
+        return tuple(risk not in self.risks for risk in RISKS)
 
 
 def render_report(
@@ -83,7 +83,8 @@ def render_report(
             workloads=workloads if limit is None else _within(workloads, limit),
         )
 
-    return fitted(render, len(plan.moves) + sum(map(len, totals["left"].values())), max_characters)
+    lists = (plan.moves, *totals["left"].values(), *totals["remaining"].values())
+    return fitted(render, sum(map(len, lists)), max_characters)
 
 
 def verdict(plan: Plan) -> str:
@@ -91,6 +92,10 @@ def verdict(plan: Plan) -> str:
     workloads = {(move.namespace, move.workload) for move in plan.moves}
     evict = f"Evict {counted(len(plan.moves), 'pod')} of {counted(len(workloads), 'workload')}"
     nodes = counted(len(plan.cordons), "node")
+    if in_use := len(ties.remaining(plan)):
+        nodes += f" ({in_use:,} {wording.not_emptied(plan)})"
+    if plan.until_empty and plan.cordons:
+        return f"Drain {nodes}" + ("" if in_use else " until empty")
     if plan.cordons:
         return f"{evict} and cordon {nodes}" if plan.moves else f"Cordon {nodes}"
     return evict if plan.moves else "Nothing to evict"
@@ -113,7 +118,7 @@ def fitted(render: Callable[[int | None], str], rows: int, max_characters: int |
 
 
 def _rows(limit: int | None) -> int | None:
-    """How many of one workload's moves to show, so that it cannot crowd out the others."""
+    """How many of one workload's moves to show, so that it cannot push out the others."""
     return None if limit is None else max(limit // 4, 1)
 
 
@@ -137,22 +142,26 @@ def _workloads(moves: Iterable[Move]) -> list[_Workload]:
 
 
 def _totals(plan: Plan, workloads: Sequence[_Workload]) -> dict[str, Any]:
-    flagged = Counter(flag for move in plan.moves for flag in wording.flags(move))
+    at_risk = Counter(risk for move in plan.moves for risk in wording.risks_of(move))
     mended = {
         (wording.problem(mend.rule), move.namespace, move.workload)
         for move in plan.moves
         for mend in move.mends
+        if mend.rule not in ("DrainNodes", "ConsolidateNodes")  # told by node
     }
     return {
         "plan": plan,
         "verdict": verdict(plan),
+        "remaining": ties.remaining(plan),
+        "better": [gain for gain in plan.gains if gain.after < gain.before],
+        "worse": [gain for gain in plan.gains if gain.after > gain.before],
         "all_workloads": len(workloads),
         "waves": len({move.wave for move in plan.moves}),
         "surges": sum(move.action == "surge" for move in plan.moves),
         "risks": [
-            (flag, flagged[flag], [one.label for one in workloads if flag in one.flags])
-            for flag in FLAGS
-            if flagged[flag]
+            (risk, at_risk[risk], [one.label for one in workloads if risk in one.risks])
+            for risk in RISKS
+            if at_risk[risk]
         ],
         "problems": Counter(problem for problem, _, _ in sorted(mended)).most_common(),
         "namespaces": Counter(sorted(move.namespace for move in plan.moves)).most_common(),
@@ -176,7 +185,17 @@ def template(path: str) -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(text=escape, code=code, of=counted, number="{:,}".format)
-    for name in ("moment", "problem", "listed", "place", "landing", "flags"):
+    for name in (
+        "moment",
+        "problem",
+        "listed",
+        "place",
+        "landing",
+        "risks_of",
+        "figure",
+        "sentence",
+        "not_emptied",
+    ):
         environment.filters[name] = getattr(wording, name)
-    environment.globals.update(FLAGS=FLAGS, REASONS=wording.REASONS, subject=wording.subject)
+    environment.globals.update(RISKS=RISKS, REASONS=wording.REASONS, subject=wording.subject)
     return environment.get_template(path)

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+from resettle.planfile import ties
 from resettle.planfile.document import Plan
+from resettle.planfile.wording import not_emptied
 
 
 def summary(plan: Plan) -> str:
@@ -15,6 +17,11 @@ def summary(plan: Plan) -> str:
     if plan.cordons:
         text += f" and {_count(len(plan.cordons), 'cordon')}"
     text += f" for {_count(sum(plan.findings.values()), 'finding')}"
+    if in_use := len(ties.remaining(plan)):
+        text += f"; {_count(in_use, 'node')} {not_emptied(plan)}"
+    for gain in plan.gains:
+        if gain.after > gain.before:
+            text += f"; {gain.what} rise from {gain.before} to {gain.after}"
     if reasons := Counter(blocked.reason for blocked in plan.blocked):
         listed = ", ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
         text += f"; blocked: {listed}"

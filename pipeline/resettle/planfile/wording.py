@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from resettle.markdown import code, escape
-from resettle.planfile.document import Counts, Move
+from resettle.planfile.document import Counts, Gain, Move, Plan
 
 _FEW_DOMAINS = 4
 _WORKLOAD = re.compile(r"([A-Za-z0-9]+)/(.+)")
@@ -111,9 +111,25 @@ def listed(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def flags(move: Move) -> list[str]:
+def sentence(text: str) -> str:
+    return escape(text) + ("" if text.rstrip().endswith((".", "!", "?")) else ".")
+
+
+def not_emptied(plan: Plan) -> str:
+    """An --until-empty plan keeps trying, so it may yet succeed."""
+    return "cannot be emptied now" if plan.until_empty else "will not be emptied"
+
+
+def figure(gain: Gain) -> str:
+    return f"{escape(gain.what[:1].upper() + gain.what[1:])}: {gain.before:,} → **{gain.after:,}**"
+
+
+def risks_of(move: Move) -> list[str]:
     found = {*move.risks, "new-node" if move.waits_for_node else None}
-    return [flag for flag in FLAGS if flag in found]
+    return [risk for risk in RISKS if risk in found]
+
+
+flags = risks_of
 
 
 def place(moves: Sequence[Move]) -> str:

@@ -4,10 +4,13 @@ import difflib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from resettle.errors import InputError
-from resettle.policy.syntax import tree
-from resettle.policy.syntax.tree import Node
+
+# The policy's model imports this module, and a query needs that but not the slow import of YAML.
+if TYPE_CHECKING:
+    from resettle.policy.syntax.tree import Node
 
 Warn = Callable[[str], None]
 
@@ -21,7 +24,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Value:
-    node: Node
+    node: "Node"
     source: Source
     path: str = ""
     line: int | None = None  # of its key, where it has one
@@ -100,6 +103,8 @@ class Value:
 
     def embedded(self) -> list["Value"]:
         """The YAML documents in this string."""
+        from resettle.policy.syntax import tree
+
         documents = tree.parse(self.node.text, self.source.name, self.node)
         return [Value(node, self.source) for node in documents]
 
@@ -115,6 +120,8 @@ class Value:
 
 
 def documents(path: Path, warn: Warn) -> list[Value]:
+    from resettle.policy.syntax import tree
+
     source = Source(str(path), warn, path.parent)
     return [Value(node, source) for node in tree.parse(tree.read_text(path), source.name)]
 
