@@ -112,6 +112,15 @@ def test_what_falls_with_a_deleted_manifest(purpose, deleted, vetoed, dropped, c
     assert len(reviewed.approved + reviewed.vetoed + reviewed.dropped) == 4
 
 
+def test_moves_that_help_only_together_fall_together(tmp_path):
+    pair = (move("web-1", together="room"), move("api-1", node="b1", together="room"))
+    others = (move("db-1", node="b1"), move("ads-1", together="partners"), "job-1")
+    write_plan(plan_of(*pair, *others, cordons=(cordon("b1", "consolidate"),)), tmp_path)
+    (tmp_path / "evictions/shop/web-1.yaml").unlink()
+    reviewed = verify_plan(tmp_path)
+    assert ([one.pod for one in reviewed.dropped], reviewed.cordons) == (["api-1", "db-1"], ())
+
+
 def test_a_bystander_stays_when_the_move_that_it_serves_is_vetoed(tmp_path):
     bystander = move("job-1", makes_room_for="shop/web-1", risks=("bystander",))
     write_plan(plan_of(bystander, move("web-1", wave=2, after=("shop/job-1",))), tmp_path)

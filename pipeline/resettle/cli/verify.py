@@ -38,7 +38,10 @@ def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
         + f", {len(reviewed.vetoed)} vetoed, {len(reviewed.dropped)} dropped. "
         f"It expires on {plan.expires_at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC.",
         *(f"vetoed   {move.key}" for move in reviewed.vetoed),
-        *(f"dropped  {move.key}, which waits for a vetoed move" for move in reviewed.dropped),
+        *(
+            f"dropped  {move.key}, which {'waits for' if move.after else 'falls with'} a vetoed move"
+            for move in reviewed.dropped
+        ),
         *(f"open     node {one.node}" for one in plan.cordons if one.node not in closed),
         *(
             f"in use   node {node}, by {', '.join(f'{one.namespace}/{one.pod}' for one in pods)}"

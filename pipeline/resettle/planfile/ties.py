@@ -19,21 +19,32 @@ def needs(move: Move) -> tuple[str, ...]:
     return (*move.after, *filter(None, [move.makes_room_for]))
 
 
+def wholes(plan: Plan) -> dict[str, list[str]]:
+    """For each move that helps only together with others, the names that it shares with them."""
+    # Older plans do not say so of the moves that empty a consolidated node.
+    packed = {one.node: f"node {one.node}" for one in plan.cordons if one.purpose == "consolidate"}
+    return {
+        move.key: names
+        for move in plan.moves
+        if (names := [name for name in (move.together, packed.get(move.node or "")) if name])
+    }
+
+
 def fallout(plan: Plan, lost: Iterable[str]) -> dict[str, str]:
     """The further moves that fall with the `lost` ones, each with the one that it falls with."""
-    packed = {cordon.node for cordon in plan.cordons if cordon.purpose == "consolidate"}
-    node_of = {move.key: move.node for move in plan.moves if move.node in packed}
-    dependents, neighbours = defaultdict(list), defaultdict(list)
+    wholes_of = wholes(plan)
+    dependents, members = defaultdict(list), defaultdict(list)
     for move in plan.moves:
         for needed in needs(move):
             dependents[needed].append(move.key)
-    for key, node in node_of.items():
-        neighbours[node].append(key)
+        for whole in wholes_of.get(move.key, ()):
+            members[whole].append(move.key)
 
     queue = list(lost)
     first, fallen = set(queue), dict[str, str]()
     for key in queue:
-        for other in (*dependents[key], *neighbours.pop(node_of.get(key, ""), ())):
+        partners = [one for whole in wholes_of.get(key, ()) for one in members.pop(whole, ())]
+        for other in (*dependents[key], *partners):
             if other not in first and other not in fallen:
                 fallen[other] = key
                 queue.append(other)

@@ -18,7 +18,7 @@ class RiskWords(NamedTuple):
 
 
 # The gravest first.
-RISKS = FLAGS = {
+RISKS = {
     "stays-pending": RiskWords(
         "Stays Pending", "a full eviction, with no place for the replacement"
     ),
