@@ -1,7 +1,7 @@
 """Reading and writing single objects, with patience. Each call blocks until it has an answer."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from posixpath import basename
 from typing import Any, TypeVar
@@ -38,7 +38,8 @@ class Patcher:
     patience: float  # seconds for a failing API server to recover
 
     def find(self, path: str, **query: str) -> list[Object]:
-        return self._patiently(lambda: self._list(path, query))
+        """A kind that the server does not have is a 404, which is not waited out."""
+        return self._patiently(lambda: self._list(path, query), lasting=(*REFUSALS, 404))
 
     def patch(
         self, path: str, name: str, uid: str, change: Callable[[Object], Patch | None]
@@ -92,14 +93,15 @@ class Patcher:
     def _list(self, path: str, query: dict[str, str]) -> list[Object]:
         return [decode_object(raw) for page in self.client.pages(path, query) for raw in page.items]
 
-    def _patiently(self, attempt: Callable[[], T]) -> T:
+    def _patiently(self, attempt: Callable[[], T], lasting: Container[int] = REFUSALS) -> T:
         started = time.monotonic()
         while True:
             try:
                 return attempt()
             except (ApiError, ConnectionFailed) as error:
                 waited = time.monotonic() - started
-                if is_refusal(error) or waited >= self.patience:
+                is_lasting = isinstance(error, ApiError) and error.status in lasting
+                if is_lasting or waited >= self.patience:
                     raise
                 time.sleep(min(0.05 + waited / 4, 5.0))
             except ValueError as error:

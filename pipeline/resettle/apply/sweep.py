@@ -20,12 +20,6 @@ from resettle.errors import ResettleError
 from resettle.records.documents import CordonOutcome
 
 
-def leftovers(patcher: Patcher) -> tuple[list[Object], list[Object]]:
-    """The released pods, and the nodes that are being emptied."""
-    pods = [pod for pod in patcher.find(PODS, labelSelector=RELEASED) if not pod.is_leaving]
-    return pods, patcher.find(NODES, labelSelector=f"{MARK}={EMPTYING}")
-
-
 class Leftover(NamedTuple):
     name: str  # for people
     state: Literal["steered", "released", "cordoned"]
