@@ -8,6 +8,7 @@ import pytest
 
 # Commands load lazily. One that first loaded under a patched clock would keep that clock.
 from resettle.cli import gitops, propose
+from tests.propose.applier import Applier
 from tests.propose.clones import Team
 from tests.propose.gitea import GiteaSite, running_gitea
 from tests.propose.hosted import GitHubSite, GitLabSite, PlainSite
@@ -31,7 +32,7 @@ def waits(monkeypatch):
     seconds = []
     clock = SimpleNamespace(sleep=seconds.append, time=time.time)
     monkeypatch.setattr("urllib3.util.retry.time", clock)
-    for module in ("git", "records_branch"):
+    for module in ("git", "records_branch", "forges.base"):
         monkeypatch.setattr(f"resettle.propose.{module}.time", clock)
     return seconds
 
@@ -70,3 +71,8 @@ def team(request, tmp_path):
             mock = {"github": GitHubSite, "gitlab": GitLabSite}[forge](tmp_path)
             site = stack.enter_context(mock.serving())
         yield Team(site, tmp_path)
+
+
+@pytest.fixture
+def applier(team, monkeypatch):
+    return Applier(team, monkeypatch)

@@ -34,7 +34,7 @@ MAX_RESPONSE_ITEMS = 2
 [oauth2]
 ENABLED = false
 [actions]
-ENABLED = false
+ENABLED = {actions}
 [cron.update_checker]
 ENABLED = false
 [indexer]
@@ -68,10 +68,10 @@ class Gitea:
 
 
 @contextmanager
-def running_gitea(home):
+def running_gitea(home, actions=False):
     """With the users `platform`, who owns the repositories and reviews, and `resettle`."""
     port, config = free_port(), home / "app.ini"
-    config.write_text(_CONFIG.format(user=getpass.getuser(), home=home, port=port))
+    config.write_text(_CONFIG.format(user=getpass.getuser(), home=home, port=port, actions=actions))
     command = [program("gitea"), "--config", config, "--work-path", home]
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "USER": getpass.getuser()}
     gitea = Gitea(port)
@@ -125,6 +125,8 @@ class GiteaSite:
             body=pull["body"],
             url=pull["html_url"],
             merge_commit=pull["merge_commit_sha"],
+            labels=[label["name"] for label in pull["labels"]],
+            head=pull["head"]["sha"],
         )
 
     def issue(self, number):
@@ -139,6 +141,17 @@ class GiteaSite:
     def approve(self, number):
         self.call("POST", f"/pulls/{number}/reviews", {"event": "APPROVED"})
 
+    def protect(self):
+        """As the manual says to for auto-merge. CODEOWNERS must be on the branch already."""
+        rule = {"rule_name": "main", "block_on_official_review_requests": True}
+        rule |= {"block_on_rejected_reviews": True, "dismiss_stale_approvals": True}
+        rule |= {"enable_status_check": True, "status_check_contexts": ["verify"]}
+        self.call("POST", "/branch_protections", rule)
+
+    def pass_checks(self, number, state="success"):
+        status = {"context": "verify", "state": state}
+        self.call("POST", f"/statuses/{self.pull(number).head}", status)
+
     def close(self, number):
         self.call("PATCH", f"/pulls/{number}", {"state": "closed"})
 
@@ -148,8 +161,8 @@ class GiteaSite:
                 fields = {"Do": "squash", "delete_branch_after_merge": True}
                 self.call("POST", f"/pulls/{number}/merge", fields)
             except urllib.error.HTTPError as error:
-                if error.code != 405:  # it is still checking for conflicts
-                    raise
+                said = error.read().decode()
+                assert "try again later" in said, said  # it is still checking for conflicts
                 return False
             return True
 

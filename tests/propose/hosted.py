@@ -3,6 +3,7 @@
 Paths, fields and statuses follow GitHub's OpenAPI description, and GitLab's lib/api.
 """
 
+import itertools
 import json
 import re
 import threading
@@ -49,6 +50,9 @@ class _HostedSite(PlainSite):
         self.pulls = []
         self.issues = {}
         self.faults = []
+        self.note_ids = itertools.count(1)
+        self.readers = set()  # the users with no write access
+        self.runs_pipelines = True
 
     def fail(self, method, path, status, headers=None, body=None, times=1, after_doing=False):
         """Answer the next matching requests with an error."""
@@ -86,12 +90,14 @@ class _HostedSite(PlainSite):
         pull = SimpleNamespace(number=number, branch=branch, base=base, title=title, body=body)
         pull.url, pull.is_fork, pull.head = f"{self.server}/pulls/{number}", is_fork, "0" * 40
         pull.state, pull.updated, pull.ended, pull.merge_commit = "open", _now(), None, None
-        pull.reviews, pull.notes = [], []
+        pull.reviews, pull.notes, pull.labels = [], [], []
+        pull.auto_merge, pull.pipeline, pull.is_clean = None, None, False
         self.pulls.append(pull)
         self._follow_branches()
         return pull
 
     def pull(self, number):
+        self._follow_branches()
         return self.pulls[number - 1]
 
     def issue(self, number):
@@ -109,27 +115,52 @@ class _HostedSite(PlainSite):
         return [note["body"] for note in self.pull(number).notes if not note.get("system")]
 
     def close(self, number, state="closed"):
-        self._follow_branches()
         pull = self.pull(number)
         pull.state, pull.ended, pull.updated = state, _now(), _now()
 
     def merge(self, number):
         self.close(number, "merged")
+        self.pull(number).files = self._files(self.pull(number))
         self.pull(number).merge_commit = self.merge_branch(self.pull(number).branch)
+
+    def pass_checks(self, number):
+        pull = self.pull(number)
+        pull.is_clean = True
+        if pull.auto_merge:
+            self.merge(number)
+
+    def _files(self, pull):
+        listing = git(
+            self.bare, "diff", "--name-only", "--no-renames", f"{pull.base}...{pull.head}"
+        )
+        return listing.splitlines()
+
+    def _note(self, pull, body, **fields):
+        pull.notes.append({"id": next(self.note_ids), "body": body, **fields})
+        return pull.notes[-1]
+
+    def _edit_note(self, path, body):
+        notes = (note for pull in self.pulls for note in pull.notes)
+        (note,) = (note for note in notes if note["id"] == int(path.rpartition("/")[2]))
+        if note.get("is_anothers"):
+            return 403, {}, {"message": "Forbidden"}
+        note["body"] = body["body"]
+        return 200, {}, note
 
     def _follow_branches(self):
         for pull in self.pulls:
             ref = self.bare / "refs/heads" / pull.branch
             is_live = pull.state == "open" and not pull.is_fork and ref.exists()
             if is_live and (head := ref.read_text().strip()) != pull.head:
-                pull.head, pull.updated = head, _now()
+                pull.head, pull.updated, pull.is_clean = head, _now(), False
+                pull.pipeline = head if self.runs_pipelines else pull.pipeline
                 git(self.bare, "update-ref", self.head_ref.format(pull.number), head)
 
     def _answer(self, request, body):
         url = urlsplit(request.path)
         if request.headers["Authorization"] != f"Bearer {self.token}":
             return 401, {}, {"message": "Bad credentials"}
-        if not url.path.startswith(f"{self.root}/"):
+        if not (f"{url.path}/".startswith(f"{self.root}/") or url.path == "/graphql"):
             return 404, {}, {"message": "Not Found"}
         path, query = url.path.removeprefix(self.root), dict(parse_qsl(url.query))
         fault = next((f for f in self.faults if f[:2] == (request.command, path)), None)
@@ -138,6 +169,10 @@ class _HostedSite(PlainSite):
             if not fault[2]:
                 return fault[3]
         self._follow_branches()
+        if re.search(r"/(comments|notes)/\d+$", path):
+            return self._edit_note(path, body)
+        if user := re.fullmatch("/collaborators/(.+)/permission", path):
+            return 200, {}, {"permission": "read" if user[1] in self.readers else "write"}
         number = re.search(r"\d+", path)
         route = f"{request.command} {re.sub(r'[0-9]+', 'N', path)}"
         known = self.issues if route.endswith(" /issues/N") else dict(enumerate(self.pulls, 1))
@@ -172,7 +207,8 @@ class GitHubSite(_HostedSite):
         return {"GITHUB_TOKEN": self.token, **place}
 
     def approve(self, number, user="platform", state="APPROVED", kind="User"):
-        self.pull(number).reviews.append({"state": state, "user": {"login": user, "type": kind}})
+        review = {"state": state, "user": {"login": user, "type": kind}}
+        self.pull(number).reviews.append(review | {"commit_id": self.pull(number).head})
 
     def _next_page(self, path, query, page):
         return {"Link": f'<{self.server}{path}?{urlencode(query | {"page": page})}>; rel="next"'}
@@ -201,14 +237,40 @@ class GitHubSite(_HostedSite):
             case "GET /issues/N/comments":
                 return 200, pull.notes
             case "POST /issues/N/comments":
-                pull.notes.append({"body": body["body"]})
-                return 201, pull.notes[-1]
+                return 201, self._note(pull, body["body"])
+            case "GET /pulls/N":
+                state = "clean" if pull.is_clean else "blocked"
+                return 200, self._show(pull) | {"mergeable_state": state}
+            case "GET /pulls/N/files":
+                return 200, [{"filename": path} for path in pull.files]
+            case "PUT /issues/N/labels":
+                pull.labels = body["labels"]
+                return 200, [{"name": name} for name in pull.labels]
+            case "GET ":
+                return 200, {"allow_squash_merge": False, "allow_merge_commit": True}
+            case "PUT /pulls/N/merge":
+                if not (
+                    pull.is_clean and (body["sha"], body["merge_method"]) == (pull.head, "merge")
+                ):
+                    return 405, {"message": "Pull Request is not mergeable"}
+                self.merge(pull.number)
+                return 200, {"merged": True}
+            case "POST /graphql":
+                return 200, self._enable_auto_merge(body["variables"]["input"])
             case "POST /issues":
                 return 201, self._show_issue(self._open_issue(body["title"], body["body"]))
             case "GET /issues/N" | "PATCH /issues/N":
                 self.edit_issue(pull.number, **body)
                 return 200, self._show_issue(pull)
         return 404, {"message": "Not Found"}
+
+    def _enable_auto_merge(self, given):
+        pull = self.pull(int(given["pullRequestId"].removeprefix("PR_")))
+        if pull.is_clean:
+            return {"errors": [{"message": "Pull request Pull request is in clean status"}]}
+        assert (given["expectedHeadOid"], given["mergeMethod"]) == (pull.head, "MERGE")
+        pull.auto_merge = {"merge_method": "merge"}
+        return {"data": {"enablePullRequestAutoMerge": {"clientMutationId": None}}}
 
     def _side(self, branch, commit, is_fork):
         label = f"{'stranger' if is_fork else 'acme'}:{branch}"
@@ -220,7 +282,11 @@ class GitHubSite(_HostedSite):
     def _show(self, pull):
         return {
             "number": pull.number,
+            "node_id": f"PR_{pull.number}",
             "html_url": pull.url,
+            "user": {"login": "resettle", "type": "User"},
+            "labels": [{"name": name} for name in pull.labels],
+            "auto_merge": pull.auto_merge,
             "state": "open" if pull.state == "open" else "closed",
             "title": pull.title,
             "body": pull.body or None,
@@ -262,6 +328,8 @@ class GitLabSite(_HostedSite):
             case "PUT /merge_requests/N":
                 pull.title = body.get("title", pull.title)
                 pull.body = body.get("description", pull.body)
+                if "labels" in body:
+                    pull.labels = list(filter(None, body["labels"].split(",")))
                 if body.get("state_event") == "close":
                     self.close(pull.number)
                 return 200, self._show(pull)
@@ -270,8 +338,19 @@ class GitLabSite(_HostedSite):
             case "GET /merge_requests/N/notes":
                 return 200, pull.notes[::-1]
             case "POST /merge_requests/N/notes":
-                pull.notes.append({"body": body["body"], "type": None, "system": False})
-                return 201, pull.notes[-1]
+                return 201, self._note(pull, body["body"], type=None, system=False)
+            case "GET /merge_requests/N":
+                pipeline = pull.pipeline and {"sha": pull.pipeline, "ref": pull.branch}
+                return 200, self._show(pull) | {"head_pipeline": pipeline}
+            case "GET /merge_requests/N/diffs":
+                return 200, [{"old_path": path, "new_path": path} for path in pull.files]
+            case "PUT /merge_requests/N/merge":
+                if body["sha"] != pull.head:
+                    return 409, {"message": "SHA does not match HEAD of source branch"}
+                pull.auto_merge = body["auto_merge"]
+                if pull.is_clean or pull.pipeline != pull.head:  # there is nothing to wait for
+                    self.merge(pull.number)
+                return 200, self._show(pull)
             case "POST /issues":
                 return 201, self._show_issue(self._open_issue(body["title"], body["description"]))
             case "GET /issues/N" | "PUT /issues/N":
@@ -295,6 +374,9 @@ class GitLabSite(_HostedSite):
             "iid": pull.number,
             "id": pull.number + 1000,
             "web_url": pull.url,
+            "author": {"username": "resettle"},
+            "labels": pull.labels,
+            "merge_when_pipeline_succeeds": bool(pull.auto_merge),
             "state": "opened" if pull.state == "open" else pull.state,
             "title": pull.title,
             "description": pull.body or None,

@@ -83,9 +83,12 @@ def test_githubs_approvers_are_those_whose_last_verdict_approves(team, monkeypat
 @on("gitlab")
 def test_on_gitlab_a_thread_begins_a_review_and_a_lone_note_does_not(team, monkeypatch):
     notes, forge = team.site.add("feature").notes, client(team, monkeypatch)
-    notes += [{"body": "added 1 commit", "system": True}, {"body": "Lint passed.", "type": None}]
+    notes += [
+        {"id": 2, "body": "added 1 commit", "system": True},
+        {"id": 3, "body": "Lint passed."},
+    ]
     assert not forge.review(1).begun
-    notes.insert(0, {"body": "Why this pod?", "type": "DiffNote"})
+    notes.insert(0, {"id": 1, "body": "Why this pod?", "type": "DiffNote"})
     assert forge.review(1).begun and forge.review(1).approvers == ()
 
 

@@ -1,58 +1,15 @@
-"""Recording what becomes of merged plans. The applier's part is played here; test_loop has the
-real one."""
+"""Recording what becomes of merged plans."""
 
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from msgspec.structs import replace
 
-from resettle.cli.propose import open_remote
 from resettle.errors import ResettleError
-from resettle.planfile.verify import verify_plan
-from resettle.propose.merged import apply_merged
-from resettle.propose.texts import outcome_comment
-from resettle.records.documents import FORMAT_VERSION, CordonEntry, Entry, Receipt
-from resettle.records.folder import read_receipt, write_receipt
-from tests.propose.clones import on
+from resettle.propose.comments import outcome
+from resettle.records.documents import CordonEntry, Receipt
+from tests.propose.clones import git, on
 from tests.propose.plans import move, plan_of
-
-
-class Applier:
-    def __init__(self, team, monkeypatch):
-        self.team, self.calls = team, []
-        for name, value in team.site.environment.items():
-            monkeypatch.setenv(name, value)
-
-    def run(self, status="applied", work=None):
-        """The results of one job, in which each apply ends with `status`."""
-
-        def apply(folder):
-            reviewed, now = verify_plan(folder), datetime.now(UTC)
-            self.calls.append((folder.name, read_receipt(folder)))
-            entries = [
-                Entry(
-                    **{key: getattr(one, key) for key in ("namespace", "pod", "uid", "workload")},
-                    rule=one.rule,
-                    outcome="evicted" if status == "applied" else "pending",
-                    evicted_at=now if status == "applied" else None,
-                )
-                for one in reviewed.approved
-            ]
-            receipt = Receipt(
-                format_version=FORMAT_VERSION, cluster="prod", status=status, started_at=now
-            )
-            write_receipt(replace(receipt, plan_digest=reviewed.digest, evictions=entries), folder)
-            if status == "halted":
-                raise ResettleError("paused")
-
-        with open_remote(self.team.clone, self.team.site.forge, None, None) as remote:
-            work = work or remote.scratch / "work"
-            return list(apply_merged(remote, "prod", work, apply, lambda: datetime.now(UTC)))
-
-
-@pytest.fixture
-def applier(team, monkeypatch):
-    return Applier(team, monkeypatch)
+from tests.support.processes import wait_for
 
 
 def merge(team, plan):
@@ -87,9 +44,9 @@ def test_the_comment_says_what_became_of_the_cordons():
         CordonEntry(node="b1", purpose="consolidate", outcome="lifted", message="A pod stayed."),
     )
     fields = {"format_version": 1, "cluster": "prod", "started_at": datetime.now(UTC)}
-    comment = outcome_comment(Receipt(status="applied", cordons=cordons, **fields))
+    comment = outcome(Receipt(status="applied", cordons=cordons, **fields))
     assert comment.startswith("**Applied: nothing to evict; nodes: 1 cordoned, 1 lifted.**")
-    assert "- Node `b1`, lifted: A pod stayed." in comment
+    assert "| `b1` | lifted | | A pod stayed. | |" in comment
 
 
 def test_an_unmerged_plan_and_another_clusters_are_not_applied(team, applier):
@@ -187,3 +144,92 @@ def test_a_tampered_plan_is_refused_aloud_until_it_expires(team, tomorrow, tmp_p
     tomorrow()
     team.run(*command)
     assert [receipt.status for receipt in team.records("receipt")] == ["expired"]
+
+
+def test_the_comment_counts_surges_as_the_terminal_does(team, applier):
+    merge(team, plan_of(move("web-1", action="surge"), move("web-2", action="surge"), "api-1"))
+    applier.run()
+    (comment,) = team.site.comments(1)
+    assert comment.startswith("**Applied: 2 surged, 1 evicted.**")
+    assert "| `shop/web-1` | surged |" in comment
+
+
+def test_of_two_jobs_at_once_the_one_that_found_nothing_left_says_nothing(team, applier):
+    merge(team, plan_of("web-1"))
+    (result,) = applier.run(meanwhile=lambda _: applier.run(), evictions=())
+    assert result.message == "Applied: 1 evicted" and len(applier.calls) == 2
+    assert len(team.records("receipt")) == len(team.site.comments(1)) == 1
+
+
+def test_record_only_pushes_what_a_killed_job_left_and_applies_nothing(team, applier, tmp_path):
+    def killed(folder):
+        applier.write(folder, "running")
+        raise KeyboardInterrupt
+
+    merge(team, plan_of("web-1"))
+    command = ("gitops", "apply", "--cluster=prod", "--kubeconfig", tmp_path / "no-cluster")
+    team.run(*command, "--record-only", status=2)
+    command += ("--record-only", "--out", tmp_path / "work")
+    assert "no receipt was left" in team.run(*command).stderr
+    with pytest.raises(KeyboardInterrupt):
+        applier.run(work=tmp_path / "work", meanwhile=killed)
+    assert team.run(*command).stdout == "prod: Interrupted: 1 not tried\n"
+    assert [receipt.status for receipt in team.records("receipt")] == ["interrupted"]
+    assert [result.message for result in applier.run()] == ["Applied: 1 evicted"]
+
+
+@on("github", "gitlab", "gitea")
+def test_a_required_approval_is_a_persons_and_is_of_the_plan_that_was_merged(team, applier):
+    applier.needs_approval = True
+    team.propose(plan_of("web-1"))
+    team.site.merge(1)
+    (result,) = applier.run()
+    assert "was not approved in http" in str(result.error) and applier.calls == []
+    assert team.site.comments(1)[0].startswith("**Not applied.**")
+
+    team.check_out("main")
+    git(team.desk, "rm", "-rq", "plans")
+    team.push("main")
+    team.propose(plan_of("web-1", "api-1"))
+    team.site.approve(2)
+    team.veto("web-1")
+    wait_for(lambda: team.site.pull(2).head == team.heads()["resettle/prod"], "the veto")
+    team.site.merge(2)
+    assert [result.message for result in applier.run()] == ["Applied: 1 evicted"]
+
+
+def restore_the_vetoed_move(team):
+    team.veto("web-1")
+    team.site.approve(1)
+    git(team.desk, "revert", "--no-commit", "HEAD")
+    team.push("resettle/prod")
+
+
+def edit_the_plan(team):
+    team.site.approve(1)
+    team.check_out("resettle/prod")
+    with (team.desk / "plans/prod/plan.yaml").open("a") as file:
+        file.write("# Edited after the approval.\n")
+    team.push("resettle/prod")
+
+
+@pytest.mark.parametrize(
+    ("team", "review"),
+    [
+        ("github", lambda team: team.site.approve(1, "github-actions[bot]", kind="Bot")),
+        ("github", lambda team: (team.site.approve(1), team.site.readers.add("platform"))),
+        ("github", restore_the_vetoed_move),
+        ("github", edit_the_plan),
+        ("gitlab", lambda team: team.site.approve(1, "resettle")),
+        ("gitlab", lambda team: team.site.approve(1, "project_7_bot_4ffca233")),
+    ],
+    ids=["bot", "reader", "restored", "edited", "author", "token"],
+    indirect=["team"],
+)
+def test_these_are_not_the_approval_that_is_required(team, applier, review):
+    applier.needs_approval = True
+    team.propose(plan_of("web-1", "api-1"))
+    review(team)
+    team.site.merge(1)
+    (result,) = applier.run()
+    assert "was not approved" in str(result.error) and applier.calls == []

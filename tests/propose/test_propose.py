@@ -1,5 +1,6 @@
 """The life of a proposal, on real git."""
 
+import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -330,3 +331,59 @@ def test_changed_lists_only_the_plans_that_the_branch_touches(team):
     listed = resettle("gitops", "changed", "origin/main", "--repo", team.desk / "plans")
     assert Path(listed.stdout.strip()).resolve() == team.desk / "plans/prod"
     resettle("gitops", "changed", "origin/trunk", "--repo", team.desk, status=2)
+
+
+def test_split_takes_a_group_from_a_label_and_none_lands_on_the_auto_merge_path(team):
+    moves = ("web-1", move("db-1", "data"), move("car-1", "cars"), move("ci-1", "tools"))
+    settings = {"namespaceGroupLabel": "team", "namespaceGroups": {"stores": ["data"]}}
+    labels = {"shop": "Web_Team", "data": "dba", "cars": "auto"}
+    actions = team.actions(plan_of(*moves, settings=settings, namespace_groups=labels), "--split")
+    assert {slot: team.pods(slot) for slot in actions} == {
+        "prod": ["ci-1"],
+        "prod+auto--group": ["car-1"],
+        "prod+stores": ["db-1"],
+        f"prod+{safe_name('Web_Team')}": ["web-1"],
+    }
+
+
+@on("github", "gitlab", "gitea")
+def test_labels_follow_the_risks_that_are_left_and_peoples_own_stay(team):
+    plan = plan_of(move("db-1", risks=("disk", "only-replica")), move("api-1", risks=("job",)))
+    team.propose(plan)
+    labels = {"resettle:disk", "resettle:job", "resettle:only-replica"}
+    assert set(team.site.pull(1).labels) == labels
+    if team.site.forge == "gitea":
+        team.site.call("POST", "/labels", {"name": "urgent", "color": "#ff0000"})
+        team.site.call("POST", "/issues/1/labels", {"labels": ["urgent"]})
+    else:
+        team.site.pull(1).labels.append("urgent")
+    team.veto("db-1")
+    team.propose(plan)
+    assert set(team.site.pull(1).labels) == {"resettle:job", "urgent"}
+
+
+def test_labels_that_cannot_be_set_are_a_warning(team):
+    team.site.fail("PUT", "/issues/1/labels", 403)
+    result = team.propose(plan_of(move("db-1", risks=("disk",))))
+    assert "lacks the labels" in result.stderr and "prod: opened" in result.stdout
+
+
+@on("none")
+def test_commits_are_signed_where_git_is_set_to_sign_and_never_left_unsigned(team, tmp_path):
+    key, signers = tmp_path / "key", tmp_path / "signers"
+    settings = {"commit.gpgSign": "yes", "gpg.format": "ssh", "user.signingKey": key}
+    for name, value in settings.items():
+        git(team.clone, "config", name, value)
+    assert "git commit-tree failed" in team.propose(plan_of("web-1"), status=1).stderr
+    assert list(team.heads()) == ["main"]
+
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signers.write_text(f"* {key.with_suffix('.pub').read_text()}")
+    plan = plan_of("web-1", "api-1")
+    team.propose(plan)
+    proposed = team.heads()["resettle/prod"]
+    assert team.actions(plan) == {"prod": "unchanged"}
+    team.veto("web-1")
+    team.propose(plan)
+    for commit in (proposed, team.heads()["resettle-records"]):
+        git(team.clone, "-c", f"gpg.ssh.allowedSignersFile={signers}", "verify-commit", commit)

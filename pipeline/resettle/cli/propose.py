@@ -81,14 +81,17 @@ summary_option = click.option(
 @click.command()
 @click.argument("folder", metavar="PLAN", type=PATH)
 @remote_options
-@click.option("--split", is_flag=True, help="One pull request for each of namespaceGroups.")
+@click.option("--split", is_flag=True, help="One pull request for each group of namespaces.")
 @click.option(
     "--dashboard/--no-dashboard",
     default=True,
     help="Keep an issue that lists what is blocked and held. Default: on.",
 )
 @click.option(
-    "--lift", multiple=True, metavar="NAMESPACE/WORKLOAD", help="End its veto first. Repeatable."
+    "--lift",
+    multiple=True,
+    metavar="NAMESPACE/WORKLOAD",
+    help="End its veto first. A glob. Repeatable.",
 )
 @summary_option
 def command(
@@ -103,6 +106,9 @@ def command(
     summary: Path | None,
 ) -> None:
     """Push a plan to a branch, and open or update its pull request.
+
+    A drain gets a branch of its own, and so do the moves that the policy's resettle.autoMerge lets
+    go without approval.
 
     The token comes from $RESETTLE_TOKEN, else $GITHUB_TOKEN, $GITLAB_TOKEN or $GITEA_TOKEN. The
     clone's work tree, index and branches are left as they are.

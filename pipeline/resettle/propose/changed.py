@@ -3,22 +3,39 @@
 from pathlib import Path
 
 from resettle.errors import InputError
+from resettle.propose import layout, unattended
 from resettle.propose.git import Git, GitError
-from resettle.propose.layout import PLANS
 
 
 def changed_plans(repo: Path, base: str) -> list[Path]:
     """The plan folders that HEAD has changed since it left `base`, except those it deleted."""
     git = Git(repo)
+    return _folders(git, _paths(git, base))
+
+
+def plans_to_verify(repo: Path, base: str, branch: str | None) -> list[Path]:
+    """The same, but a change that could merge without approval must hold its plan alone."""
+    git = Git(repo)
+    paths = _paths(git, base)
+    folders = _folders(git, paths)
+    slots = [folder.name for folder in folders]
+    if branch and branch.startswith(layout.BRANCH_PREFIX):
+        slots.append(branch.removeprefix(layout.BRANCH_PREFIX))
+    for slot in filter(layout.is_auto, slots):
+        unattended.require_alone(slot, paths)
+    return folders
+
+
+def _paths(git: Git, base: str) -> list[str]:
     try:
-        paths = [Path(path) for path in git.changed_paths(base)]
+        return git.changed_paths(base)
     except GitError as error:
         raise InputError(
-            f"{repo}: cannot compare with {base}; is its history there? {error}"
+            f"{git.folder}: cannot compare with {base}; is its history there? {error}"
         ) from None
-    folders = {
-        git.folder / PLANS / path.parts[1]
-        for path in paths
-        if path.parts[0] == PLANS and path.parts[2:]
-    }
-    return sorted(folder for folder in folders if folder.is_dir())
+
+
+def _folders(git: Git, paths: list[str]) -> list[Path]:
+    steps = [path.split("/") for path in paths]
+    slots = {one[1] for one in steps if one[0] == layout.PLANS and one[2:]}
+    return sorted(filter(Path.is_dir, (git.folder / layout.folder_of(slot) for slot in slots)))

@@ -6,16 +6,19 @@ someone else opened to look like it is never taken for it.
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 
 import msgspec
 
+from resettle.errors import ResettleError
 from resettle.names import safe_name
 from resettle.planfile import blocked
 from resettle.planfile.document import Blocked, Plan
 from resettle.planfile.report import fitted, template
-from resettle.propose import texts
+from resettle.propose import comments, texts
+from resettle.propose.drains import Drain
 from resettle.propose.forges.api import ApiError
 from resettle.propose.forges.base import Forge, Issue
 from resettle.propose.proposal import Outcome
@@ -23,6 +26,9 @@ from resettle.propose.records_branch import RecordsBranch
 from resettle.records.holds import Hold
 
 _MARK = "<!-- resettle: dashboard -->"
+_DRAINS_MARKS = "<!-- resettle: drains -->", "<!-- resettle: end of drains -->"
+_DRAINS = re.compile(".*?".join(_DRAINS_MARKS), re.DOTALL)
+_DRAINS_CHARACTERS = 16_000
 _TICKED = re.compile(r"^[-*] \[[xX]\] .*<!-- resettle: lift (\w+) -->\s*$", re.MULTILINE)
 _GONE = (301, 404, 410)  # moved to another repository, or deleted
 
@@ -30,6 +36,18 @@ _GONE = (301, 404, 410)  # moved to another repository, or deleted
 class _Memory(msgspec.Struct):
     issue: int | None = None
     since: dict[str, datetime] = {}  # when each finding was first seen blocked
+
+
+@contextmanager
+def as_a_warning(warn: Callable[[str], None]) -> Iterator[None]:
+    """Proposals and the applier do without the dashboard."""
+    try:
+        yield
+    except ResettleError as error:
+        warn(
+            f"the dashboard issue is not kept up: {error}. It needs issues to be enabled, and a "
+            "token that may write them; `propose --no-dashboard` does without it"
+        )
 
 
 class Dashboard:
@@ -50,11 +68,15 @@ class Dashboard:
         return [hold for mark in dict.fromkeys(marks) for hold in boxes.get(mark, ())]
 
     def update(
-        self, plan: Plan, holds: Sequence[Hold], outcomes: Iterable[Outcome]
+        self,
+        plan: Plan,
+        holds: Sequence[Hold],
+        outcomes: Iterable[Outcome],
+        drains: Sequence[Drain],
     ) -> Issue | None:
         """It is first opened when there is something to say, and reopened for a new finding."""
         issue, boxes = self._issue(), _boxes(holds)
-        if not (issue or plan.blocked or plan.notices or plan.outage or boxes):
+        if not (issue or plan.blocked or plan.notices or plan.outage or boxes or drains):
             return None
         known = self._memory.since
         since = {key: known.get(key, plan.taken_at) for key in sorted(map(_key, plan.blocked))}
@@ -63,6 +85,11 @@ class Dashboard:
             for reason, groups in blocked.by_reason(plan.blocked).items()
         }
         resting = [hold for hold in holds if hold.reason != "vetoed"]
+        moved = sorted(
+            {move.workload_key for move in plan.moves}
+            | {(one.namespace, one.workload) for one in resting}
+        )
+        drains_part = _drains_part(drains)
         proposals = [one for one in outcomes if one.url and one.action != "closed"]
 
         def render(limit: int | None) -> str:
@@ -72,18 +99,35 @@ class Dashboard:
                 left=rows,
                 boxes=list(boxes.items()),
                 resting=resting,
+                moved=moved,
+                drains=drains_part,
                 limit=limit,
             )
 
         count = sum(map(len, (*rows.values(), boxes, resting)))
-        body = f"{fitted(render, count, texts.BODY_CHARACTERS)}\n{_MARK}"
+        # The drains' part must have room to grow until the next run.
+        most = texts.BODY_CHARACTERS - _DRAINS_CHARACTERS + len(drains_part)
+        body = f"{fitted(render, count, most)}\n{_MARK}"
+        return self._write(issue, body, since)
+
+    def show_drains(
+        self, drains: Sequence[Drain], may_open: bool = False, live: str | None = None
+    ) -> Issue | None:
+        """Rewrite that part alone. `live` is the slot that is being applied."""
+        issue, part = self._issue(), _drains_part(drains, live)
+        if issue is None and not (may_open and drains):
+            return None
+        body, found = _DRAINS.subn(lambda _: part, issue.body if issue else _MARK, count=1)
+        return self._write(issue, body if found else f"{part}\n\n{body}", self._memory.since)
+
+    def _write(self, issue: Issue | None, body: str, since: dict[str, datetime]) -> Issue:
         if issue is None:
             # Were the branch closed to this token, each run would open another issue.
             self._remember(None, since)
             title = f"Pod placement dashboard: {safe_name(self._cluster)}"
             issue = self._forge.open_issue(title, body)
         elif body != issue.body:
-            is_news = not since.keys() <= known.keys()
+            is_news = not since.keys() <= self._memory.since.keys()
             self._forge.edit_issue(issue.number, body, reopen=is_news and not issue.is_open)
         self._remember(issue.number, since)
         return issue
@@ -101,6 +145,20 @@ class Dashboard:
             return None
         # In a copy of the repository, the number may be that of any other issue.
         return issue if issue and _MARK in issue.body else None
+
+
+def _drains_part(drains: Sequence[Drain], live: str | None = None) -> str:
+    def render(limit: int | None) -> str:
+        return template("propose/templates/drains.md.j2").render(
+            drains=drains,
+            live=live,
+            limit=limit,
+            summary=comments.summary,
+            node_rows=comments.node_rows,
+        )
+
+    text = fitted(render, sum(len(drain.nodes) for drain in drains), _DRAINS_CHARACTERS)
+    return f"\n{text}\n".join(_DRAINS_MARKS)
 
 
 def _key(one: Blocked) -> str:

@@ -126,12 +126,24 @@ class Git:
         pattern = "^" + re.sub(r"[.+]", r"[\g<0>]", line) + "$"
         return self._text("rev-list", "-1", "--basic-regexp", f"--grep={pattern}", commit) or None
 
-    def last_change(self, commit: str, path: str) -> str:
-        return self._text("rev-list", "-1", "--first-parent", commit, "--", path) or commit
+    def last_change(self, commit: str, path: str) -> tuple[str, str | None]:
+        """The commit that last changed `path`, and its first parent.
 
-    def changed_paths(self, base: str) -> list[str]:
-        """What HEAD changes since it left `base`."""
-        between = f"{base}...HEAD"
+        The oldest commit of a shallow clone seems to change everything, so its parent is fetched.
+        """
+        while True:
+            commit = self._text("rev-list", "-1", "--first-parent", commit, "--", path) or commit
+            header = self._text("cat-file", "commit", commit).splitlines()[1]
+            if not header.startswith("parent "):
+                return commit, None
+            self.fetch([parent := header.removeprefix("parent ")])
+            if self.object_at(parent, path) != self.object_at(commit, path):
+                return commit, parent
+            commit = parent
+
+    def changed_paths(self, base: str, head: str = "HEAD", since_fork: bool = True) -> list[str]:
+        """What `head` changes since it left `base`, or else against `base` as it is."""
+        between = f"{base}{'...' if since_fork else '..'}{head}"
         listing = self._run(
             "diff", "--name-only", "--no-renames", "-z", "--end-of-options", between
         )
@@ -190,15 +202,13 @@ class Git:
             return self._run("write-tree", environment=index).decode().strip()
 
     def commit(self, tree: str, parent: str | None, message: str) -> str:
-        fallback = {"name": "resettle", "email": "resettle@localhost"}
-        options = [
-            option
-            for key, value in fallback.items()
-            if not self._optional("config", "--get", f"user.{key}")
-            for option in ("-c", f"user.{key}={value}")
-        ]
-        parents = ["-p", parent] if parent else []
-        made = self._run(*options, "commit-tree", *parents, tree, stdin=message.encode())
+        for key, fallback in (("user.name", "resettle"), ("user.email", "resettle@localhost")):
+            if not self._optional("config", "--get", key):
+                self._configure(key, fallback)
+        options = ["-p", parent] if parent else []
+        if self._optional("config", "--type=bool", "--get", "commit.gpgSign") == "true":
+            options.append("--gpg-sign")  # unlike `commit`, commit-tree does not read that setting
+        made = self._run("commit-tree", *options, tree, stdin=message.encode())
         return made.decode().strip()
 
     def _configure(self, key: str, value: str) -> None:

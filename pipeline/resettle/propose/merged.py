@@ -1,23 +1,42 @@
-"""Running each merged plan that is not yet applied, and recording what became of it."""
+"""Running each merged plan that is not yet finished, and recording what became of it."""
 
+import tempfile
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from dataclasses import replace as with_fields
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from resettle.errors import InputError, ResettleError
 from resettle.files import whole_folder
-from resettle.planfile.folder import PLAN_FILE
+from resettle.planfile.folder import PLAN_FILE, manifest_path
 from resettle.planfile.verify import CLOCK_SLACK
-from resettle.propose import layout, shares, texts
-from resettle.propose.forges.base import PullRequest
+from resettle.policy.model import Policy
+from resettle.propose import admission, comments, drains, layout, texts, unattended
+from resettle.propose.dashboard import Dashboard, as_a_warning
+from resettle.propose.forges.base import PullRequest, Review
 from resettle.propose.proposal import redescribe
 from resettle.propose.records_branch import latest_receipt
-from resettle.propose.repository import MergedPlan, Remote, Repository
+from resettle.propose.repository import MergedPlan, Pulls, Remote, Repository
 from resettle.records.documents import FORMAT_VERSION, Receipt
-from resettle.records.folder import read_receipt, write_receipt
+from resettle.records.folder import RECEIPT_FILE, read_receipt, write_receipt
+
+WATCH_SECONDS = 20.0
+
+
+@dataclass(frozen=True)
+class Job:
+    work: Path  # each plan is copied to a folder here, where its receipt outlasts a failed push
+    apply: Callable[[Path], None]
+    call_off: Callable[[Path], None]
+    clock: Callable[[], datetime]
+    policy: Policy | None = None
+    needs_approval: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,107 +46,227 @@ class Result:
     error: ResettleError | None = None
 
 
-def apply_merged(
-    remote: Remote,
-    cluster: str,
-    work: Path,
-    apply: Callable[[Path], None],
-    clock: Callable[[], datetime],
-) -> Iterator[Result]:
-    """Call `apply` on each plan of origin's base branch that needs it, oldest first.
-
-    Each is copied to a folder under `work`, where its receipt outlasts a failure to push it.
-    """
+def apply_merged(remote: Remote, cluster: str, job: Job) -> Iterator[Result]:
+    """Call off the reverted drains, and apply each plan of origin's base branch that needs it."""
     repository = Repository(remote, cluster)
-    merged = []
-    for slot in repository.merged:
-        if found := repository.merged_plan(slot):
-            merged.append(found)
-        else:
+    for merged in list(drains.reverted(repository)):
+        yield _Run(repository, merged, job).call_off()
+    for slot in _in_order(repository):
+        if merged_now := repository.merged_plan(slot):
+            yield (result := _Run(repository, merged_now, job).finish())
+            # A refusal concerns one plan. A halt concerns the cluster.
+            if result.error and not isinstance(result.error, InputError):
+                return
+        elif slot in repository.merged:
             error = InputError(f"{layout.folder_of(slot)}: holds no readable plan; delete it")
             yield Result(slot, "refused", error)
-    for one in sorted(merged, key=lambda one: (one.plan.taken_at, one.slot)):
-        result = _Run(repository, one, work / one.slot).finish(apply, clock)
-        yield result
-        # A refusal concerns one plan. A halt concerns the cluster.
-        if result.error and not isinstance(result.error, InputError):
-            return
+
+
+def record_merged(remote: Remote, cluster: str, job: Job) -> Iterator[Result]:
+    """Apply nothing, and record the receipts that a killed job has left in its folder."""
+    repository = Repository(remote, cluster)
+    for slot in _in_order(repository):
+        merged = repository.merged_plan(slot)
+        if merged and (result := _Run(repository, merged, job).record_left()):
+            yield result
+
+
+def preview_merged(remote: Remote, cluster: str, job: Job) -> Iterator[tuple[str, Path | None]]:
+    """Copies of the plans that a real run would take up, and None for a drain to be called off."""
+    repository = Repository(remote, cluster)
+    yield from ((merged.slot, None) for merged in drains.reverted(repository))
+    for slot in _in_order(repository):
+        merged = repository.merged_plan(slot)
+        if merged is None:
+            raise InputError(f"{layout.folder_of(slot)}: holds no readable plan; delete it")
+        if not merged.is_finished and job.clock() < merged.plan.expires_at:
+            yield slot, _Run(repository, merged, job).admitted()
+
+
+def _in_order(repository: Repository) -> list[str]:
+    """The oldest first, but drains last, since one may take hours."""
+
+    def order(slot: str) -> tuple[bool, float]:
+        found = repository.plan_at(repository.base_commit, slot)
+        return layout.is_drain(slot), found[0].taken_at.timestamp() if found else 0
+
+    return sorted(sorted(repository.merged), key=order)
 
 
 class _Run:
-    def __init__(self, repository: Repository, merged: MergedPlan, folder: Path):
-        self._repository, self._receipt, self._folder = repository, merged.receipt, folder
-        self._slot, self._plan, self._digest = merged.slot, merged.plan, merged.digest
+    def __init__(self, repository: Repository, merged: MergedPlan, job: Job) -> None:
+        self._repository, self._merged, self._job = repository, merged, job
+        self._slot, self._folder = merged.slot, job.work / merged.slot
+        self._is_drain = layout.is_drain(merged.slot)
 
-    def finish(self, apply: Callable[[Path], None], clock: Callable[[], datetime]) -> Result:
-        last = latest_receipt(self._repository.records.entries, self._digest)
+    def finish(self) -> Result:
+        clock, expires_at = self._job.clock, self._merged.plan.expires_at
+        last = self._recorded()
         if last and last.is_final:
             # The run that recorded it may have lost the forge before it could comment.
-            if last.pull_request and clock() < self._plan.expires_at:
-                self._comment(self._pull_request(), texts.outcome_comment(last))
-            return Result(self._slot, f"already {last.status}")
+            if last.pull_request and clock() < expires_at:
+                self._report(last)
+            return Result(self._slot, f"already {comments.headline(last).lower()}")
 
         # The forge is asked first, so that an outage stops the run before any eviction.
-        pull = self._pull_request()
-        forge = self._repository.forge
-        approvers = forge.review(pull.number).approvers if forge and pull else ()
-        receipt, error = self._attempt(apply, last)
-        if error and clock() >= self._plan.expires_at and not (receipt and receipt.is_final):
+        _ = self._review
+        receipt, error = self._attempt()
+        if error and clock() >= expires_at and not (receipt and receipt.is_final):
             receipt = self._expired(receipt, clock())
         if receipt and receipt.status == "expired":
             error = None
-
-        is_news = receipt is not None and _gist(receipt) != _gist(last)
-        if receipt and is_news:
-            last = replace(
-                receipt,
-                commit=(pull and pull.merge_commit) or self._last_commit(),
-                pull_request=pull.url if pull else None,
-                approvers=approvers,
-            )
-            self._repository.records.add([last], "a receipt")
-        if last:
-            self._comment(pull, texts.outcome_comment(last))
-        if pull and texts.is_marked(pull.body):
-            self._describe_vetoes(pull)
+        last = self._record(receipt)
+        if self._pull and texts.is_marked(self._pull.body):
+            self._describe_vetoes(self._pull)
         if isinstance(error, InputError):
             cause = str(error).replace(str(self._folder), layout.folder_of(self._slot))
-            self._comment(pull, texts.refusal_comment(cause))
+            self._comment(comments.refusal(cause))
             return Result(self._slot, "refused", InputError(cause))
-        return Result(self._slot, texts.summary(last) if last else "not applied", error)
+        return Result(self._slot, comments.summary(last) if last else "not applied", error)
 
-    def _attempt(
-        self, apply: Callable[[Path], None], recorded: Receipt | None
-    ) -> tuple[Receipt | None, ResettleError | None]:
-        try:
-            earlier = self._check_out()
-        except InputError as refusal:
-            return recorded, refusal
+    def call_off(self) -> Result:
         error = None
+        try:
+            self._check_out(self._folder)
+            self._job.call_off(self._folder)
+        except ResettleError as failure:
+            error = failure
+        last = self._record(self._local())
+        return Result(self._slot, comments.summary(last) if last else "not called off", error)
+
+    def record_left(self) -> Result | None:
+        receipt = self._local()
+        if receipt and receipt.status == "running":
+            receipt = replace(receipt, status="interrupted", finished_at=self._job.clock())
+        last = self._record(receipt) if receipt else None
+        return Result(self._slot, comments.summary(last)) if last else None
+
+    def admitted(self) -> Path:
+        """A copy of the plan, if it came to the base branch in a way that lets it be applied."""
+        repository, merged, job = self._repository, self._merged, self._job
+        if layout.is_auto(self._slot):
+            admission.admit_unattended(repository, merged, self._pull, job.policy, job.clock())
+        elif job.needs_approval:
+            admission.require_approval(repository, merged, self._pull, self._review.approvals)
+        elif self._pull is None:
+            admission.refuse_smuggled(repository, merged, self._pulls)
+        self._check_out(self._folder)
+        if layout.is_auto(self._slot) and job.policy:
+            # A veto that came after the merge still holds.
+            vetoed = unattended.vetoed_workloads(
+                repository.records, job.policy.settings, job.clock()
+            )
+            for move in merged.plan.moves:
+                if move.workload_key in vetoed:
+                    (self._folder / manifest_path(move)).unlink(missing_ok=True)
+        return self._folder
+
+    def _attempt(self) -> tuple[Receipt | None, ResettleError | None]:
+        try:
+            folder = self.admitted()
+        except InputError as refusal:
+            return self._recorded(), refusal
+        error, earlier = None, self._local()
         if not (earlier and earlier.is_final):
             try:
-                apply(self._folder)
+                with self._watched() if self._is_drain else nullcontext():
+                    self._job.apply(folder)
             except ResettleError as failure:
                 error = failure
-        return latest_receipt([read_receipt(self._folder)], self._digest), error
+        return self._local(), error
 
-    def _check_out(self) -> Receipt | None:
+    def _check_out(self, folder: Path) -> None:
         """Copy the plan out of git, with the latest of its receipts for apply to resume from."""
-        repository = self._repository
-        latest = latest_receipt([read_receipt(self._folder), self._receipt], self._digest)
-        with whole_folder(self._folder, "plan", lambda path: (path / PLAN_FILE).exists()) as copy:
-            tree = f"{repository.base_commit}:{layout.folder_of(self._slot)}"
-            repository.git.extract(tree, copy)
+        merged = self._merged
+        latest = latest_receipt([self._local(), merged.receipt], merged.digest)
+        with whole_folder(folder, "plan", lambda path: (path / PLAN_FILE).exists()) as copy:
+            self._repository.git.extract(f"{merged.commit}:{layout.folder_of(self._slot)}", copy)
+            (copy / RECEIPT_FILE).unlink(missing_ok=True)
             if latest:
                 write_receipt(latest, copy)
-        return latest
+
+    def _local(self) -> Receipt | None:
+        return latest_receipt([read_receipt(self._folder)], self._merged.digest)
+
+    def _recorded(self) -> Receipt | None:
+        return latest_receipt(self._repository.records.entries, self._merged.digest)
+
+    def _record(self, receipt: Receipt | None) -> Receipt | None:
+        """Push the receipt if it is news, and report the plan's latest, which is returned."""
+        repository = self._repository
+        repository.refresh()  # another job may have applied the plan while this one waited
+        last = self._recorded()
+        if receipt and _is_news(receipt, last):
+            folder, pull = layout.folder_of(self._slot), self._pull
+            merge_commit = pull.merge_commit if pull else None
+            receipt = replace(
+                receipt,
+                slot=self._slot,
+                commit=merge_commit or repository.git.last_change(self._merged.commit, folder)[0],
+                pull_request=pull.url if pull else None,
+                approvers=self._review.approvers,
+            )
+            repository.records.add([receipt], "a receipt")
+            last = self._recorded()
+        if last:
+            self._report(last)
+        return last
+
+    def _report(self, receipt: Receipt, is_live: bool = False) -> None:
+        repository, now = self._repository, self._job.clock()
+        self._comment(comments.outcome(receipt, is_live), in_place=self._is_drain)
+        if self._is_drain and repository.forge:
+            with as_a_warning(repository.warn):
+                current = drains.current(repository, repository.pull_requests(now), now)
+                if is_live:
+                    url = self._pull.url if self._pull else None
+                    current = [
+                        with_fields(one, receipt=receipt, url=url)
+                        if one.is_merged and one.slot == self._slot
+                        else one
+                        for one in current
+                    ]
+                dashboard = Dashboard(repository.forge, repository.records, repository.cluster)
+                dashboard.show_drains(current, live=self._slot if is_live else None)
+
+    def _comment(self, text: str, in_place: bool = False) -> None:
+        if self._repository.forge and self._pull:
+            comments.post(self._repository.forge, self._pull.number, text, in_place)
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """While a drain runs, show how it gets on, and call it off if its plan is reverted."""
+        repository, ended = self._repository, threading.Event()
+
+        def watch() -> None:
+            shown = _gist(self._merged.receipt)
+            while not ended.wait(WATCH_SECONDS):
+                try:
+                    repository.refresh()
+                    if self._slot not in repository.merged:
+                        copy = Path(tempfile.mkdtemp(dir=repository.scratch), self._slot)
+                        self._check_out(copy)
+                        self._job.call_off(copy)
+                    elif (receipt := self._local()) and _gist(receipt) != shown:
+                        self._report(receipt, is_live=True)
+                        shown = _gist(receipt)
+                except ResettleError as error:
+                    repository.warn(f"{self._slot}: {error}")
+
+        watcher = threading.Thread(target=watch, daemon=True)
+        watcher.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            watcher.join()
 
     def _expired(self, receipt: Receipt | None, now: datetime) -> Receipt:
         """The last receipt of a plan that apply refused for another reason than its age."""
         receipt = receipt or Receipt(
             format_version=FORMAT_VERSION,
             cluster=self._repository.cluster,
-            plan_digest=self._digest,
+            plan_digest=self._merged.digest,
             status="expired",
             started_at=now,
         )
@@ -136,32 +275,43 @@ class _Run:
             receipt, status="expired", reason="expired", message=message, finished_at=now
         )
 
-    def _pull_request(self) -> PullRequest | None:
+    @cached_property
+    def _pulls(self) -> Pulls:
+        return self._repository.pull_requests(self._merged.plan.taken_at - CLOCK_SLACK)
+
+    @cached_property
+    def _pull(self) -> PullRequest | None:
         """The one that merged this very plan. One pushed straight to the base has none."""
         repository = self._repository
-        plan_id = repository.plan_id(repository.base_commit, self._slot)
-        pulls = repository.pull_requests(self._plan.taken_at - CLOCK_SLACK)
-        for slot, pull in reversed(pulls):
+        plan_id = repository.plan_id(self._merged.commit, self._slot)
+        for slot, pull in reversed(self._pulls):
             if slot == self._slot and pull.state == "merged":
                 repository.git.fetch([pull.head])
                 if repository.plan_id(pull.head, slot) == plan_id:
                     return pull
         return None
 
+    @cached_property
+    def _review(self) -> Review:
+        forge = self._repository.forge
+        return forge.review(self._pull.number) if forge and self._pull else Review(False, ())
+
     def _describe_vetoes(self, pull: PullRequest) -> None:
         """It may have been merged before `propose` saw them."""
         stored = self._repository.stored_plan(pull.head, self._slot)
         if stored and (stored.vetoed or stored.vetoed_cordons):
-            redescribe(self._repository, self._slot, pull, pull.head, shares.after_review(stored))
+            redescribe(self._repository, self._slot, pull, pull.head, stored.left)
 
-    def _last_commit(self) -> str:
-        repository = self._repository
-        return repository.git.last_change(repository.base_commit, layout.folder_of(self._slot))
 
-    def _comment(self, pull: PullRequest | None, comment: str) -> None:
-        forge, mark = self._repository.forge, texts.comment_mark(comment)
-        if forge and pull and not any(mark in earlier for earlier in forge.comments(pull.number)):
-            forge.comment(pull.number, f"{comment}\n\n{mark}")
+def _is_news(receipt: Receipt, last: Receipt | None) -> bool:
+    """Of two jobs that apply a plan at once, the second finds nothing left, and says nothing."""
+    if last is None:
+        return True
+    known = {entry.uid for entry in last.evictions if entry.evicted_at}
+    if any(entry.evicted_at and entry.uid not in known for entry in receipt.evictions):
+        return True
+    is_ahead = latest_receipt([receipt, last], receipt.plan_digest or "") is receipt
+    return is_ahead and not last.is_final and _gist(receipt) != _gist(last)
 
 
 def _gist(receipt: Receipt | None) -> object:
@@ -170,5 +320,5 @@ def _gist(receipt: Receipt | None) -> object:
         receipt.status,
         receipt.reason,
         [e.outcome for e in receipt.evictions],
-        [e.outcome for e in receipt.cordons],
+        [(e.outcome, e.state, [(p.pod, p.reason) for p in e.remaining]) for e in receipt.cordons],
     )

@@ -11,9 +11,9 @@ from resettle.planfile.document import Move, Plan
 from resettle.planfile.folder import PLAN_FILE, write_plan
 from resettle.planfile.limits import loosened
 from resettle.policy.load import from_document
-from resettle.propose import layout, shares, texts
+from resettle.propose import layout, texts
 from resettle.propose.forges.api import ApiError
-from resettle.propose.forges.base import Forge, PullRequest
+from resettle.propose.forges.base import LABEL_PREFIX, Forge, PullRequest
 from resettle.propose.git import GitError, Update
 from resettle.propose.repository import Repository, StoredPlan
 
@@ -28,6 +28,7 @@ class Outcome:
     action: str  # opened, updated, pushed, unchanged, in-review, waiting, closed or nothing
     message: str
     url: str | None = None
+    is_auto_merged: bool = False  # the forge merges it once its checks pass
 
     def __str__(self) -> str:
         return f"{self.slot}: {self.action}: {self.message}" + (f": {self.url}" if self.url else "")
@@ -58,8 +59,11 @@ class Proposal:
 
     def offer(self, share: Plan, whole: Plan) -> Outcome:
         """Bring the slot up to date with `share`, its part of the plan `whole`."""
-        if self._waiting:
-            return self._outcome("waiting", "a merged plan is yet to be applied")
+        if self._waiting and not self._takes_over(share):
+            is_begun = self._merged and self._merged.receipt
+            return self._outcome(
+                "waiting", f"a merged plan is yet to be {'finished' if is_begun else 'applied'}"
+            )
         if self._merged and _is_behind(share, self._merged.plan):
             return self._outcome("unchanged", "this plan or a later one has been merged")
         in_review = self._in_review()
@@ -68,12 +72,14 @@ class Proposal:
             why = "its plan has expired"
         elif current and in_review and _is_outruled(current.plan, whole):
             why = "the policy has become stricter"
+        elif current and in_review and _is_other_drain(current.plan, share):
+            why = "the drain was started again, with other nodes or options"
         elif current and in_review and _has_work_left(current, whole):
-            self._publish(shares.after_review(current), in_review=True)
+            self._publish(current.left, in_review=True)
             return self._outcome("in-review", "new findings wait for the next pull request")
         elif current and not in_review and self._stands_for(current.plan, share):
             self._publish(current.plan)
-            return self._outcome("unchanged", "these evictions, or later ones, are proposed")
+            return self._offered("unchanged", "these evictions, or later ones, are proposed")
         had_proposal = bool(current or self._pull)
         # An approval must not outlive the evictions that it was given for.
         if in_review or share.is_empty:
@@ -82,11 +88,26 @@ class Proposal:
             self._replace(self._commit(share), is_withdrawn=in_review)
             action = "updated" if self._pull else "opened" if self._forge else "pushed"
             self._publish(share)
-            return self._outcome(action, texts.title(share, self.slot))
+            return self._offered(action, texts.title(share, self.slot))
         if had_proposal:
             self._move_branch(None)
             return self._outcome("closed", why)
         return self._outcome("nothing", "no eviction to propose")
+
+    def _takes_over(self, share: Plan) -> bool:
+        """Whether a new drain can do what the unfinished one cannot: other nodes, or stuck pods."""
+        receipt = self._merged and self._merged.receipt
+        if not (share.drain and receipt):
+            return False
+        stuck = {
+            (pod.namespace, pod.workload)
+            for node in receipt.cordons
+            if node.state == "stuck"
+            for pod in node.remaining
+            if not pod.is_temporary
+        }
+        is_wider = not {one.node for one in share.cordons} <= {one.node for one in receipt.cordons}
+        return is_wider or any(move.workload_key in stuck for move in share.moves)
 
     def _read_waiting(self) -> StoredPlan | None:
         merged = self._merged
@@ -97,15 +118,12 @@ class Proposal:
 
     def _read_current(self) -> StoredPlan | None:
         """What the branch proposes, unless that has been merged or closed."""
-        repository, tip = self._repository, self._tip
-        if tip is None or self._git.is_ancestor(tip, repository.base_commit):
+        tip = self._tip
+        if tip is None or not self._repository.is_unmerged(self.slot):
             return None
         if self._pull is None and tip in self._ended_heads:
             return None
-        plan_id = repository.plan_id(tip, self.slot)
-        if plan_id and plan_id == repository.plan_id(repository.base_commit, self.slot):
-            return None
-        stored = repository.stored_plan(tip, self.slot)
+        stored = self._repository.stored_plan(tip, self.slot)
         if stored is None:
             raise ResettleError(
                 f"the branch {self._branch} on origin holds no readable plan, so it is left "
@@ -124,6 +142,7 @@ class Proposal:
         if beneath != self._git.object_at(self._repository.base_commit, self._folder):
             return False
         is_same = _actions(proposed) == _actions(share) and proposed.policy == share.policy
+        is_same = is_same and proposed.drain == share.drain
         return is_same or proposed.taken_at > share.taken_at
 
     def _commit(self, share: Plan) -> str:
@@ -192,16 +211,43 @@ class Proposal:
             self._pull = next((one for one in rivals if one.branch == self._branch), None)
             if self._pull is None:
                 raise
+        _label(self._repository, self.slot, self._pull, plan)
 
     def _outcome(self, action: str, message: str) -> Outcome:
         return Outcome(self.slot, action, message, self._pull.url if self._pull else None)
 
+    def _offered(self, action: str, message: str) -> Outcome:
+        """On the auto-merge path, have the forge merge it. Failing that, a person still can."""
+        forge, pull = self._forge, self._pull
+        if not (forge and pull and self._tip and layout.is_auto(self.slot)):
+            return self._outcome(action, message)
+        try:
+            forge.auto_merge(pull.number, self._tip, is_new=action != "unchanged")
+        except ApiError as error:
+            self._repository.warn(
+                f"{pull.url} is not set to merge by itself: {error}. The next run tries again"
+            )
+            return self._outcome(action, message)
+        return Outcome(self.slot, action, f"{message}; it merges once checks pass", pull.url, True)
+
 
 def redescribe(repository: Repository, slot: str, pull: PullRequest, tip: str, plan: Plan) -> None:
-    """Have the title and the body say what is left of the plan."""
+    """Have the title, the body and the labels say what is left of the plan."""
     own = _own_commit(repository, slot, tip)
     if repository.forge and not texts.is_current(pull.body, plan, own):
         repository.forge.describe(pull.number, *_description(repository.forge, slot, own, plan))
+    _label(repository, slot, pull, plan)
+
+
+def _label(repository: Repository, slot: str, pull: PullRequest, plan: Plan) -> None:
+    """People's own labels stay."""
+    wanted = [one for one in pull.labels if not one.startswith(LABEL_PREFIX)]
+    wanted += texts.labels(plan, slot)
+    if repository.forge and set(wanted) != set(pull.labels):
+        try:
+            repository.forge.set_labels(pull.number, wanted)
+        except ApiError as error:
+            repository.warn(f"{pull.url} lacks the labels for its risks: {error}")
 
 
 def _own_commit(repository: Repository, slot: str, tip: str) -> str:
@@ -224,6 +270,13 @@ def _is_outruled(proposed: Plan, fresh: Plan) -> bool:
         return False
     used, kept = (from_document(plan.policy, PLAN_FILE) for plan in (proposed, fresh))
     return any(loosened(used, kept))
+
+
+def _is_other_drain(proposed: Plan, fresh: Plan) -> bool:
+    if fresh.drain is None or proposed.taken_at > fresh.taken_at:
+        return False
+    is_wider = not {one.uid for one in fresh.cordons} <= {one.uid for one in proposed.cordons}
+    return is_wider or proposed.drain != fresh.drain
 
 
 def _is_behind(share: Plan, merged: Plan) -> bool:

@@ -1,6 +1,6 @@
 """What origin and its forge hold for one cluster, read at one moment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -16,6 +16,8 @@ from resettle.propose.git import Git
 from resettle.propose.records_branch import RecordsBranch, latest_receipt
 from resettle.records.documents import Receipt
 from resettle.records.folder import RECEIPT_FILE, parse_record
+
+Pulls = Sequence[tuple[str, PullRequest]]  # each with its slot
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class MergedPlan:
     """A plan on the base branch, and the latest word of what became of it."""
 
     slot: str
+    commit: str
     plan: Plan
     digest: str
     receipt: Receipt | None
@@ -60,9 +63,13 @@ class Repository:
         self.git, self.forge, self.scratch = remote.git, remote.forge, remote.scratch
         self.warn = remote.warn
         self.cluster = cluster
+        self._base = remote.base
         self._plans: dict[str, tuple[Plan, str] | None] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
         default, self.heads = self.git.remote_heads()
-        base = remote.base or default
+        base = self._base or default
         if base is None or base not in self.heads:
             missing = f"no branch {base}" if base else "no default branch"
             raise InputError(
@@ -72,13 +79,14 @@ class Repository:
         self.proposed = {
             slot: commit
             for branch, commit in sorted(self.heads.items())
-            if (slot := layout.slot_on(branch, cluster))
+            if (slot := layout.slot_on(branch, self.cluster))
         }
         self.git.fetch([self.base_commit, *self.proposed.values()])
         folders = self.git.folders(self.base_commit, layout.PLANS)
-        self.merged = [name for name in folders if layout.is_slot(name, cluster)]
+        self.merged = [name for name in folders if layout.is_slot(name, self.cluster)]
+        vars(self).pop("records", None)
 
-    def pull_requests(self, since: datetime) -> list[tuple[str, PullRequest]]:
+    def pull_requests(self, since: datetime) -> Pulls:
         """The cluster's open and recent pull requests, with their slots, oldest first."""
         if self.forge is None:
             return []
@@ -96,15 +104,29 @@ class Repository:
         commit = self.heads.get(layout.RECORDS_BRANCH)
         return RecordsBranch(self.git, commit, self.cluster, self.scratch)
 
-    def merged_plan(self, slot: str) -> MergedPlan | None:
-        """A receipt may also lie beside it, if someone applied it by hand and committed that."""
-        found = self.plan_at(self.base_commit, slot)
+    def merged_plan(self, slot: str, commit: str | None = None) -> MergedPlan | None:
+        """The slot's plan on the base branch, now or at an earlier `commit`.
+
+        A receipt may also lie beside it, if someone applied it by hand and committed that. On the
+        auto-merge path nobody has reviewed such a file.
+        """
+        commit = commit or self.base_commit
+        found = self.plan_at(commit, slot)
         if found is None:
             return None
         path = f"{layout.folder_of(slot)}/{RECEIPT_FILE}"
-        blob = self.git.object_at(self.base_commit, path)
+        blob = None if layout.is_auto(slot) else self.git.object_at(commit, path)
         beside = [parse_record(self.git.read(blob), path)] if blob else []
-        return MergedPlan(slot, *found, latest_receipt([*self.records.entries, *beside], found[1]))
+        receipt = latest_receipt([*self.records.entries, *beside], found[1])
+        return MergedPlan(slot, commit, *found, receipt)
+
+    def is_unmerged(self, slot: str) -> bool:
+        """Whether the slot has a branch, whose plan is not the one on the base branch."""
+        tip = self.proposed.get(slot)
+        if tip is None or self.git.is_ancestor(tip, self.base_commit):
+            return False
+        plan_id = self.plan_id(tip, slot)
+        return not plan_id or plan_id != self.plan_id(self.base_commit, slot)
 
     def is_untouched(self, commit: str) -> bool:
         """Whether resettle made this commit. An amended one no longer has the tree it names."""

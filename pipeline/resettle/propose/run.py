@@ -1,24 +1,23 @@
 """Proposing a plan, and fetching the records for the next one."""
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from resettle.errors import InputError, ResettleError
+from resettle.errors import InputError
 from resettle.files import whole_folder
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.verify import Reviewed
 from resettle.policy.model import Settings
-from resettle.propose import layout, shares
-from resettle.propose.dashboard import Dashboard
+from resettle.propose import drains, layout, shares, unattended
+from resettle.propose.dashboard import Dashboard, as_a_warning
 from resettle.propose.git import LostRace
 from resettle.propose.proposal import Outcome, Proposal
 from resettle.propose.records_branch import RecordsBranch
-from resettle.propose.repository import Remote, Repository
-from resettle.propose.vetoes import Pulls, lift, oldest_in_force, record_vetoes, vetoes_named
+from resettle.propose.repository import Pulls, Remote, Repository
+from resettle.propose.vetoes import lift, oldest_in_force, record_vetoes, vetoes_named
 from resettle.records.holds import Hold
 
 _ATTEMPTS = 5
@@ -37,8 +36,11 @@ def propose(
 ) -> Iterator[Outcome]:
     """Bring each of the cluster's slots up to date. After a lost race, all is read again."""
     cluster, settings = reviewed.plan.cluster.name, reviewed.policy.settings
-    if options.split and not settings.namespace_groups:
-        raise InputError("--split needs resettle.namespaceGroups in the plan's policy")
+    has_groups = settings.namespace_groups or settings.namespace_group_label
+    if options.split and not (has_groups or reviewed.plan.drain):
+        raise InputError(
+            "--split needs resettle.namespaceGroups or namespaceGroupLabel in the plan's policy"
+        )
     if options.lift:
         repository, _ = _survey(remote, cluster, settings, now)
         lift(vetoes_named(options.lift, repository.records.holds(settings, now)), repository, now)
@@ -80,22 +82,10 @@ def _survey(
     records = repository.records
     record_vetoes(repository, pulls, now)
     if remote.forge:
-        with _as_a_warning(remote):
+        with as_a_warning(remote.warn):
             ticked = Dashboard(remote.forge, records, cluster).ticked(records.holds(settings, now))
             lift(ticked, repository, now)
     return repository, pulls
-
-
-@contextmanager
-def _as_a_warning(remote: Remote) -> Iterator[None]:
-    """Proposals do without the dashboard."""
-    try:
-        yield
-    except ResettleError as error:
-        remote.warn(
-            f"the dashboard issue is not kept up: {error}. It needs issues to be enabled, and a "
-            "token that may write them; `propose --no-dashboard` does without it"
-        )
 
 
 def _propose(
@@ -105,39 +95,98 @@ def _propose(
     repository, pulls = _survey(remote, cluster, settings, now)
     records = repository.records
     holds = records.holds(settings, now)
-    plan = shares.after_review(reviewed)
-    plan = shares.without_held(plan, [*holds, *_moved_since(plan, records)])
+    plan = reviewed.left
+    if plan.until_empty:  # cooldowns are there against churn, and its applier plans again
+        plan = shares.without_held(plan, [hold for hold in holds if hold.reason == "vetoed"])
+    else:
+        plan = shares.without_held(plan, [*holds, *_moved_since(plan, records)])
     if dropped := len(reviewed.plan.moves) - len(plan.moves):
         remote.warn(f"left out {dropped} of the plan's evictions, for vetoes or recent moves")
     if dropped := len(reviewed.plan.cordons) - len(plan.cordons):
         remote.warn(f"left out {dropped} of the plan's cordons, for vetoes or recent moves")
 
-    by_group = shares.split(plan, settings.namespace_groups if options.split else {})
-    by_slot = {layout.slot_of(cluster, group): share for group, share in by_group.items()}
-    proposals = [
-        Proposal(repository, slot, [pull for on, pull in pulls if on == slot], now)
-        for slot in sorted({*by_slot, *repository.proposed, *repository.merged})
-    ]
-    promised = {one.slot: one.promised() for one in proposals} if proposals[1:] else {}
-    for proposal in proposals:
-        if proposal.slot in done:
-            continue
-        elsewhere = [
-            hold
-            for slot, moves in promised.items()
-            if slot != proposal.slot
-            for hold in _hold(moves, f"it is part of the proposal {slot}", plan)
-        ]
-        share = by_slot.get(proposal.slot) or shares.nothing_of(plan)
-        outcome = proposal.offer(shares.without_held(share, elsewhere), plan)
-        if proposal.slot in by_slot or outcome.action != "nothing":
-            yield outcome
+    slots = _Slots(repository, pulls, now)
+    if plan.drain:
+        slot = layout.drain_slot(cluster, plan.drain.selectors)
+        # What other proposals have promised gives way to the moves from the drained nodes.
+        nodes = {cordon.node for cordon in plan.cordons}
+        own = {move.workload_key for move in plan.moves if move.node in nodes}
+        held = [one for one in slots.held(slot, plan) if (one.namespace, one.workload) not in own]
+        if slot not in done:
+            yield slots[slot].offer(shares.without_held(plan, held), plan)
+    else:
+        yield from _offer_shares(plan, settings, slots, options.split, done)
+
     if remote.forge and options.dashboard:
-        with _as_a_warning(remote):
-            if issue := Dashboard(remote.forge, records, cluster).update(
-                plan, holds, done.values()
-            ):
+        with as_a_warning(remote.warn):
+            if plan.drain:
+                repository.refresh()
+                pulls = repository.pull_requests(now)
+            dashboard = Dashboard(remote.forge, repository.records, cluster)
+            current = drains.current(repository, pulls, now)
+            if plan.drain:  # its blocked findings are not the cluster's
+                issue = dashboard.show_drains(current, may_open=True)
+            else:
+                issue = dashboard.update(plan, holds, done.values(), current)
+            if issue:
                 remote.note(f"The dashboard is {issue.url}")
+
+
+class _Slots(dict[str, Proposal]):
+    """The proposals of scheduled runs, and any other once it is asked for."""
+
+    def __init__(self, repository: Repository, pulls: Pulls, now: datetime) -> None:
+        self.repository, self.pulls, self.now = repository, pulls, now
+        in_use = {*repository.proposed, *repository.merged}
+        self.scheduled = {slot for slot in in_use if not layout.is_drain(slot)}
+        self._promised: dict[str, tuple[Move, ...]] = {}
+
+    def __missing__(self, slot: str) -> Proposal:
+        pulls = [pull for on, pull in self.pulls if on == slot]
+        return self.setdefault(slot, Proposal(self.repository, slot, pulls, self.now))
+
+    def held(self, slot: str, plan: Plan) -> list[Hold]:
+        """The workloads that `slot` must leave to the others, as these were before this run."""
+        others = sorted(self.scheduled - {slot})
+        for other in others:
+            if other not in self._promised:
+                self._promised[other] = self[other].promised()
+        return [
+            hold
+            for other in others
+            for hold in _hold(self._promised[other], f"it is part of the proposal {other}", plan)
+        ]
+
+
+def _offer_shares(
+    plan: Plan, settings: Settings, slots: _Slots, split: bool, done: Container[str]
+) -> Iterator[Outcome]:
+    """Divide a scheduled plan: what crosses a drain is left out, and safe moves go apart."""
+    repository, now = slots.repository, slots.now
+    for drain in drains.current(repository, slots.pulls, now):
+        if drain.is_active:
+            plan = shares.left_to_drain(plan, drain.slot, drain.nodes, drain.workloads)
+
+    by_slot, rest = {}, plan
+    if settings.auto_merge:
+        auto = layout.auto_slot(repository.cluster)
+        free = shares.without_held(plan, slots.held(auto, plan))
+        safe = unattended.safe_moves(free, settings, repository.records, now)
+        by_slot[auto] = shares.part(free, safe)
+        taken = {move.key for move in safe}
+        rest = shares.part(plan, [one for one in plan.moves if one.key not in taken], is_main=True)
+    by_group = shares.split(rest, settings.namespace_groups) if split else {None: rest}
+    by_slot |= {layout.slot_of(repository.cluster, group): one for group, one in by_group.items()}
+
+    offers = {
+        slot: shares.without_held(by_slot.get(slot) or shares.part(plan), slots.held(slot, plan))
+        for slot in sorted({*by_slot, *slots.scheduled})
+    }
+    for slot, share in offers.items():
+        if slot not in done:
+            outcome = slots[slot].offer(share, plan)
+            if slot in by_slot or outcome.action != "nothing":
+                yield outcome
 
 
 def _moved_since(plan: Plan, records: RecordsBranch) -> list[Hold]:

@@ -1,20 +1,24 @@
-"""What resettle writes in commits, pull requests and comments, and the marks that it reads back."""
+"""What resettle writes in commits and pull requests, and the marks that it reads back."""
 
 import hashlib
 
-from resettle.markdown import code, escape
 from resettle.planfile.document import Plan
 from resettle.planfile.report import render_report, verdict
-from resettle.planfile.wording import counted
-from resettle.propose.layout import RECORDS_BRANCH, folder_of
-from resettle.records.documents import CordonEntry, Entry, Receipt
-from resettle.records.folder import record_path
-from resettle.records.summary import pod_outcome, tally
+from resettle.planfile.wording import risks_of
+from resettle.propose.forges.base import LABEL_PREFIX
+from resettle.propose.layout import folder_of, is_auto
 
 # GitHub takes 65,536 characters, and the others more. The rest is room for marks and notices.
 BODY_CHARACTERS = 64_000
-_COMMENT_ROWS = 50
 _WITHDRAWN = "<!-- resettle: withdrawn -->"
+_AUTO_NOTICE = (
+    "**The policy's `resettle.autoMerge` lets these moves go without an approval** once the checks "
+    "pass. To stop them, close this pull request.\n\n"
+)
+_DRAIN_NOTICE = (
+    "After the merge, one comment here follows each node. To call the drain off, revert this pull "
+    "request.\n\n"
+)
 
 
 def title(plan: Plan, slot: str) -> str:
@@ -38,7 +42,16 @@ def proposal_message(plan: Plan, slot: str, tree: str) -> str:
 
 def body(plan: Plan, slot: str, commit: str, whole_url: str) -> str:
     report = render_report(plan, BODY_CHARACTERS, folder=folder_of(slot), whole_url=whole_url)
-    return f"{report}\n{_lists(plan)}\n{_describes(commit)}"
+    notice = _AUTO_NOTICE if is_auto(slot) else _DRAIN_NOTICE if plan.until_empty else ""
+    return f"{report}\n{notice}{_lists(plan)}\n{_describes(commit)}"
+
+
+def labels(plan: Plan, slot: str) -> list[str]:
+    words = {risk for move in plan.moves for risk in risks_of(move)}
+    words |= {cordon.purpose for cordon in plan.cordons}
+    if is_auto(slot):
+        words.add("auto-merge")
+    return sorted(LABEL_PREFIX + word for word in words)
 
 
 def is_current(body: str, plan: Plan, commit: str) -> bool:
@@ -64,39 +77,6 @@ def is_withdrawn(body: str) -> bool:
     return _WITHDRAWN in body
 
 
-def summary(receipt: Receipt) -> str:
-    """Such as "Applied: 2 evicted, 1 vetoed"."""
-    word = "Interrupted" if receipt.status == "running" else receipt.status.capitalize()
-    return f"{word}: {tally(receipt)}" if receipt.evictions or receipt.cordons else word
-
-
-def outcome_comment(receipt: Receipt) -> str:
-    lines = [f"**{summary(receipt)}.** {escape(receipt.message or '')[:2000]}".strip(), ""]
-    if not receipt.is_final:
-        lines += ["A later run takes up what is left, until the plan expires.", ""]
-    entries = sorted(
-        receipt.evictions, key=lambda e: (e.outcome != "failed", e.outcome == "evicted")
-    )
-    if entries:
-        lines += ["| Pod | Outcome | Landed on | Why |", "|---|---|---|---|"]
-        lines += [*map(_row, entries[:_COMMENT_ROWS]), ""]
-    if left_out := len(entries[_COMMENT_ROWS:]):
-        lines += [f"…and {counted(left_out, 'more pod')}.", ""]
-    if unusual := [entry for entry in receipt.cordons if entry.message][:_COMMENT_ROWS]:
-        lines += [*map(_cordon_line, unusual), ""]
-    lines.append(f"The receipt is `{record_path(receipt).as_posix()}` on `{RECORDS_BRANCH}`.")
-    return "\n".join(lines)
-
-
-def refusal_comment(cause: str) -> str:
-    return f"**Not applied.** {escape(cause[:2000])}"
-
-
-def comment_mark(comment: str) -> str:
-    """Goes under a comment, so that it is posted once however often the job runs."""
-    return f"<!-- resettle: comment {hashlib.sha256(comment.encode()).hexdigest()[:16]} -->"
-
-
 def _lists(plan: Plan) -> str:
     uids = " ".join(sorted([*(one.uid for one in plan.moves), *(one.uid for one in plan.cordons)]))
     return f"<!-- resettle: lists {hashlib.sha256(uids.encode()).hexdigest()[:16]} -->"
@@ -104,13 +84,3 @@ def _lists(plan: Plan) -> str:
 
 def _describes(commit: str) -> str:
     return f"<!-- resettle: describes {commit} -->"
-
-
-def _cordon_line(entry: CordonEntry) -> str:
-    return f"- Node {code(entry.node)}, {entry.outcome}: {escape((entry.message or '')[:200])}"
-
-
-def _row(entry: Entry) -> str:
-    node = code(entry.actual_node) if entry.actual_node else ""
-    why = escape((entry.message or entry.reason or "")[:200])
-    return f"| {' | '.join((code(entry.key), pod_outcome(entry), node, why))} |"

@@ -1,5 +1,6 @@
 """Recording vetoes, from deleted manifests and closed pull requests, and lifting them."""
 
+import fnmatch
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
@@ -9,16 +10,15 @@ from resettle.policy.model import Settings
 from resettle.propose import shares, texts
 from resettle.propose.forges.base import PullRequest
 from resettle.propose.git import GitError
-from resettle.propose.repository import Repository, StoredPlan
+from resettle.propose.repository import Pulls, Repository, StoredPlan
 from resettle.records.documents import FORMAT_VERSION, Lift, Subject, Veto
 from resettle.records.holds import Hold
-
-Pulls = Sequence[tuple[str, PullRequest]]
 
 
 def oldest_in_force(settings: Settings, now: datetime) -> datetime:
     """No pull request that ended before this can still veto anything, or be waiting."""
-    span = timedelta(seconds=max(settings.veto_seconds, settings.plan_expiry_seconds))
+    expiry = max(settings.plan_expiry_seconds, settings.drain.expiry_seconds)
+    span = timedelta(seconds=max(settings.veto_seconds, expiry))
     return now - min(span, now - datetime.fromtimestamp(0, UTC))
 
 
@@ -34,6 +34,9 @@ def record_vetoes(repository: Repository, pulls: Pulls, now: datetime) -> None:
     for stored, is_refused, commit, pull in _declined(repository, pulls):
         moves = stored.plan.moves if is_refused else stored.vetoed
         cordons = stored.plan.cordons if is_refused else stored.vetoed_cordons
+        if stored.plan.drain:  # to spare a node says nothing of the workloads that are on it
+            spared = {cordon.node for cordon in cordons}
+            moves = tuple(move for move in moves if move.node not in spared)
         # Every rule counts, or tomorrow's plan would evict the same pod for the next one.
         subjects = dict.fromkeys(
             Subject(namespace=move.namespace, workload=move.workload, rule=mend.rule)
@@ -57,18 +60,20 @@ def record_vetoes(repository: Repository, pulls: Pulls, now: datetime) -> None:
 
 
 def vetoes_named(names: Sequence[str], holds: Sequence[Hold]) -> list[Hold]:
-    """A name is NAMESPACE/NAME or NAMESPACE/KIND/NAME, or a node's."""
+    """A name is NAMESPACE/NAME or NAMESPACE/KIND/NAME, or a node's. It may be a glob."""
     by_name: dict[str, list[Hold]] = {}
     for hold in holds:
         if hold.reason == "vetoed":
             for name in {hold.workload, hold.workload.partition("/")[2]}:
                 by_name.setdefault(f"{hold.namespace}/{name}".lstrip("/"), []).append(hold)
     for name in names:
-        if name not in by_name:
+        if not fnmatch.filter(by_name, name):
             near = get_close_matches(name, by_name, cutoff=0)
             hint = f"; the nearest that have one: {', '.join(near)}" if near else ""
             raise InputError(f"--lift {name}: has no veto in force{hint}")
-    return [hold for name in names for hold in by_name[name]]
+    return [
+        hold for name in names for one in fnmatch.filter(by_name, name) for hold in by_name[one]
+    ]
 
 
 def lift(vetoes: Sequence[Hold], repository: Repository, now: datetime) -> None:

@@ -61,8 +61,12 @@ class _Retry(urllib3.Retry):
 
 class Api:
     def __init__(self, root: str, token: str, warn: Callable[[str], None]) -> None:
-        self._root, self._token, self._warn = root, token, warn
+        self.root, self._token, self._warn = root, token, warn
         self._pool = _pool_for(root)
+
+    def at(self, root: str) -> "Api":
+        """Another API of the same server."""
+        return Api(root, self._token, self._warn)
 
     def call(
         self, method: str, path: str, shape: type[T], body: object = None, once: bool = False
@@ -87,15 +91,15 @@ class Api:
 
     def _decode(self, answer: Answer, path: str, shape: type[T]) -> T:
         try:
-            return msgspec.json.decode(answer.data, type=shape)
+            return msgspec.json.decode(answer.data or b"null", type=shape)
         except msgspec.DecodeError as error:
             raise ApiError(
-                f"{self._safe(self._root + path)}: not the answer of this forge's API ({error}); "
+                f"{self._safe(self.root + path)}: not the answer of this forge's API ({error}); "
                 "check --forge and --api-url"
             ) from None
 
     def _request(self, method: str, path: str, body: object, once: bool = False) -> Answer:
-        url = self._root + path
+        url = self.root + path
 
         def problem(cause: Answer | Exception | None) -> str:
             status, said = "no answer", str(cause)

@@ -1,13 +1,19 @@
 """What every forge offers, in one vocabulary."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import takewhile
 from typing import Literal
 
-from resettle.propose.forges.api import Api
+from msgspec import Struct
+
+from resettle.propose.forges.api import Api, ApiError
+from resettle.propose.git import RETRY_SECONDS
+
+LABEL_PREFIX = "resettle:"
 
 
 @dataclass(frozen=True)
@@ -22,12 +28,34 @@ class PullRequest:
     updated_at: datetime
     ended_at: datetime | None
     merge_commit: str | None
+    author: str | None
+    labels: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Approval:
+    user: str
+    is_person: bool  # as far as the forge can tell
+    commit: str | None = None  # that was approved. GitLab does not say.
 
 
 @dataclass(frozen=True)
 class Review:
     begun: bool
-    approvers: tuple[str, ...]
+    approvals: tuple[Approval, ...]
+
+    @property
+    def approvers(self) -> tuple[str, ...]:
+        return tuple(sorted(approval.user for approval in self.approvals))
+
+
+class Comment(Struct):
+    id: int
+    body: str = ""
+
+
+class NotYet(ApiError):
+    """The forge has not caught up with a push."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +82,22 @@ class Forge(ABC):
         found |= {pull.number: pull for pull in recent}
         return [found[number] for number in sorted(found)]
 
+    def auto_merge(self, number: int, head: str, is_new: bool) -> None:
+        """Have it merged once its checks pass. If `head` is new, they may not have started."""
+        for pause in RETRY_SECONDS:
+            try:
+                return self._auto_merge(number, head, is_new)
+            except NotYet:
+                time.sleep(pause)
+        return self._auto_merge(number, head, is_new)
+
+    def may_approve(self, user: str) -> bool:
+        """For a forge on which anyone who can read a pull request can approve it."""
+        return True
+
+    @abstractmethod
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> None: ...
+
     @abstractmethod
     def open_ones(self) -> Iterator[PullRequest]: ...
 
@@ -75,7 +119,18 @@ class Forge(ABC):
     def review(self, number: int) -> Review: ...
 
     @abstractmethod
-    def comments(self, number: int) -> Iterator[str]: ...
+    def changed_paths(self, number: int) -> set[str]:
+        """With both names of a file that was renamed."""
+
+    @abstractmethod
+    def set_labels(self, number: int, labels: Sequence[str]) -> None:
+        """Those of our own that the repository lacks are made."""
+
+    @abstractmethod
+    def comments(self, number: int) -> Iterator[Comment]: ...
+
+    @abstractmethod
+    def edit_comment(self, number: int, comment_id: int, body: str) -> None: ...
 
     @abstractmethod
     def comment(self, number: int, body: str) -> None: ...

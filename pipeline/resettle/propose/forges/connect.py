@@ -9,7 +9,8 @@ from urllib.parse import quote, urlsplit
 from resettle.errors import InputError
 from resettle.propose.forges.api import Api
 from resettle.propose.forges.base import Forge
-from resettle.propose.forges.github import Gitea, GitHub
+from resettle.propose.forges.gitea import Gitea
+from resettle.propose.forges.github import GitHub
 from resettle.propose.forges.gitlab import GitLab
 from resettle.propose.git import Git, redact
 

@@ -1,16 +1,45 @@
-"""GitHub, and Gitea, whose API follows it closely."""
+"""GitHub."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from resettle.propose.forges.base import Forge, Issue, PullRequest, Review
+from resettle.output import printable
+from resettle.propose.forges.api import ApiError
+from resettle.propose.forges.base import (
+    Approval,
+    Comment,
+    Forge,
+    Issue,
+    NotYet,
+    PullRequest,
+    Review,
+)
+
+_ENABLE_AUTO_MERGE = """mutation($input: EnablePullRequestAutoMergeInput!) {
+  enablePullRequestAutoMerge(input: $input) { clientMutationId }
+}"""
 
 
 class _Repository(Struct):
     id: int
+
+
+class _MergeMethods(Struct):
+    allow_squash_merge: bool = True
+    allow_merge_commit: bool = True
+
+
+class _User(Struct):
+    login: str
+    id: int = 0  # below 0 for Gitea's own accounts, such as that of Actions
+    type: str = "User"
+
+
+class Label(Struct):
+    name: str
 
 
 class _Side(Struct):
@@ -31,21 +60,36 @@ class _Pull(Struct):
     closed_at: datetime | None = None
     merged_at: datetime | None = None
     merge_commit_sha: str | None = None
-
-
-class _User(Struct):
-    login: str
-    type: str = "User"
+    user: _User | None = None
+    labels: list[Label] | None = None
+    node_id: str = ""
+    mergeable_state: str = ""
+    auto_merge: object = None
 
 
 class _Review(Struct):
     state: str
     user: _User | None = None
+    commit_id: str | None = None
     dismissed: bool = False
+    official: bool = True  # Gitea's word for one that branch protection counts
 
 
-class _Comment(Struct):
-    body: str | None = None
+class _File(Struct):
+    filename: str
+    previous_filename: str | None = None
+
+
+class _Access(Struct):
+    permission: str  # admin, write, read or none, whatever the role is called
+
+
+class _Error(Struct):
+    message: str
+
+
+class _GraphAnswer(Struct):
+    errors: list[_Error] = []
 
 
 class _Issue(Struct):
@@ -81,7 +125,7 @@ class GitHub(Forge):
         self.api.call("PATCH", f"/pulls/{number}", _Pull, {"state": "closed", "body": body})
 
     def review(self, number: int) -> Review:
-        begun, approves = False, {}
+        begun, approvals = False, dict[str, Approval]()
         for review in self.api.pages(f"/pulls/{number}/reviews", _Review, self._page):
             is_bot = review.user is not None and review.user.type == "Bot"
             # Gitea lists a mere request for review, such as CODEOWNERS makes, as a review.
@@ -90,15 +134,32 @@ class GitHub(Forge):
             is_verdict = review.state not in ("COMMENTED", "COMMENT")
             begun = begun or is_verdict or not is_bot
             if review.user and is_verdict:
-                approves[review.user.login] = review.state == "APPROVED" and not review.dismissed
-        return Review(begun, tuple(sorted(login for login in approves if approves[login])))
+                login = review.user.login
+                approvals.pop(login, None)
+                if review.state == "APPROVED" and not review.dismissed:
+                    is_person = review.official and not is_bot and review.user.id >= 0
+                    approvals[login] = Approval(login, is_person, review.commit_id or "")
+        return Review(begun, tuple(approvals.values()))
 
-    def comments(self, number: int) -> Iterator[str]:
-        for comment in self.api.pages(f"/issues/{number}/comments", _Comment, self._page):
-            yield comment.body or ""
+    def may_approve(self, user: str) -> bool:
+        access = self.api.call("GET", f"/collaborators/{quote(user)}/permission", _Access)
+        return access.permission in ("admin", "write")
+
+    def changed_paths(self, number: int) -> set[str]:
+        files = self.api.pages(f"/pulls/{number}/files", _File, self._page)
+        return {path for one in files for path in (one.filename, one.previous_filename) if path}
+
+    def set_labels(self, number: int, labels: Sequence[str]) -> None:
+        self.api.call("PUT", f"/issues/{number}/labels", object, {"labels": labels})
+
+    def comments(self, number: int) -> Iterator[Comment]:
+        return self.api.pages(f"/issues/{number}/comments", Comment, self._page)
+
+    def edit_comment(self, number: int, comment_id: int, body: str) -> None:
+        self.api.call("PATCH", f"/issues/comments/{comment_id}", Comment, {"body": body})
 
     def comment(self, number: int, body: str) -> None:
-        self.api.call("POST", f"/issues/{number}/comments", _Comment, {"body": body})
+        self.api.call("POST", f"/issues/{number}/comments", Comment, {"body": body})
 
     def issue(self, number: int) -> Issue:
         return self.api.call("GET", f"/issues/{number}", _Issue).plain()
@@ -114,34 +175,46 @@ class GitHub(Forge):
     def file_url(self, commit: str, path: str) -> str:
         return f"{self.web_url}/blob/{commit}/{quote(path)}"
 
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> None:
+        pull = self.api.call("GET", f"/pulls/{number}", _Pull)
+        if pull.auto_merge or pull.merged_at:
+            return
+        if pull.head.sha != head:
+            raise NotYet("GitHub has not seen the new commit")
+        allowed = self.api.call("GET", "", _MergeMethods)
+        method = "merge" if allowed.allow_merge_commit else "rebase"
+        method = "squash" if allowed.allow_squash_merge else method
+        # GitHub will not wait for checks that have passed, nor at all on some of its plans.
+        if pull.mergeable_state == "clean" and not is_new:
+            fields = {"sha": head, "merge_method": method}
+            self.api.call("PUT", f"/pulls/{number}/merge", object, fields)
+            return
+        fields = {"pullRequestId": pull.node_id, "expectedHeadOid": head}
+        variables = {"input": fields | {"mergeMethod": method.upper()}}
+        server = self.api.at(self.api.root.rsplit("/", 3)[0].removesuffix("/v3"))
+        request = {"query": _ENABLE_AUTO_MERGE, "variables": variables}
+        if errors := server.call("POST", "/graphql", _GraphAnswer, request).errors:
+            raise ApiError(f"GitHub says: {printable(errors[0].message[:300])}")
+
     def _list(self, query: dict[str, str]) -> Iterator[PullRequest]:
         return map(self._convert, self.api.pages("/pulls", _Pull, self._page | query))
 
-    def _branch(self, head: _Side) -> str:
-        return head.ref
+    def _branch(self, ref: str, label: str | None) -> str:
+        return ref
 
     def _convert(self, pull: _Pull) -> PullRequest:
+        is_own = pull.head.repo == pull.base.repo
         return PullRequest(
             number=pull.number,
             url=pull.html_url,
             state="open" if pull.state == "open" else "merged" if pull.merged_at else "closed",
-            branch=self._branch(pull.head) if pull.head.repo == pull.base.repo else None,
+            branch=self._branch(pull.head.ref, pull.head.label) if is_own else None,
             base=pull.base.ref,
             head=pull.head.sha,
             body=pull.body or "",
             updated_at=pull.updated_at,
             ended_at=pull.merged_at or pull.closed_at,
             merge_commit=pull.merge_commit_sha if pull.merged_at else None,
+            author=pull.user.login if pull.user else None,
+            labels=tuple(label.name for label in pull.labels or ()),
         )
-
-
-class Gitea(GitHub):
-    _page: dict[str, object] = {"limit": 50}
-    _latest_first = {"sort": "recentupdate"}
-
-    def file_url(self, commit: str, path: str) -> str:
-        return f"{self.web_url}/src/commit/{commit}/{quote(path)}"
-
-    def _branch(self, head: _Side) -> str:
-        # Once the branch is deleted, `ref` becomes refs/pull/N/head.
-        return head.label or head.ref

@@ -1,17 +1,38 @@
 """GitLab, where a pull request is a merge request."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Literal
 from urllib.parse import quote
 
 from msgspec import Struct
 
-from resettle.propose.forges.base import Forge, Issue, PullRequest, Review
+from resettle.propose.forges.api import ApiError
+from resettle.propose.forges.base import (
+    Approval,
+    Comment,
+    Forge,
+    Issue,
+    NotYet,
+    PullRequest,
+    Review,
+)
 
 _PAGE: dict[str, object] = {"per_page": 100}
 # "locked" lasts while a merge is under way.
 _STATES: dict[str, Literal["merged", "closed"]] = {"merged": "merged", "closed": "closed"}
+# How GitLab names the users of access tokens, and service accounts.
+_BOT = re.compile(r"(project|group)_\d+_bot|service_account_")
+
+
+class _User(Struct):
+    username: str
+
+
+class _Pipeline(Struct):
+    sha: str
+    ref: str = ""
 
 
 class _MergeRequest(Struct):
@@ -29,10 +50,15 @@ class _MergeRequest(Struct):
     merged_at: datetime | None = None
     merge_commit_sha: str | None = None
     squash_commit_sha: str | None = None
+    author: _User | None = None
+    labels: tuple[str, ...] = ()
+    head_pipeline: _Pipeline | None = None
+    merge_when_pipeline_succeeds: bool = False
 
 
-class _User(Struct):
-    username: str
+class _Diff(Struct):
+    old_path: str
+    new_path: str
 
 
 class _Approval(Struct):
@@ -43,8 +69,7 @@ class _Approvals(Struct):
     approved_by: list[_Approval] = []
 
 
-class _Note(Struct):
-    body: str
+class _Note(Comment):
     type: str | None = None
     system: bool = False
 
@@ -86,11 +111,22 @@ class GitLab(Forge):
 
     def review(self, number: int) -> Review:
         approvals = self.api.call("GET", f"/merge_requests/{number}/approvals", _Approvals)
-        approvers = tuple(sorted(approval.user.username for approval in approvals.approved_by))
-        return Review(bool(approvers) or any(map(_is_review, self._notes(number))), approvers)
+        names = [approval.user.username for approval in approvals.approved_by]
+        begun = bool(names) or any(map(_is_review, self.comments(number)))
+        return Review(begun, tuple(Approval(name, not _BOT.match(name)) for name in names))
 
-    def comments(self, number: int) -> Iterator[str]:
-        return (note.body for note in self._notes(number))
+    def changed_paths(self, number: int) -> set[str]:
+        diffs = self.api.pages(f"/merge_requests/{number}/diffs", _Diff, {"per_page": 30})
+        return {path for diff in diffs for path in (diff.old_path, diff.new_path)}
+
+    def set_labels(self, number: int, labels: Sequence[str]) -> None:
+        self._edit(number, {"labels": ",".join(labels)})
+
+    def comments(self, number: int) -> Iterator[_Note]:
+        return self.api.pages(f"/merge_requests/{number}/notes", _Note, _PAGE)
+
+    def edit_comment(self, number: int, comment_id: int, body: str) -> None:
+        self.api.call("PUT", f"/merge_requests/{number}/notes/{comment_id}", _Note, {"body": body})
 
     def comment(self, number: int, body: str) -> None:
         self.api.call("POST", f"/merge_requests/{number}/notes", _Note, {"body": body})
@@ -115,8 +151,23 @@ class GitLab(Forge):
     def _edit(self, number: int, fields: dict[str, str]) -> None:
         self.api.call("PUT", f"/merge_requests/{number}", _MergeRequest, fields)
 
-    def _notes(self, number: int) -> Iterator[_Note]:
-        return self.api.pages(f"/merge_requests/{number}/notes", _Note, _PAGE)
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> None:
+        request = self.api.call("GET", f"/merge_requests/{number}", _MergeRequest)
+        pipeline = request.head_pipeline
+        # With no pipeline to wait for, GitLab would merge at once. A pipeline of merged results
+        # runs on another commit than the head, so an earlier one cannot be told from it.
+        is_started = pipeline and (pipeline.sha == head or pipeline.ref.endswith("/merge"))
+        if request.sha != head or not is_started:
+            raise NotYet("no pipeline has started for its last commit")
+        if request.state == "opened" and not request.merge_when_pipeline_succeeds:
+            # The second name is that of GitLab before 17.11.
+            fields = {"sha": head, "auto_merge": True, "merge_when_pipeline_succeeds": True}
+            try:
+                self.api.call("PUT", f"/merge_requests/{number}/merge", _MergeRequest, fields)
+            except ApiError as error:
+                if error.status in (405, 422) and is_new:  # it may still be checking for conflicts
+                    raise NotYet(str(error)) from None
+                raise
 
 
 def _is_review(note: _Note) -> bool:
@@ -139,4 +190,6 @@ def _convert(request: _MergeRequest) -> PullRequest:
         updated_at=request.updated_at,
         ended_at=request.merged_at or request.closed_at,
         merge_commit=request.merge_commit_sha or request.squash_commit_sha,
+        author=request.author.username if request.author else None,
+        labels=request.labels,
     )
