@@ -187,3 +187,43 @@ def test_attach_limits_and_attachments():
     spec = {"nodeName": "a1", "source": {"persistentVolumeName": "pv"}}
     attachment = row_of("volume_attachments", api, "VolumeAttachment", spec=spec)
     assert attachment == {"name": "it", "node_name": "a1", "volume_name": "pv"}
+
+
+def test_an_owner_keeps_only_the_annotations_that_say_who_deployed_it_or_are_ours():
+    kept = {"meta.helm.sh/release-name": "shop", "resettle.io/accept": "one is enough"}
+    meta = {"labels": {"team": "a"}, "annotations": kept | {"note": "secret"}}
+    strategy = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": "10%"}}
+    spec = {"strategy": strategy, "template": template("web", {})}
+    row = row_of("owners", "apps/v1", "Deployment", meta=meta, spec=spec)
+    assert (row["labels"], row["annotations"]) == ({"team": "a"}, kept)
+    assert (row["max_surge"], row["max_unavailable"]) == ("0", "10%")
+    assert row["template_labels"] == {"app": "web", "workload": "web"}
+
+
+@pytest.mark.parametrize(
+    ("version", "metrics", "types"),
+    [
+        ("v1", {"targetCPUUtilizationPercentage": 80}, ["Resource"]),
+        ("v2", {"metrics": [{"type": "Pods"}, {"type": "External"}]}, ["External", "Pods"]),
+    ],
+)
+def test_an_autoscaler(version, metrics, types):
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 9} | metrics
+    status = {"currentReplicas": 2, "desiredReplicas": 3}
+    kind = "HorizontalPodAutoscaler"
+    row = row_of("autoscalers", f"autoscaling/{version}", kind, spec=spec, status=status)
+    assert list(row.values()) == ["shop", "it", "Deployment", "web", 1, 9, 2, 3, types]
+
+
+def test_a_storage_class():
+    row = row_of(
+        "storage_classes",
+        "storage.k8s.io/v1",
+        "StorageClass",
+        meta={"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        provisioner="disk.example.test",
+        volumeBindingMode="WaitForFirstConsumer",
+        allowedTopologies=[{"matchLabelExpressions": [{"key": ZONE, "values": ["a"]}]}],
+    )
+    assert (row["is_default"], row["waits_for_consumer"]) == (True, True)
+    assert row["allowed_topologies"] == [{"expressions": [is_in(ZONE, "a")], "fields": []}]

@@ -240,3 +240,16 @@ def test_a_pod_is_steered_until_it_is_bound_and_its_replacement_never():
     pod = pod_in(items)
     assert len(pod["spec"]["preferred_node_affinity"]) == 1
     assert pod["replacement"]["preferred_node_affinity"] == []
+
+
+def test_readiness_gates_ephemeral_volumes_and_toleration_seconds_come_again():
+    scratch = {"volumeClaimTemplate": {"spec": {"storageClassName": "fast"}}}
+    injected = {
+        "readinessGates": [{"conditionType": "target-health.elbv2.k8s.aws/web"}],
+        "tolerations": [{"key": "a", "tolerationSeconds": 60}, {"key": "a"}],
+        "volumes": [{"name": "scratch", "ephemeral": scratch}],
+    }
+    made = replacement(pod=injected)
+    assert made["has_readiness_gates"]
+    assert [each["seconds"] for each in made["tolerations"]] == [60, None]
+    assert made["ephemeral_volumes"] == [{"name": "scratch", "storage_class": "fast"}]
