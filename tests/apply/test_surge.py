@@ -182,6 +182,22 @@ def test_without_the_role_a_surge_is_skipped_and_never_becomes_an_eviction(stage
     assert stage.evicted == ["db-0"]
 
 
+def test_where_owner_references_are_enforced_the_role_of_an_earlier_version_is_too_little(
+    stage, fewest
+):
+    cluster = stage.cluster
+    stage.prepare({"web": deployment()}, resettle=ALWAYS)
+    rules = cluster.get("ClusterRole", None, "resettle-surge")["rules"]
+    cluster.patch("ClusterRole", None, "resettle-surge", {"rules": rules[:1]})
+    try:
+        wait_for(lambda: not cluster.applier_may("delete", "pods"), "the older role")
+        stage.apply()
+    finally:
+        cluster.patch("ClusterRole", None, "resettle-surge", {"rules": rules})
+    assert stage.outcomes == {"web-0": ("skipped", "no-surge-role")}
+    assert pods(stage) == {"web-0": "a1"}
+
+
 def test_sigterm_hands_the_pod_back(stage, fewest):
     stage.prepare({"web": deployment()}, resettle=ALWAYS)
     assert kill_after_release(stage, signal.SIGTERM) == 1

@@ -164,6 +164,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _answer(self, answer):
         body = answer.body if isinstance(answer.body, str) else json.dumps(answer.body)
         headers = {} if answer.retry_after is None else {"Retry-After": answer.retry_after}
+        if not isinstance(answer.body, str):
+            headers["Content-Type"] = "application/json"
         self._send(answer.status, headers, body.encode())
 
     def _send(self, status, headers, body):

@@ -45,6 +45,7 @@ class _Progress:
     attempt: Attempt
     stamp: str  # tells this release from any other of the same pod
     ready_pods: int  # of its ReplicaSet, before the release
+    replicas: int  # that it wanted then
     spare_uid: str | None = None  # the replacement
     is_in_doubt: bool = False  # whether an eviction may have taken effect
 
@@ -71,7 +72,7 @@ class Surge:
     def start(self, attempt: Attempt) -> None:
         move = attempt.move
         attempt.earlier_pods = self._informer.lister.uids_of(move.owner_uid)
-        surge = _Progress(attempt, now().isoformat(), self._count_ready(move))
+        surge = _Progress(attempt, now().isoformat(), self._count_ready(move), self._replicas(move))
         self._surges[self._carry_out(surge)] = move
 
     def tick(self) -> list[Attempt]:
@@ -135,8 +136,8 @@ class Surge:
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            if lacks_role(error):
-                message = "the applier may not patch pods; deploy/surge.yaml grants that"
+            if lacks_role(error) or "cannot set an ownerRef" in str(error):
+                message = "the applier may not release pods; deploy/surge.yaml grants that"
                 self._journal.finish(move, "skipped", "no-surge-role", message)
                 return None
             raise _GiveUp("refused", str(error)) from error
@@ -147,11 +148,11 @@ class Surge:
         return pod
 
     def _replace(self, surge: _Progress, released: Object) -> Steps[None]:
-        """Evict the pod once its workload has been whole without it for minReadySeconds."""
+        """Evict the pod once its workload has been whole without it for long enough."""
         attempt, move, lister = surge.attempt, surge.attempt.move, self._informer.lister
         clock = time.monotonic()
         expected = Expectation.of(attempt, self._options.ready_seconds)
-        expected.gone_at, whole_since = clock, None
+        expected.gone_at, steady_at = clock, None
         while True:
             yield
             if self._is_stopping:
@@ -168,19 +169,30 @@ class Surge:
             if _notes(pod) != _notes(released):
                 raise _GiveUp("changed", "its labels or annotations have changed")
             if not self._is_replaced(surge, expected, clock):
-                whole_since = None
+                steady_at = None
                 continue
-            whole_since = whole_since or clock
-            steady_at = whole_since + lister.owners[move.owner_uid or ""].spec.min_ready_seconds
+            steady_at = steady_at or clock + self._begin_settling(attempt)
             if clock >= max(steady_at, self._backoff.not_before(move)) and self._sender.may_send():
                 self._check_brake()
                 if self._is_done(surge, (yield from self._evict(surge, pod))):
                     return
 
+    def _begin_settling(self, attempt: Attempt) -> int:
+        """The seconds for which the old pod is still needed, now that the new one is Ready."""
+        move, settings = attempt.move, self._reviewed.policy.settings.surge
+        owner = self._informer.lister.owners[move.owner_uid or ""]
+        settle = settings.settle_for((*move.risks, *attempt.risks))
+        if seconds := max(settle, owner.spec.min_ready_seconds):
+            self._journal.note(f"{move.key}: its replacement is Ready; both serve for {seconds} s")
+        return seconds
+
     def _is_replaced(self, surge: _Progress, expected: Expectation, clock: float) -> bool:
         move, lister = surge.attempt.move, self._informer.lister
         newcomer = expected.choose(lister, set())
         surge.spare_uid = newcomer.metadata.uid if newcomer else None
+        # An autoscaler counts the released pod, so each pod that it adds can call for another.
+        if (replicas := self._replicas(move)) > surge.replicas:
+            raise _GiveUp("scaled-up", f"its workload was scaled up to {replicas} replicas")
         node_seconds = self._reviewed.policy.settings.surge.wait_for_node_seconds
         if move.waits_for_node and node_seconds and newcomer and not newcomer.spec.node_name:
             if clock - expected.since >= node_seconds:
@@ -200,10 +212,12 @@ class Surge:
     def _is_whole(self, surge: _Progress) -> bool:
         """Whether its ReplicaSet alone has as many Ready pods as before, or as it now wants."""
         move = surge.attempt.move
+        replicas = self._replicas(move)
+        return replicas > 0 and self._count_ready(move) >= min(surge.ready_pods, replicas)
+
+    def _replicas(self, move: Move) -> int:
         owner = self._informer.lister.owners.get(move.owner_uid or "")
-        if owner is None or owner.is_leaving or not owner.spec.replicas:
-            return False
-        return self._count_ready(move) >= min(surge.ready_pods, owner.spec.replicas)
+        return (owner.spec.replicas or 0) if owner and not owner.is_leaving else 0
 
     def _count_ready(self, move: Move) -> int:
         return sum(pod.is_serving for pod in self._informer.lister.pods_of(move.owner_uid))
