@@ -77,6 +77,7 @@ class Client:
         *,
         query: Query | None = None,
         content_type: str = "application/json",
+        accept: str = "application/json",
         timeout: float = _TIMEOUT_SECONDS,
         retry: bool = True,
     ) -> Response:
@@ -89,7 +90,7 @@ class Client:
 
         def send() -> Response:
             self._check_time()
-            answer = self._open(method, path, query, timeout, payload, content_type)
+            answer = self._open(method, path, query, timeout, payload, content_type, accept)
             return Response(answer.status, answer.headers, answer.data)
 
         call = partial(self._patiently, send) if retry and method == "GET" else send
@@ -113,6 +114,8 @@ class Client:
             yield Page(page.items or [], page.metadata.resource_version)
             if not page.metadata.next_page:
                 return
+            # The token holds the version, and the server refuses the two together.
+            asked = {key: asked[key] for key in asked if not key.startswith("resourceVersion")}
             asked = {**asked, "continue": page.metadata.next_page}
 
     def watch(self, path: str, resource_version: str, timeout_seconds: int = 300) -> Watch:
@@ -180,11 +183,12 @@ class Client:
         timeout: float,
         body: bytes | None = None,
         content_type: str = "",
+        accept: str = "application/json",
         is_stream: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         credentials, pool = self._fresh()
         headers = urllib3.HTTPHeaderDict(credentials.headers)
-        headers.update({"Accept": "application/json", "User-Agent": f"resettle/{__version__}"})
+        headers.update({"Accept": accept, "User-Agent": f"resettle/{__version__}"})
         if body is not None:
             headers["Content-Type"] = content_type
         if not is_stream:
