@@ -22,6 +22,10 @@ spec:
       expression: "[oldObject, object].map(node, node.metadata.?labels.orValue({}))"
     - name: annotations
       expression: "[oldObject, object].map(node, node.metadata.?annotations.orValue({}))"
+    - name: closed
+      expression: "[oldObject, object].map(node, node.spec.?unschedulable.orValue(false))"
+    - name: marks
+      expression: "variables.labels.map(side, side[?'resettle.io/cordoned'].orValue(''))"
   validations:
     - message: resettle may change nothing in a node's spec but unschedulable
       expression: >-
@@ -30,17 +34,25 @@ spec:
     - message: resettle may change nothing in a node's metadata but its own marks
       expression: >-
         variables.labels.all(side, side.all(key,
-          key == 'resettle.io/cordoned' || variables.labels[0][?key] == variables.labels[1][?key]))
+          key in ['resettle.io/cordoned', 'resettle.io/empty']
+          || variables.labels[0][?key] == variables.labels[1][?key]))
         && variables.annotations.all(side, side.all(key,
-          key in ['resettle.io/plan', 'resettle.io/cordoned-at']
+          key in ['resettle.io/plan', 'resettle.io/cordoned-at', 'resettle.io/called-off']
           || variables.annotations[0][?key] == variables.annotations[1][?key]))
         && object.metadata.?finalizers == oldObject.metadata.?finalizers
         && object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
-    - message: resettle must mark the cordons that it sets, and may touch no other
+    - message: resettle must mark the cordons that it sets
+      expression: variables.closed[0] || !variables.closed[1] || variables.marks[1] != ''
+    - message: resettle may lift only the cordon of a drain or of an unfinished consolidation
       expression: >-
-        oldObject.spec.?unschedulable.orValue(false)
-          ? variables.labels[0][?'resettle.io/cordoned'].orValue('') == 'emptying'
-          : object.spec.?unschedulable.orValue(false) == ('resettle.io/cordoned' in variables.labels[1])
+        !variables.closed[0] || variables.closed[1] || variables.marks[0] in ['drain', 'emptying']
+    - message: resettle may mark a node as cordoned only as it cordons it
+      expression: >-
+        variables.marks[1] in ['', variables.marks[0]]
+        || (variables.closed[1] && (!variables.closed[0] || variables.marks[0] == 'emptying'))
+    - message: resettle may mark only a cordoned node as empty
+      expression: >-
+        variables.closed[1] || !('resettle.io/empty' in variables.labels[1])
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

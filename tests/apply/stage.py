@@ -13,6 +13,7 @@ from tests import builders
 TAINTS = "RemovePodsViolatingNodeTaints"
 NODES = {"a1": {"taints": ["retiring"]}, "b1": {}}
 HASH = {"pod-template-hash": "6b7c8d9f5"}
+EMPTY = "resettle.io/empty"
 READY = ("evicted", "ready")
 UNTRIED = ("pending", None)
 
@@ -101,6 +102,16 @@ class Stage:
     @property
     def outcomes(self):
         return {entry.pod: (entry.outcome, entry.reason) for entry in self.receipt.evictions}
+
+    @property
+    def states(self):
+        return {entry.node: entry.state for entry in self.receipt.cordons}
+
+    @property
+    def labelled(self):
+        """The nodes that are marked as empty."""
+        nodes = (node["metadata"] for node in self.cluster.items("Node"))
+        return {meta["name"] for meta in nodes if meta["labels"].get(EMPTY) == "true"}
 
     @property
     def evicted(self):

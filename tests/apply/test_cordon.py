@@ -1,11 +1,13 @@
 """Draining and emptying nodes, with the shipped roles."""
 
+import shutil
 import signal
 
 import pytest
 
+from resettle.cli.apply import apply_plan
 from tests import builders
-from tests.apply.stage import READY, TAINTS, on_a1, with_hashes
+from tests.apply.stage import EMPTY, READY, TAINTS, on_a1, with_hashes
 from tests.support.api import ApiError, path_of
 from tests.support.processes import wait_for
 from tests.support.proxy import Reset, failure
@@ -55,7 +57,7 @@ def test_drained_nodes_are_cordoned_before_any_pod_moves_and_stay_so(stage, role
     seen = []
     stage.on_eviction(lambda: seen.append(closed(stage)))
 
-    assert "3 evicted; nodes: 2 cordoned" in stage.apply().stdout
+    assert "3 evicted; nodes: 1 empty, 1 stuck" in stage.apply().stdout
 
     assert seen == [closed(stage)] == [{"a1": (True, "drain"), "a2": (True, "drain")}]
     assert {entry.actual_node for entry in stage.receipt.evictions} == {"b1"}
@@ -88,6 +90,7 @@ def test_an_emptied_node_stays_closed_and_one_that_cannot_be_is_opened(stage, ro
     stage.apply()
     assert closed(stage) == {"a2": (True, "emptied")}
     assert cordons(stage) == {"a1": ("lifted", None), "a2": ("emptied", None)}
+    assert (stage.states, stage.labelled) == ({"a1": None, "a2": "empty"}, {"a2"})
 
 
 def test_a_node_that_has_gained_a_pod_since_the_plan_is_left_alone(stage, role):
@@ -168,3 +171,48 @@ def test_the_role_can_do_nothing_to_a_node_but_cordon_it(stage, role, applier):
     assert is_denied("a1", unschedulable=True)
     assert is_denied("a2", unschedulable=None)
     assert is_denied("a2", {MARK: "emptying"})
+    assert is_denied("a2", {MARK: "drain"})
+    assert is_denied("a1", {EMPTY: "true"})
+    assert not is_denied("a2", {EMPTY: "true"})
+
+
+def test_only_a_node_that_is_really_empty_is_labelled_and_only_while_it_is(stage, role):
+    lingers = {"annotations": {"test.resettle.io/behaviour": "stuck"}}
+    drain(stage, LOOSE | AGENT | {"old": {"kind": "Pod", "pods": {"a2": 1}} | lingers})
+    stage.cluster.evict("shop", "old-0")
+    assert "shop/old-0 keeps a2 in use: it is terminating" in stage.apply().stdout
+    assert (stage.states, stage.labelled) == ({"a1": "empty", "a2": "emptying"}, {"a1"})
+
+    stage.cluster.delete("Pod", "shop", "old-0")
+    set_cordon(stage, "a1", None)
+    stage.edit_plan(lambda plan: plan.update(expiresAt=plan["takenAt"]))
+    stage.apply(exits=2)  # any apply will do
+    assert stage.labelled == {"a2"}
+
+
+def test_an_admission_policy_that_forbids_the_newer_marks_costs_only_those(stage, role):
+    drain(stage, LOOSE)
+    denial = failure(422, "resettle may change nothing in a node's metadata but its own marks")
+    stage.proxy.fault = lambda request: EMPTY.encode() in (request.body or b"") and denial
+
+    assert stage.apply().stderr.count("apply this version's deploy/cordon.yaml") == 1
+    assert (stage.states, stage.labelled) == ({"a1": "empty", "a2": "empty"}, set())
+    assert "cannot lift the cordon of a1, a2" in stage.apply("--call-off", exits=1).stderr
+
+
+def test_a_call_off_stops_a_run_lifts_only_its_own_cordons_and_holds_for_any_later_run(stage, role):
+    drain(stage, LOOSE | {"api": {"pods": {"a2": 2}}})
+    set_cordon(stage, "a2", True)
+    copy = shutil.copytree(stage.folder, stage.home / "copy")
+    access = {"kubeconfig": stage.cluster.applier, "context": None}
+    stage.on_eviction(lambda: apply_plan(copy, None, False, None, call_off=True, **access))
+
+    stage.apply("--concurrency=1")
+
+    assert (stage.receipt.status, stage.receipt.reason) == ("halted", "called-off")
+    assert (len(stage.evicted), closed(stage)) == (1, {"a2": (True, None)})
+    assert cordons(stage) == {"a1": ("lifted", "called-off"), "a2": ("skipped", "called-off")}
+    (stage.folder / "receipt.json").unlink()
+    stage.apply()
+    assert (len(stage.evicted), closed(stage)) == (1, {"a2": (True, None)})
+    assert stage.receipt.is_final

@@ -5,9 +5,10 @@ from collections.abc import Container, Iterable
 from datetime import UTC, datetime, timedelta
 
 from resettle.apply import windows
+from resettle.apply.journal import plan_mark
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
-from resettle.apply.stop import Stop, halt
+from resettle.apply.stop import Stop, called_off, halt
 from resettle.planfile.document import Move
 from resettle.planfile.folder import ANNOTATION_PREFIX
 from resettle.planfile.verify import Reviewed
@@ -35,6 +36,12 @@ def check_pause(namespaces: Iterable[Object], ours: Container[str]) -> None:
             )
 
 
+def check_called_off(lister: Lister, reviewed: Reviewed) -> None:
+    nodes = filter(None, (lister.nodes.get(cordon.uid) for cordon in reviewed.plan.cordons))
+    if any(plan_mark(reviewed) in node.called_off_plans for node in nodes):
+        raise called_off()
+
+
 def check_health(
     lister: Lister, reviewed: Reviewed, expected: Counter[str | None], left: Iterable[Move]
 ) -> None:
@@ -44,7 +51,11 @@ def check_health(
     limits = settings.brake
     joining_since = max(reviewed.plan.taken_at, datetime.now(UTC) - _JOINING)
     nodes = len(lister.nodes)
-    not_ready = sum(_is_down(node, joining_since) for node in lister.nodes.values())
+    # People shut down the nodes that a drain has emptied, while it works on the rest.
+    retired = {each.uid for each in reviewed.cordons if not lister.pods_using(each.node)}
+    not_ready = sum(
+        _is_down(n, joining_since) for uid, n in lister.nodes.items() if uid not in retired
+    )
     rise = _percent(not_ready, nodes) - _percent(baseline.not_ready_nodes, baseline.nodes)
     if round(rise, 6) > limits.not_ready_nodes_percent:
         raise halt(

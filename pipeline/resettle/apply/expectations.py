@@ -62,7 +62,7 @@ class Expectations:
 
     def resume(self) -> None:
         """Take up the evictions that an earlier run left unfinished, or saw fail."""
-        for move in self._reviewed.plan.moves:
+        for move in self._journal.moves.values():
             entry = self._journal[move]
             if move.replacement != "scheduled" and move.action != "surge":
                 self.allow_pending(move)
@@ -90,9 +90,9 @@ class Expectations:
     def adopt_departed(self) -> bool:
         """Follow each planned pod that has left unseen. Returns whether there was any."""
         count = self.under_way
-        for move in self._reviewed.approved:
+        for move in self._journal.open_moves():
             entry = self._journal[move]
-            if not entry.is_open or not self._lister.has_left(move.uid):
+            if not self._lister.has_left(move.uid):
                 continue
             if entry.outcome == "requested" and entry.requested_at:
                 self._journal.mark_evicted(move, at=entry.requested_at)
@@ -132,6 +132,8 @@ class Expectations:
         self._halted[move.workload_key] = f"the surge of {move.pod} was given up: {message}"
 
     def too_many_failures(self) -> Stop | None:
+        if self._reviewed.plan.until_empty and self._failures:
+            return halt("failures", f"a move has failed, so the drain stops: {self._failures[0]}")
         allowed = self._reviewed.policy.settings.brake.failures
         if len(self._failures) <= allowed:
             return None
@@ -144,7 +146,7 @@ class Expectations:
         departed = [expected.move for expected in self._open if not expected.is_ours]
         if not departed:
             return set()
-        open_moves = [move for move in self._reviewed.approved if self._journal[move].is_open]
+        open_moves = self._journal.open_moves()
         workloads = {move.workload_key for move in open_moves}
         keys = {key for move in open_moves for key in move.after}
         last_wave = max((move.wave for move in open_moves), default=-1)
@@ -193,5 +195,8 @@ class Expectations:
             self._count_failure(move, result.message)
 
     def _count_failure(self, move: Move, message: str) -> None:
-        self._failures.append(f"{move.key}: {message}")
+        """In a drain, one that has cost no Ready pod only leaves its node stuck."""
+        is_harmless = self._journal[move].reason in ("refused", "not-mended")
+        if not (is_harmless and self._reviewed.plan.until_empty):
+            self._failures.append(f"{move.key}: {message}")
         self._halted[move.workload_key] = f"the move of {move.pod} failed: {message}"

@@ -1,6 +1,6 @@
 """The receipt, kept up to date as a run goes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,15 +9,17 @@ from msgspec.structs import replace
 from resettle.apply.objects import Object
 from resettle.apply.stop import Stop
 from resettle.errors import InputError, ResettleError
-from resettle.planfile.document import Move
+from resettle.planfile.document import Cordon, Mend, Move
 from resettle.planfile.verify import Reviewed
 from resettle.records.documents import (
     FORMAT_VERSION,
     CordonEntry,
     CordonOutcome,
     Entry,
+    NodeState,
     Outcome,
     Receipt,
+    RemainingPod,
 )
 from resettle.records.folder import RECEIPT_FILE, NewerFormatError, read_receipt, write_receipt
 
@@ -27,6 +29,11 @@ Say = Callable[[str], None]
 def now() -> datetime:
     time = datetime.now(UTC)
     return time.replace(microsecond=time.microsecond // 1000 * 1000)
+
+
+def plan_mark(reviewed: Reviewed) -> str:
+    """Names the plan on pods and nodes."""
+    return reviewed.digest[:19]
 
 
 class Journal:
@@ -41,18 +48,15 @@ class Journal:
         self._written: bytes | None = None
         self.holds_lease: Callable[[], bool] = lambda: True
         self.earlier = _earlier_receipt(folder, reviewed.digest, warn)
-        self._entries = _entries(reviewed, self.earlier)
+        self._blocked = {(b.namespace, b.workload, b.rule) for b in reviewed.plan.blocked}
+        self._listed = {move.uid for move in reviewed.plan.moves}
+        self._entries = self._first_entries(reviewed)
+        # Of an earlier run's unlisted moves, only as much as it takes to follow their pods.
+        unlisted = [_move_of(e) for uid, e in self._entries.items() if uid not in self._listed]
+        self.moves = {move.uid: move for move in (*reviewed.plan.moves, *unlisted)}
         self._finished = {uid for uid, entry in self._entries.items() if entry.finished_at}
-        self.plan_mark = reviewed.digest[:19]  # names the plan on pods and nodes
-        approved = {cordon.node for cordon in reviewed.cordons}
-        self.cordons = {
-            each.node: CordonEntry(
-                node=each.node,
-                purpose=each.purpose,
-                outcome="pending" if each.node in approved else "vetoed",
-            )
-            for each in reviewed.plan.cordons
-        }
+        self.plan_mark = plan_mark(reviewed)
+        self.cordons = _cordon_entries(reviewed, self.earlier)
         self.receipt = Receipt(
             format_version=FORMAT_VERSION,
             cluster=reviewed.plan.cluster.name,
@@ -70,12 +74,42 @@ class Journal:
     def __contains__(self, uid: str) -> bool:
         return uid in self._entries
 
+    def entry(self, uid: str) -> Entry | None:
+        return self._entries.get(uid)
+
+    def open_moves(self) -> list[Move]:
+        """Those that are approved, and have no outcome yet."""
+        return [move for move in self.moves.values() if self[move].is_open]
+
+    def closed(self, cordons: Iterable[Cordon]) -> list[Cordon]:
+        return [c for c in cordons if self.cordons[c.node].outcome in ("cordoned", "emptied")]
+
+    def add(self, move: Move) -> None:
+        """A move that a drain has just planned. It takes the place of any forecast for its pod."""
+        old, new = self.entry(move.uid), self._entry_of(move)
+        self.moves[move.uid] = move
+        if not (old and old.outcome == "requested"):
+            self._entries[move.uid] = (
+                replace(new, reason=old.reason, message=old.message) if old else new
+            )
+            self.receipt.evictions, self._is_saved = tuple(self._entries.values()), False
+
+    def mark_state(self, node: str, state: NodeState, remaining: tuple[RemainingPod, ...]) -> None:
+        entry = self.cordons[node]
+        if state != entry.state and state in ("empty", "stuck"):
+            self.note(f"node {node}: {state}")
+        if (entry.state, entry.remaining) != (state, remaining):
+            entry.state, entry.remaining, self._is_saved = state, remaining, False
+
     def mark_cordon(
         self, node: str, outcome: CordonOutcome, reason: str | None = None, message: str = ""
     ) -> None:
         entry = self.cordons[node]
         entry.outcome, entry.reason, entry.message = outcome, reason, message or None
         self._is_saved = False
+        if outcome in ("skipped", "lifted"):
+            is_denied = entry.purpose == "drain" and reason in ("no-cordon-role", "refused")
+            entry.state, entry.remaining = "stuck" if is_denied else None, ()
         if outcome not in ("emptied", "lifted"):  # which the sweep tells of
             self.note(f"node {node}: {outcome}" + (f" ({reason}): {message}" if reason else ""))
 
@@ -139,6 +173,42 @@ class Journal:
         self._is_saved = False
         return entry
 
+    def _entry_of(self, move: Move) -> Entry:
+        return Entry(
+            namespace=move.namespace,
+            pod=move.pod,
+            uid=move.uid,
+            workload=move.workload,
+            rule=move.rule,
+            other_rules=tuple(sorted({mend.rule for mend in move.mends} - {move.rule})),
+            action=move.action,
+            is_unlisted=move.uid not in self._listed,
+            owner_uid=None if move.uid in self._listed else move.owner_uid,
+            outcome="pending",
+            node=move.node,
+            predicted_node=move.predicted_node,
+            replacement=move.replacement,
+            leaves_finding=(move.namespace, move.workload, move.rule) in self._blocked,
+        )
+
+    def _first_entries(self, reviewed: Reviewed) -> dict[str, Entry]:
+        entries = {move.uid: self._entry_of(move) for move in reviewed.plan.moves}
+        tied = "it stands or falls with a vetoed move"
+        unapproved: list[tuple[tuple[Move, ...], Outcome, str, str]] = [
+            (reviewed.vetoed, "vetoed", "vetoed", "its manifest was deleted"),
+            (reviewed.dropped, "skipped", "after-vetoed", tied),
+        ]
+        for moves, outcome, reason, message in unapproved:
+            for move in moves:
+                entry = replace(entries[move.uid], outcome=outcome, reason=reason, message=message)
+                entries[move.uid] = replace(entry, finished_at=now())
+        for old in self.earlier.evictions if self.earlier else ():
+            new = entries.get(old.uid)
+            is_in_doubt = old.outcome == "requested" and (new is None or new.is_open)
+            if (new or reviewed.plan.until_empty) and (old.evicted_at or is_in_doubt):
+                entries[old.uid] = old
+        return entries
+
 
 def _earlier_receipt(folder: Path, digest: str, warn: Say) -> Receipt | None:
     """One that is damaged or of another plan is moved aside, so that it is not lost."""
@@ -160,38 +230,29 @@ def _earlier_receipt(folder: Path, digest: str, warn: Say) -> Receipt | None:
     return None
 
 
-def _entries(reviewed: Reviewed, earlier: Receipt | None) -> dict[str, Entry]:
-    plan = reviewed.plan
-    left = {(each.namespace, each.workload, each.rule) for each in plan.blocked}
-    entries = {
-        move.uid: Entry(
-            namespace=move.namespace,
-            pod=move.pod,
-            uid=move.uid,
-            workload=move.workload,
-            rule=move.rule,
-            other_rules=tuple(sorted({mend.rule for mend in move.mends} - {move.rule})),
-            action=move.action,
-            outcome="pending",
-            node=move.node,
-            predicted_node=move.predicted_node,
-            replacement=move.replacement,
-            leaves_finding=(move.namespace, move.workload, move.rule) in left,
-        )
-        for move in plan.moves
-    }
-    tied = "it stands or falls with a vetoed move"
-    unapproved: list[tuple[tuple[Move, ...], Outcome, str, str]] = [
-        (reviewed.vetoed, "vetoed", "vetoed", "its manifest was deleted"),
-        (reviewed.dropped, "skipped", "after-vetoed", tied),
-    ]
-    for moves, outcome, reason, message in unapproved:
-        for move in moves:
-            entry = replace(entries[move.uid], outcome=outcome, reason=reason, message=message)
-            entries[move.uid] = replace(entry, finished_at=now())
-    approved = {move.uid for move in reviewed.approved}
-    for old in earlier.evictions if earlier else ():
-        is_in_doubt = old.outcome == "requested" and old.uid in approved
-        if old.uid in entries and (old.evicted_at or is_in_doubt):
-            entries[old.uid] = old
+def _cordon_entries(reviewed: Reviewed, earlier: Receipt | None) -> dict[str, CordonEntry]:
+    """What the last run saw of a node stays on record until this one has looked."""
+    seen = {e.node: e for e in (earlier.cordons if earlier else ()) if e.outcome != "vetoed"}
+    approved, entries = {cordon.node for cordon in reviewed.cordons}, {}
+    for cordon in reviewed.plan.cordons:
+        entry = CordonEntry(node=cordon.node, purpose=cordon.purpose, outcome="vetoed")
+        if cordon.node in approved:
+            entry = seen.get(cordon.node) or replace(entry, outcome="pending", state="waiting")
+        entries[cordon.node] = replace(entry, purpose=cordon.purpose)
     return entries
+
+
+def _move_of(entry: Entry) -> Move:
+    return Move(
+        namespace=entry.namespace,
+        pod=entry.pod,
+        uid=entry.uid,
+        workload=entry.workload,
+        owner_uid=entry.owner_uid,
+        node=entry.node,
+        wave=0,
+        replacement=entry.replacement,
+        certainty="likely",
+        mends=(Mend(rule=entry.rule, message=f"node {entry.node} is being drained"),),
+        action=entry.action,
+    )

@@ -18,10 +18,13 @@ _KINDS = {"Pod", "Node", "Namespace", *(kind for _, kind in _OWNER_KINDS)}
 
 class Lister:
     """All nodes, namespaces and unbound pods. Of the other pods only the plan's, their siblings,
-    and those on nodes that it empties; and the owners of the plan's pods."""
+    and those on nodes that it empties; and the owners of the plan's pods.
+
+    An until-empty drain may come to move a pod of any owner, so there it holds them all.
+    """
 
     def __init__(self, plan: Plan) -> None:
-        moves = plan.moves
+        moves, self._holds_all = plan.moves, plan.until_empty
         self.nodes: dict[str, Object] = {}  # by UID, as are namespaces and owners
         self.namespaces: dict[str, Object] = {}
         self.owners: dict[str, Object] = {}
@@ -57,7 +60,7 @@ class Lister:
             self.nodes[uid] = item
         elif kind == "Namespace":
             self.namespaces[uid] = item
-        elif uid in self._owner_uids:
+        elif self._holds_all or uid in self._owner_uids:
             self.owners[uid] = item
 
     def remove(self, kind: str, uid: str) -> None:
@@ -84,8 +87,9 @@ class Lister:
     def pods_of(self, owner_uid: str | None) -> Iterable[Object]:
         return (self._pods[uid] for uid in self._children.get(owner_uid or "", ()))
 
-    def pods_on(self, node: str) -> Iterable[Object]:
-        return (self._pods[uid] for uid in self._on_node[node])
+    def pods_using(self, node: str) -> list[Object]:
+        """Those that keep one of the plan's cordoned nodes from being empty."""
+        return [pod for uid in self._on_node[node] if (pod := self._pods[uid]).keeps_node_in_use]
 
     def uids_of(self, owner_uid: str | None) -> frozenset[str]:
         return frozenset(self._children.get(owner_uid or "", ()))
@@ -116,7 +120,8 @@ class Lister:
         if pod.spec.node_name in self._on_node:
             self._pods[meta.uid] = pod
             self._on_node[pod.spec.node_name].add(meta.uid)
-        if owner and owner.uid in self._owner_uids and RELEASED not in meta.labels:
+        is_followed = owner and (self._holds_all or owner.uid in self._owner_uids)
+        if owner and is_followed and RELEASED not in meta.labels:
             self._pods[meta.uid] = pod
             self._children[owner.uid].add(meta.uid)
             if (owner.api_version, owner.kind) not in _OWNER_KINDS:

@@ -10,6 +10,8 @@ Json = bytes | msgspec.Raw
 
 RELEASED = "resettle.io/released"  # the label of a pod that a surge has taken from its ReplicaSet
 PLAN = "resettle.io/plan"  # on such a pod, and on a cordoned node: the start of the plan's digest
+EMPTY = "resettle.io/empty"  # the label of a cordoned node that no pod keeps in use
+CALLED_OFF_PLANS = "resettle.io/called-off"  # on a node: the same of drains that were called off
 
 
 class _Wire(Struct, rename="camel"):
@@ -121,6 +123,21 @@ class Object(_Wire):
     @property
     def is_live(self) -> bool:
         return not (self.is_leaving or self.is_finished)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metadata.namespace, self.metadata.name
+
+    @property
+    def keeps_node_in_use(self) -> bool:
+        """A terminating pod does, since it may still be serving or writing."""
+        is_daemon = self.owner is not None and self.owner.kind == "DaemonSet"
+        is_static = "kubernetes.io/config.mirror" in self.metadata.annotations
+        return not (self.is_finished or is_daemon or is_static)
+
+    @property
+    def called_off_plans(self) -> list[str]:
+        return self.metadata.annotations.get(CALLED_OFF_PLANS, "").split()
 
     @property
     def cordoned_by(self) -> set[str]:

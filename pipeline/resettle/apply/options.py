@@ -11,6 +11,8 @@ class Options:
     concurrency: int = 50  # evictions whose replacement is still awaited
     ready_seconds: float = 300.0  # for a replacement to become Ready
     budget_seconds: float = 300.0  # for a disruption budget to allow an eviction
+    drain_seconds: float = 300.0  # for a Job, a rollout or the like to stop holding up a drain
+    nodes_at_a_time: int | None = None  # may lower that of an until-empty plan
     api_seconds: float = 120.0  # for a failing API server to recover
     grace_seconds: float = 5.0  # for undoing, after a signal
     lease_namespace: str | None = None  # None: OWN_NAMESPACE, if the Lease may be written there

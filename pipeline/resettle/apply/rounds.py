@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from resettle.apply import brake
 from resettle.apply.backoff import Backoff
+from resettle.apply.empty_label import EmptyLabels
 from resettle.apply.eviction import Sender
 from resettle.apply.executors import Attempt, Executor
 from resettle.apply.executors.cordon import Cordons
@@ -23,11 +24,13 @@ from resettle.apply.journal import Journal
 from resettle.apply.objects import Object
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
+from resettle.apply.progress import Progress
 from resettle.apply.steering import Steerer, one_steering_per_owner
 from resettle.apply.stop import Stop, halt
 from resettle.plan.recheck import Verdict, recheck
 from resettle.planfile.document import Move
 from resettle.planfile.verify import Reviewed
+from resettle.snapshot.folder import Snapshot
 
 VERDICT_SECONDS = 10.0  # at most: metrics and the clock change with no word from a watch
 _TICK_SECONDS = 0.02
@@ -50,6 +53,7 @@ class Rounds:
     _sender: Sender
     _patcher: Patcher
     _expectations: Expectations
+    _labels: EmptyLabels
     _checks: Checks
     _next_save: float = 0.0
     _starved_since: float | None = None
@@ -60,6 +64,9 @@ class Rounds:
         sender, patcher, informer = self._sender, self._patcher, self._informer
         books = self._journal, self._expectations, self._backoff
         self._cordons = Cordons(self._reviewed, patcher, informer.lister, self._journal)
+        self._progress = Progress(
+            self._reviewed.plan, self._options, self._journal, informer.lister, self._cordons
+        )
         self._steerer = Steerer(patcher, informer.lister, self._journal, self._options)
         self._executors: dict[str, Executor] = {
             "evict": Evict(sender, informer.lister, *books),
@@ -72,14 +79,15 @@ class Rounds:
         """Returns once every approved move has an outcome, and otherwise raises Stop."""
         try:
             self._await_fresh_state()
+            brake.check_called_off(self._informer.lister, self._reviewed)
             self._expectations.resume()
             self._settle()
             self._cordon()
-            for _, wave in groupby(self._reviewed.approved, key=lambda move: move.wave):
-                moves = list(wave)
-                while moves := self._may_leave(self._left(moves)):
-                    self._evict(self._judge(self._doubts_first(moves)))
+            self._make_listed_moves()
+            brake.check_called_off(self._informer.lister, self._reviewed)
+            self._update_progress()
         except Stop as stop:
+            self._update_progress()
             self._journal.close(stop)  # before the undo, which a kill may cut short
             raise
         finally:
@@ -96,8 +104,20 @@ class Rounds:
                 self._check_brake()
                 is_done = self._cordons.start(cordon, self._sender.may_send)
         deadline = time.monotonic() + VERDICT_SECONDS
-        while self._cordons.in_force() != self._cordons.made() and time.monotonic() < deadline:
+        while not self._cordons.are_delivered() and time.monotonic() < deadline:
             self._tick()
+
+    def _make_listed_moves(self) -> None:
+        for _, wave in groupby(self._reviewed.approved, key=lambda move: move.wave):
+            moves = list(wave)
+            while moves := self._may_leave(self._left(moves)):
+                self._check_brake()
+                self._informer.refresh_metrics()
+                self._evict(self._judge(self._informer.snapshot(), moves, self._reviewed.approved))
+
+    def _update_progress(self) -> None:
+        if self._informer.is_fresh:
+            self._progress.update()
 
     def _may_leave(self, moves: Sequence[Move]) -> list[Move]:
         """Skips the moves from a node that is not cordoned as planned, or cannot be emptied."""
@@ -122,13 +142,23 @@ class Rounds:
         busy = {move.workload_key for move in doubtful.values()}
         return [move for move in moves if move.uid in doubtful or move.workload_key not in busy]
 
-    def _judge(self, moves: Sequence[Move]) -> list[Attempt]:
-        self._check_brake()
-        self._informer.refresh_metrics()
-        reviewed, snapshot = self._reviewed, self._informer.snapshot()
+    def _judge(
+        self, snapshot: Snapshot, moves: Sequence[Move], planned: Sequence[Move]
+    ) -> list[Attempt]:
+        """`planned` are all the waves that `moves` are one of."""
+        reviewed, is_open = self._reviewed, self._expectations.is_open
+        moves = self._doubts_first(list(filter(is_open, moves)))
+        if not moves:
+            return []
+        still_open = [move for move in planned if move.uid not in self._journal or is_open(move)]
         rules = reviewed.policy, reviewed.plan.scheduler_config
-        still_open = list(filter(self._expectations.is_open, reviewed.approved))
-        verdicts = recheck(snapshot, *rules, moves, still_open, self._cordons.in_force())
+        verdicts = recheck(
+            snapshot,
+            *rules,
+            moves,
+            still_open,
+            self._cordons.in_force(),
+        )
         nodes = _mending_nodes([verdict for verdict in verdicts if verdict.action == "go"])
         attempts = []
         for verdict in verdicts:
@@ -235,17 +265,23 @@ class Rounds:
         if failures := self._expectations.too_many_failures():
             self._wind_down(failures)
         if time.monotonic() > self._next_save:
+            self._update_progress()
             self._journal.save()
             self._next_save = time.monotonic() + _SAVE_SECONDS
         return again
 
     def _check_brake(self) -> None:
+        brake.check_called_off(self._informer.lister, self._reviewed)
         self._checks.time()
         brake.check_pause(self._informer.lister.namespaces.values(), self._options.namespaces)
         expected = self._expectations.expected_pending()
         expected += Counter(move.owner_uid for move in self._started())
-        left = (move for move in self._reviewed.approved if self._journal[move].is_open)
-        brake.check_health(self._informer.lister, self._reviewed, expected, left)
+        brake.check_health(
+            self._informer.lister, self._reviewed, expected, self._journal.open_moves()
+        )
+        if self._reviewed.plan.until_empty:  # a surge that has begun is stopped by nothing else
+            for refusal in self._cordons.refusals(self._executors["surge"].moves).values():
+                raise halt(refusal.reason, f"{refusal.message}; run apply again for the others")
 
     def _wind_down(self, stop: Stop) -> None:
         """Start no further eviction, but see those under way to their end."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from resettle.apply import brake
+from resettle.apply.call_off import CallOff
+from resettle.apply.empty_label import EmptyLabels
 from resettle.apply.events import Events
 from resettle.apply.eviction import Sender
 from resettle.apply.expectations import Expectations
@@ -18,13 +20,13 @@ from resettle.apply.metrics import write_metrics
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
 from resettle.apply.rounds import Checks, Rounds
-from resettle.apply.stop import Signals, Stop, halt
+from resettle.apply.stop import Signals, Stop, called_off, halt
 from resettle.apply.sweep import Swept, find_leftovers, sweep
 from resettle.errors import InputError, ResettleError
 from resettle.kube.client import Client, connect
 from resettle.planfile.verify import Reviewed, require_unexpired
 from resettle.planfile.versions import does_more_than_evict
-from resettle.records.documents import Receipt
+from resettle.records.documents import CALLED_OFF, Receipt
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ class Applier:
     def connect(self) -> closing[Client]:
         return closing(connect(self.kubeconfig, self.context))
 
+    def patcher(self, client: Client) -> Patcher:
+        return Patcher(client, self.options.api_seconds)
+
     def clean_up(self) -> None:
         """Sweep where there is no plan to apply. The Lease is taken only if there is work."""
         signals = Signals(self.options.grace_seconds)
@@ -48,6 +53,7 @@ class Applier:
                 if find_leftovers(Patcher(client, patience=0)):
                     with signals.catching(client), Leases(client, self.options, signals, self.note):
                         self.sweep(client)
+                EmptyLabels(Patcher(client, patience=0), self.warn).correct_all()
         except ResettleError as error:
             if not signals.received:
                 self.warn(f"cannot look for what an earlier apply left: {error}")
@@ -56,7 +62,7 @@ class Applier:
     def sweep(
         self, client: Client, spared_nodes: Container[str] = (), needed_nodes: Container[str] = ()
     ) -> Swept:
-        patcher = Patcher(client, self.options.api_seconds)
+        patcher = self.patcher(client)
         return sweep(patcher, self.options, self.note, self.warn, spared_nodes, needed_nodes)
 
 
@@ -67,11 +73,13 @@ class Run:
     folder: Path
     _journal: Journal | None = None
 
-    def apply(self, metrics_file: Path | None, report: Callable[[Receipt], None]) -> None:
+    def apply(
+        self, metrics_file: Path | None, report: Callable[[Receipt], None], calls_off: bool = False
+    ) -> None:
         """Whatever the end, a receipt that was written goes to `report` and the metrics file."""
         started = time.monotonic()
         try:
-            self._apply()
+            (self._call_off if calls_off else self._apply)()
         except Stop as stop:
             if stop.exit_code:
                 raise
@@ -102,42 +110,71 @@ class Run:
                 journal = self._open(user)  # only now: the last holder may have written to it
                 journal.holds_lease = lambda: lease.is_held
                 try:
+                    if journal.earlier and journal.earlier.reason == CALLED_OFF:
+                        raise called_off()
                     journal.save()
                     self._move_and_sweep(client, journal, lease, signals)
                 except ResettleError as error:
                     journal.close(error if isinstance(error, Stop) else halt("error", str(error)))
-                    raise
-                journal.close(None)
+                    if error.exit_code:
+                        raise
+                else:
+                    journal.close(None)
             signals.check()  # another plan may follow this one
+
+    def _call_off(self) -> None:
+        applier, plan = self.applier, self.reviewed.plan
+        if not any(cordon.purpose == "drain" for cordon in plan.cordons):
+            raise InputError(f"{self.folder}: drains no node, so there is nothing to call off")
+        with applier.connect() as client:
+            require_same_cluster(client, plan.cluster, self.folder)
+            call_off = CallOff(self.reviewed, applier.patcher(client), applier.warn)
+            call_off.lift_cordons()
+            applier.clean_up()
+            journal = self._open(user_name(client))
+        call_off.record(journal)
+        journal.close(called_off())
 
     def _move_and_sweep(
         self, client: Client, journal: Journal, lease: Leases, signals: Signals
     ) -> None:
+        applier = self.applier
         # The plan's own nodes stay closed, or pods would land on them in between.
-        self.applier.sweep(client, {cordon.uid for cordon in self.reviewed.cordons})
+        applier.sweep(client, {cordon.uid for cordon in self.reviewed.cordons})
+        labels = EmptyLabels(applier.patcher(client), applier.warn)
+        labels.correct_all()
         try:
-            self._move(client, journal, lease, signals)
-        except Exception:
+            self._move(client, journal, lease, signals, labels)
+        except Exception as cause:
+            if isinstance(cause, Stop) and cause.reason == CALLED_OFF:
+                call_off = CallOff(self.reviewed, applier.patcher(client), applier.warn)
+                call_off.lift_cordons()  # whoever began that may not have got through
+                call_off.record(journal)
             try:
-                self._sweep_own(client, journal, lease)
+                self._sweep_own(client, journal, lease, labels)
             except ResettleError as error:
-                self.applier.warn(f"the next apply will clean up: {error}")
+                applier.warn(f"the next apply will clean up: {error}")
             raise
-        self._sweep_own(client, journal, lease)
+        self._sweep_own(client, journal, lease, labels)
 
-    def _sweep_own(self, client: Client, journal: Journal, lease: Leases) -> None:
+    def _sweep_own(
+        self, client: Client, journal: Journal, lease: Leases, labels: EmptyLabels
+    ) -> None:
         if not (does_more_than_evict(self.reviewed.plan) or self.reviewed.policy.settings.steer):
             return
         lease.await_renewal()
-        moved = (journal[move] for move in self.reviewed.approved if journal[move].evicted_at)
+        moved = (entry for entry in journal.receipt.evictions if entry.evicted_at)
         needed = {e.node for e in moved if e.node and e.outcome == "failed" and not e.actual_node}
         swept = self.applier.sweep(client, needed_nodes=needed)
         for node in swept.nodes.keys() & journal.cordons.keys():
             journal.mark_cordon(node, swept.nodes[node])
+        labels.correct_all(journal.closed(self.reviewed.cordons))
         if trouble := swept.troubles.get(journal.plan_mark):
             raise halt("undo-failed", f"{trouble}; run apply again")
 
-    def _move(self, client: Client, journal: Journal, lease: Leases, signals: Signals) -> None:
+    def _move(
+        self, client: Client, journal: Journal, lease: Leases, signals: Signals, labels: EmptyLabels
+    ) -> None:
         def check_alive() -> None:
             signals.check()
             lease.check()
@@ -146,18 +183,20 @@ class Run:
             return lease.is_held and not signals.received
 
         reviewed, options, warn = self.reviewed, self.applier.options, self.applier.warn
-        checks, patcher = (
-            Checks(check_alive, self._check_time),
-            Patcher(client, options.api_seconds),
-        )
-        journal.note(f"applying {len(reviewed.approved)} approved evictions to {client.server}")
+        checks, patcher = Checks(check_alive, self._check_time), self.applier.patcher(client)
+        if reviewed.plan.until_empty:
+            journal.note(f"emptying {len(reviewed.cordons)} approved nodes of {client.server}")
+        else:
+            journal.note(f"applying {len(reviewed.approved)} approved evictions to {client.server}")
         with (
             Events(client, journal.plan_mark, warn) as events,
             Informer(client, reviewed, options.api_seconds, warn) as informer,
             Sender(client, reviewed.plan, options, may_send) as sender,
         ):
             expected = Expectations(reviewed, options, journal, informer.lister, events)
-            Rounds(reviewed, options, journal, informer, sender, patcher, expected, checks).run()
+            Rounds(
+                reviewed, options, journal, informer, sender, patcher, expected, labels, checks
+            ).run()
 
     def _open(self, user: str | None = None) -> Journal:
         self._journal = Journal(

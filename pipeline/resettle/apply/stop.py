@@ -27,6 +27,10 @@ def halt(reason: str, message: str) -> Stop:
     return Stop("halted", reason, message)
 
 
+def called_off() -> Stop:
+    return halt(CALLED_OFF, "the drain has been called off")
+
+
 class Signals:
     """Notes SIGTERM and SIGINT, so that the run ends between steps. The same again ends it now."""
 

@@ -47,6 +47,19 @@ _OPTIONS = (
     ),
     _tuning("--ready-timeout", "ready_seconds", _SECONDS, "SECONDS", "Wait for a replacement."),
     _tuning("--budget-timeout", "budget_seconds", _SECONDS, "SECONDS", "Wait for a budget."),
+    _tuning(
+        "--drain-timeout",
+        "drain_seconds",
+        _SECONDS,
+        "SECONDS",
+        "Wait for a Job or rollout that holds up a drain.",
+    ),
+    click.option(
+        "--nodes-at-a-time",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Empty fewer nodes at once than an --until-empty plan allows.",
+    ),
     _tuning("--api-timeout", "api_seconds", _SECONDS, "SECONDS", "Wait for a failing API server."),
     _tuning("--lease-timeout", "lease_wait_seconds", _SECONDS, "SECONDS", "Wait for the Lease."),
     _tuning("--grace-period", "grace_seconds", _SECONDS, "SECONDS", "Undo after a signal."),
@@ -74,6 +87,9 @@ def apply_options(function: Callable[..., None]) -> Callable[..., None]:
 
 @click.command("apply")
 @click.argument("folder", metavar="PLAN", type=PATH)
+@click.option(
+    "--call-off", is_flag=True, help="End the plan's drain for good, and lift the cordons it made."
+)
 @apply_options
 def command(folder: Path, **flags: Any) -> None:
     """Carry out a reviewed plan.
@@ -93,6 +109,7 @@ def apply_plan(
     policy_file: Path | None,
     dry_run: bool,
     metrics_file: Path | None,
+    call_off: bool = False,
     **flags: Any,
 ) -> None:
     from resettle.apply.dry_run import preview
@@ -100,6 +117,8 @@ def apply_plan(
     from resettle.apply.summary import print_previews, print_receipt
     from resettle.planfile.verify import verify_plan
 
+    if call_off and dry_run:
+        raise InputError("--call-off has no dry run; leave out one of the two flags")
     try:
         reviewed = verify_plan(folder, read_policy(policy_file) if policy_file else None)
     except InputError:
@@ -107,14 +126,14 @@ def apply_plan(
             applier_of(**flags).clean_up()
         raise
     pace = reviewed.policy.settings.pace
-    flags |= {field: getattr(pace, field) for field in _PACE if flags[field] is None}
+    flags |= {field: getattr(pace, field) for field in _PACE if flags.get(field) is None}
     run = Run(applier_of(**flags), reviewed, folder)
     if dry_run:
         if metrics_file:
             warn("a dry run writes nothing, so --metrics-file is ignored")
         print_previews(preview(run))
     else:
-        run.apply(metrics_file, report=print_receipt)
+        run.apply(metrics_file, print_receipt, call_off)
 
 
 def applier_of(kubeconfig: Path | None, context: str | None, **tuning: Any) -> Applier:

@@ -1,21 +1,34 @@
 """Cordon: close the plan's nodes before any pod moves, and open again what cannot be emptied."""
 
 from collections.abc import Callable, Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Literal
 
 from resettle.apply.journal import Journal, now
 from resettle.apply.lister import Lister
-from resettle.apply.objects import PLAN, Object
-from resettle.apply.patcher import FIELD_MANAGER, NODES, PODS, Patch, Patcher, is_refusal
+from resettle.apply.objects import EMPTY, PLAN, Object
+from resettle.apply.patcher import (
+    FIELD_MANAGER,
+    NODES,
+    PODS,
+    Patch,
+    Patcher,
+    is_refusal,
+    lacks_role,
+)
+from resettle.apply.stop import called_off
 from resettle.kube.client import ApiError
 from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed
 from resettle.refusal import Refusal
 
-# A label: `drain`, or `emptying` and then `emptied`. Only an `emptying` node is ever opened again.
+# A label: `drain`, or `emptying` and then `emptied`. An `emptying` node is opened again if it
+# cannot be emptied, and one of a `drain` if that is called off.
 MARK, EMPTYING = "resettle.io/cordoned", "emptying"
 _CORDONED_AT = "resettle.io/cordoned-at"
+_OPENED = "not-cordoned"
 _OPT_OUTS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 
 
@@ -33,11 +46,14 @@ class Cordons:
             journal.mark_cordon(cordon.node, "skipped", refusal.reason, refusal.message)
             return True
         mark = "drain" if cordon.purpose == "drain" else EMPTYING
+        entry = journal.cordons[cordon.node]  # as the last run left it
+        was_closed = mark == "drain" and (entry.outcome == "cordoned" or entry.reason == _OPENED)
 
         def change(node: Object) -> Patch | None:
             nonlocal was_held_back
-            meta = node.metadata
-            is_done = MARK in meta.labels and meta.annotations.get(PLAN) == journal.plan_mark
+            if journal.plan_mark in node.called_off_plans:
+                raise called_off()
+            is_done = was_closed or node.metadata.annotations.get(PLAN) == journal.plan_mark
             if is_done or (node.spec.unschedulable and not _may_lift(node)):
                 return None
             if was_held_back := not may_send():
@@ -52,18 +68,15 @@ class Cordons:
             if not is_refusal(error):
                 raise
             refusal = Refusal("refused", str(error))
-            if "cannot patch resource" in str(error):
+            if lacks_role(error):
                 message = "the applier may not patch nodes; deploy/cordon.yaml grants that"
                 refusal = Refusal("no-cordon-role", message)
             journal.mark_cordon(cordon.node, "skipped", refusal.reason, refusal.message)
             return True
-        if node is None:
-            journal.mark_cordon(cordon.node, "skipped", "gone", "the node has gone")
-        elif was_held_back:
+        if node and was_held_back:
             return False
-        elif not node.spec.unschedulable:
-            message = "someone has uncordoned it since an earlier run"
-            journal.mark_cordon(cordon.node, "skipped", "not-cordoned", message)
+        if not (node and node.spec.unschedulable):
+            self.note_lost(cordon, has_gone=node is None)
         elif node.metadata.annotations.get(PLAN) != journal.plan_mark:
             message = "it was cordoned before, and will be left so"
             journal.mark_cordon(cordon.node, "cordoned", "already-cordoned", message)
@@ -72,14 +85,24 @@ class Cordons:
             journal.mark_cordon(cordon.node, "emptied" if is_emptied else "cordoned")
         return True
 
-    def made(self) -> list[Cordon]:
-        entries, closed = self._journal.cordons, ("cordoned", "emptied")
-        return [each for each in self._reviewed.cordons if entries[each.node].outcome in closed]
+    def note_lost(self, cordon: Cordon, has_gone: bool) -> None:
+        """An empty node that has been deleted is what the plan was for, and stays on record."""
+        if not has_gone:
+            self._journal.mark_cordon(cordon.node, "skipped", _OPENED, "someone has uncordoned it")
+        elif self._journal.cordons[cordon.node].state != "empty":
+            self._journal.mark_cordon(cordon.node, "skipped", "gone", "the node has gone")
+
+    def are_delivered(self) -> bool:
+        """Whether the watch has caught up with the cordons."""
+        return self.in_force() == self._made()
+
+    def _made(self) -> list[Cordon]:
+        made = self._journal.closed(self._reviewed.cordons)
+        return [cordon for cordon in made if cordon.uid in self._lister.nodes]
 
     def in_force(self) -> list[Cordon]:
         """Those that the watch has delivered, and that nobody has lifted since."""
-        nodes = self._lister.nodes
-        return [c for c in self.made() if c.uid in nodes and nodes[c.uid].spec.unschedulable]
+        return [each for each in self._made() if self._lister.nodes[each.uid].spec.unschedulable]
 
     def refusals(self, moves: Iterable[Move]) -> dict[str, Refusal]:
         """By node: why no pod may leave it."""
@@ -98,7 +121,17 @@ class Cordons:
         return found
 
     def _open_moves(self) -> set[str]:
-        return {move.uid for move in self._reviewed.approved if self._journal[move].is_open}
+        return {move.uid for move in self._journal.open_moves()}
+
+
+def closed_at(nodes: Iterable[Object], plan_mark: str) -> datetime | None:
+    """When the plan cordoned the last of them, if it cordoned any."""
+    times = []
+    for notes in (node.metadata.annotations for node in nodes):
+        with suppress(KeyError, ValueError):
+            if notes[PLAN] == plan_mark:
+                times.append(datetime.fromisoformat(notes[_CORDONED_AT]).astimezone(UTC))
+    return max(times, default=None)
 
 
 def why_in_use(
@@ -112,7 +145,7 @@ def why_in_use(
         is_heeded = key not in reviewed.policy.settings.ignored_opt_outs
         if is_heeded and notes.get(key, "").lower() == "true":
             return Refusal("node-stays", f"{cordon.node} is marked {key}")
-    pods = filter(_occupies, lister.pods_on(cordon.node))
+    pods = filter(_occupies, lister.pods_using(cordon.node))
     names = [
         f"{p.metadata.namespace}/{p.metadata.name}" for p in pods if p.metadata.uid not in leaving
     ]
@@ -133,8 +166,7 @@ def settle(
             return None
         if is_empty and not is_needed and _may_lift(now):
             return {"metadata": {"labels": {MARK: "emptied"}}}
-        marks = {"labels": {MARK: None}, "annotations": {PLAN: None, _CORDONED_AT: None}}
-        return {"metadata": marks} | ({"spec": {"unschedulable": None}} if _may_lift(now) else {})
+        return lifting(now)
 
     if not (after := patcher.patch(NODES, name, node.metadata.uid, change)):
         return None
@@ -143,13 +175,28 @@ def settle(
     return "emptied" if after.metadata.labels.get(MARK) == "emptied" else "cordoned"
 
 
-def _may_lift(node: Object) -> bool:
+def lifting(node: Object) -> Patch:
+    """Takes our marks off a node, and the cordon too if that is ours."""
+    marks = {"labels": {MARK: None, EMPTY: None}, "annotations": {PLAN: None, _CORDONED_AT: None}}
+    return {"metadata": marks} | (
+        {"spec": {"unschedulable": None}} if is_cordoned_by_us(node) else {}
+    )
+
+
+def with_remedy(error: Exception) -> str:
+    """The admission policy of an earlier release refuses the marks that have come since."""
+    return f"{error}; apply this version's deploy/cordon.yaml" if is_refusal(error) else str(error)
+
+
+def is_cordoned_by_us(node: Object) -> bool:
     """Not if someone has uncordoned the node and cordoned it again, leaving our mark on it."""
-    is_marked = node.spec.unschedulable and node.metadata.labels.get(MARK) == EMPTYING
+    is_marked = node.spec.unschedulable and MARK in node.metadata.labels
     return is_marked and node.cordoned_by <= {FIELD_MANAGER}
 
 
+def _may_lift(node: Object) -> bool:
+    return is_cordoned_by_us(node) and node.metadata.labels[MARK] == EMPTYING
+
+
 def _occupies(pod: Object) -> bool:
-    is_daemon = pod.owner is not None and pod.owner.kind == "DaemonSet"
-    is_static = "kubernetes.io/config.mirror" in pod.metadata.annotations
-    return pod.is_live and not (is_daemon or is_static)
+    return pod.keeps_node_in_use and not pod.is_leaving
