@@ -1,9 +1,12 @@
 """Steering, with the shipped policy and role: it lands where asked, or does not move."""
 
 import signal
+from types import SimpleNamespace
 
 import pytest
 
+from resettle.apply.steering import one_steering_per_owner
+from resettle.planfile.document import Steering
 from tests import builders
 from tests.apply.stage import READY, on_a1, resettle
 from tests.support.api import ApiError, path_of
@@ -100,6 +103,16 @@ def test_replacements_land_where_they_are_steered_and_no_entry_is_left(stage, st
     assert steerable.items("Steering") == []
     proofs = [r for r in stage.proxy.requests if is_entry(r) and "dryRun" in r.path]
     assert len(proofs) >= 4
+
+
+def test_siblings_share_a_round_only_if_they_share_their_steering():
+    near, far = Steering(labels={"zone": ("a",)}), Steering(labels={"zone": ("b",)})
+    given = [("web", near), ("db", None), ("web", far), ("web", None), ("web", near), ("db", far)]
+    attempts = [
+        SimpleNamespace(move=SimpleNamespace(owner_uid=owner), steering=steering)
+        for owner, steering in given
+    ]
+    assert one_steering_per_owner(attempts) == [attempts[0], attempts[1], attempts[4]]
 
 
 def test_an_entry_goes_once_the_replacement_is_made_and_steers_no_later_pod(stage, steerable):

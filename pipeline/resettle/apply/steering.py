@@ -30,7 +30,7 @@ NOT_INSTALLED = Refusal(
 
 _STARTUP_SECONDS = 45.0  # an API server looks for new kinds of parameters only every 30
 _FEWEST_TRIES = 3  # for a move, even once the policy has been given up on
-_PROOF_SECONDS = 1.0  # for which a proof holds
+_PROOF_SECONDS = 5.0  # for which a proof holds
 _CREATION_SECONDS = 30.0  # for an owner to make a replacement once the old pod has gone
 
 
@@ -86,6 +86,8 @@ class Steerer:
         """Whether the move may start now. If not, ask again after a tick, unless it is skipped."""
         move, clock = attempt.move, time.monotonic()
         entry = self._entries.get(move.owner_uid)
+        if self._lister.has_left(move.uid):
+            return True  # so that the executor records whether an earlier request took it
         if not (attempt.steering and move.owner_uid):
             return entry is None  # else `tick` has yet to remove a sibling's
         if entry and self._proven is attempt and clock < entry.wanted_until:
@@ -95,6 +97,7 @@ class Steerer:
         if clock >= self._next_try:
             entry = self._entries.setdefault(move.owner_uid, _Entry(move.namespace, move.owner_uid))
             if refusal := self._try(attempt, attempt.steering, entry):
+                entry.wanted_until = 0.0
                 self._journal.finish(move, "skipped", refusal.reason, refusal.message)
         return False
 
