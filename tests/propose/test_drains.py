@@ -193,7 +193,11 @@ def test_a_running_drain_shows_its_progress_and_sees_its_revert(team, applier, m
         applier.write(folder, "running", cordons=(node("a1", "emptying"), node("a2", "waiting")))
         wait_for(lambda: "| `a2` | waiting |" in dashboard(), "the dashboard")
         assert team.site.comments(1)[0].startswith("**Under way")
-        assert team.records("receipt") == []
+        applier.write(folder, "running", cordons=(node("a1", "empty"), node("a2", "emptying")))
+        wait_for(lambda: "| `a2` | emptying |" in dashboard(), "the dashboard")
+        team.propose(plan_of(blocked=(blocked("db-1"),)))
+        assert "| `a2` | emptying |" in dashboard()
+        assert [receipt.status for receipt in team.records("receipt")] == ["running"]
         revert(team)
         wait_for(lambda: applier.called_off, "the call-off")
 

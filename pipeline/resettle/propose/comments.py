@@ -14,19 +14,16 @@ from resettle.records.summary import node_outcome, pod_outcome, tally
 
 _MOST_PODS = 50
 _STATES = ("stuck", "emptying", "waiting", "empty")
-_HEADLINES = {CALLED_OFF: "Called off", "nodes-left": "Unfinished"}
+_HEADLINES = {CALLED_OFF: "Called off", "nodes-left": "Unfinished", "running": "Under way"}
 
 
-def headline(receipt: Receipt, is_live: bool = False) -> str:
-    """A receipt is live while its applier runs."""
-    if receipt.status == "running":
-        return "Under way" if is_live else "Interrupted"
-    return _HEADLINES.get(receipt.reason or "") or receipt.status.capitalize()
+def headline(receipt: Receipt) -> str:
+    return _HEADLINES.get(receipt.reason or receipt.status) or receipt.status.capitalize()
 
 
-def summary(receipt: Receipt, is_live: bool = False) -> str:
+def summary(receipt: Receipt) -> str:
     """Such as "Applied: 2 evicted, 1 vetoed"."""
-    word = headline(receipt, is_live)
+    word = headline(receipt)
     return f"{word}: {tally(receipt)}" if receipt.evictions or receipt.cordons else word
 
 
@@ -36,7 +33,7 @@ def node_rows(receipt: Receipt) -> list[tuple[str, CordonEntry]]:
     return sorted(rows, key=lambda row: (*(row[0] != state for state in _STATES), row[1].node))
 
 
-def outcome(receipt: Receipt, is_live: bool = False) -> str:
+def outcome(receipt: Receipt) -> str:
     entries = sorted(
         receipt.evictions,
         key=lambda e: (e.outcome != "failed", not e.is_unlisted, e.outcome == "evicted"),
@@ -45,8 +42,7 @@ def outcome(receipt: Receipt, is_live: bool = False) -> str:
     def render(limit: int | None) -> str:
         return template("propose/templates/outcome.md.j2").render(
             receipt=receipt,
-            summary=summary(receipt, is_live),
-            is_live=is_live,
+            summary=summary(receipt),
             nodes=node_rows(receipt),
             pods=[(pod_outcome(entry), entry) for entry in entries],
             limit=limit,

@@ -89,7 +89,7 @@ class Dashboard:
             {move.workload_key for move in plan.moves}
             | {(one.namespace, one.workload) for one in resting}
         )
-        drains_part = _drains_part(drains)
+        drains_part = _drains_part(drains, issue)
         proposals = [one for one in outcomes if one.url and one.action != "closed"]
 
         def render(limit: int | None) -> str:
@@ -110,13 +110,12 @@ class Dashboard:
         body = f"{fitted(render, count, most)}\n{_MARK}"
         return self._write(issue, body, since)
 
-    def show_drains(
-        self, drains: Sequence[Drain], may_open: bool = False, live: str | None = None
-    ) -> Issue | None:
-        """Rewrite that part alone. `live` is the slot that is being applied."""
-        issue, part = self._issue(), _drains_part(drains, live)
-        if issue is None and not (may_open and drains):
+    def show_drains(self, drains: Sequence[Drain], is_applier: bool = False) -> Issue | None:
+        """Rewrite that part alone. The applier opens no issue, since it may not be wanted."""
+        issue = self._issue()
+        if issue is None and (is_applier or not drains):
             return None
+        part = _drains_part(drains, None if is_applier else issue)
         body, found = _DRAINS.subn(lambda _: part, issue.body if issue else _MARK, count=1)
         return self._write(issue, body if found else f"{part}\n\n{body}", self._memory.since)
 
@@ -147,11 +146,15 @@ class Dashboard:
         return issue if issue and _MARK in issue.body else None
 
 
-def _drains_part(drains: Sequence[Drain], live: str | None = None) -> str:
+def _drains_part(drains: Sequence[Drain], issue: Issue | None) -> str:
+    """While a drain runs, what its applier wrote in `issue` is newer than the records."""
+    is_running = any(one.receipt and one.receipt.status == "running" for one in drains)
+    if is_running and issue and (written := _DRAINS.search(issue.body)):
+        return written[0]
+
     def render(limit: int | None) -> str:
         return template("propose/templates/drains.md.j2").render(
             drains=drains,
-            live=live,
             limit=limit,
             summary=comments.summary,
             node_rows=comments.node_rows,

@@ -42,13 +42,20 @@ class Drain:
         }
 
 
-def current(repository: Repository, pulls: Pulls, now: datetime) -> list[Drain]:
-    """Those that are in review or unfinished, and those that have lately ended."""
+def current(
+    repository: Repository, pulls: Pulls, now: datetime, latest: Receipt | None = None
+) -> list[Drain]:
+    """Those that are in review or unfinished, and those that have lately ended.
+
+    `latest` is a receipt that may be newer than the records.
+    """
     found = []
     for slot in filter(layout.is_drain, repository.merged):
         merged = repository.merged_plan(slot)
         if merged and (stored := repository.stored_plan(merged.commit, slot)):
             receipt, expires_at = merged.receipt, merged.plan.expires_at
+            if latest and latest.plan_digest == merged.digest:
+                receipt = latest
             ended_at = receipt.finished_at if receipt and receipt.is_final else None
             if now - (ended_at or expires_at) < _SHOWN_FOR:
                 url, plan = receipt.pull_request if receipt else None, stored.left

@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from dataclasses import replace as with_fields
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -98,6 +97,7 @@ class _Run:
         self._repository, self._merged, self._job = repository, merged, job
         self._slot, self._folder = merged.slot, job.work / merged.slot
         self._is_drain = layout.is_drain(merged.slot)
+        self._shown: object = None
 
     def finish(self) -> Result:
         clock, expires_at = self._job.clock, self._merged.plan.expires_at
@@ -136,8 +136,6 @@ class _Run:
 
     def record_left(self) -> Result | None:
         receipt = self._local()
-        if receipt and receipt.status == "running":
-            receipt = replace(receipt, status="interrupted", finished_at=self._job.clock())
         last = self._record(receipt) if receipt else None
         return Result(self._slot, comments.summary(last)) if last else None
 
@@ -169,7 +167,11 @@ class _Run:
         error, earlier = None, self._local()
         if not (earlier and earlier.is_final):
             try:
-                with self._watched() if self._is_drain else nullcontext():
+                with (
+                    _repeating(self._watch, self._repository.warn)
+                    if self._is_drain
+                    else nullcontext()
+                ):
                     self._job.apply(folder)
             except ResettleError as failure:
                 error = failure
@@ -193,73 +195,37 @@ class _Run:
 
     def _record(self, receipt: Receipt | None) -> Receipt | None:
         """Push the receipt if it is news, and report the plan's latest, which is returned."""
-        repository = self._repository
-        repository.refresh()  # another job may have applied the plan while this one waited
-        last = self._recorded()
-        if receipt and _is_news(receipt, last):
-            folder, pull = layout.folder_of(self._slot), self._pull
-            merge_commit = pull.merge_commit if pull else None
-            receipt = replace(
-                receipt,
-                slot=self._slot,
-                commit=merge_commit or repository.git.last_change(self._merged.commit, folder)[0],
-                pull_request=pull.url if pull else None,
-                approvers=self._review.approvers,
-            )
-            repository.records.add([receipt], "a receipt")
-            last = self._recorded()
-        if last:
+        self._repository.refresh()  # another job may have applied the plan while this one waited
+        if receipt and receipt.status == "running" and receipt != self._merged.receipt:
+            receipt = replace(receipt, status="interrupted", finished_at=self._job.clock())
+        if receipt and _is_news(receipt, self._recorded()):
+            self._repository.records.add([self._credited(receipt)], "a receipt")
+        if last := self._recorded():
             self._report(last)
         return last
 
-    def _report(self, receipt: Receipt, is_live: bool = False) -> None:
+    def _credited(self, receipt: Receipt) -> Receipt:
+        git, pull, folder = self._repository.git, self._pull, layout.folder_of(self._slot)
+        return replace(
+            receipt,
+            slot=self._slot,
+            commit=(pull and pull.merge_commit) or git.last_change(self._merged.commit, folder)[0],
+            pull_request=pull.url if pull else None,
+            approvers=self._review.approvers,
+        )
+
+    def _report(self, receipt: Receipt) -> None:
         repository, now = self._repository, self._job.clock()
-        self._comment(comments.outcome(receipt, is_live), in_place=self._is_drain)
+        self._comment(comments.outcome(receipt), in_place=self._is_drain)
         if self._is_drain and repository.forge:
             with as_a_warning(repository.warn):
-                current = drains.current(repository, repository.pull_requests(now), now)
-                if is_live:
-                    url = self._pull.url if self._pull else None
-                    current = [
-                        with_fields(one, receipt=receipt, url=url)
-                        if one.is_merged and one.slot == self._slot
-                        else one
-                        for one in current
-                    ]
+                current = drains.current(repository, repository.pull_requests(now), now, receipt)
                 dashboard = Dashboard(repository.forge, repository.records, repository.cluster)
-                dashboard.show_drains(current, live=self._slot if is_live else None)
+                dashboard.show_drains(current, is_applier=True)
 
     def _comment(self, text: str, in_place: bool = False) -> None:
         if self._repository.forge and self._pull:
             comments.post(self._repository.forge, self._pull.number, text, in_place)
-
-    @contextmanager
-    def _watched(self) -> Iterator[None]:
-        """While a drain runs, show how it gets on, and call it off if its plan is reverted."""
-        repository, ended = self._repository, threading.Event()
-
-        def watch() -> None:
-            shown = _gist(self._merged.receipt)
-            while not ended.wait(WATCH_SECONDS):
-                try:
-                    repository.refresh()
-                    if self._slot not in repository.merged:
-                        copy = Path(tempfile.mkdtemp(dir=repository.scratch), self._slot)
-                        self._check_out(copy)
-                        self._job.call_off(copy)
-                    elif (receipt := self._local()) and _gist(receipt) != shown:
-                        self._report(receipt, is_live=True)
-                        shown = _gist(receipt)
-                except ResettleError as error:
-                    repository.warn(f"{self._slot}: {error}")
-
-        watcher = threading.Thread(target=watch, daemon=True)
-        watcher.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            watcher.join()
 
     def _expired(self, receipt: Receipt | None, now: datetime) -> Receipt:
         """The last receipt of a plan that apply refused for another reason than its age."""
@@ -274,6 +240,25 @@ class _Run:
         return replace(
             receipt, status="expired", reason="expired", message=message, finished_at=now
         )
+
+    def _watch(self) -> None:
+        """While a drain runs, show how it gets on, and call it off if its plan is reverted."""
+        repository = self._repository
+        repository.refresh()
+        if self._slot not in repository.merged:
+            copy = Path(tempfile.mkdtemp(dir=repository.scratch), self._slot)
+            self._check_out(copy)
+            self._job.call_off(copy)
+        elif (receipt := self._local()) and receipt.status == "running":
+            receipt, last = self._credited(receipt), self._recorded()
+            # Once, so that other jobs know of this run, even if it is killed.
+            if not (last and last.status == "running"):
+                repository.records.add(
+                    [replace(receipt, finished_at=self._job.clock())], "a receipt"
+                )
+            if _gist(receipt) != self._shown:
+                self._report(receipt)
+                self._shown = _gist(receipt)
 
     @cached_property
     def _pulls(self) -> Pulls:
@@ -301,6 +286,27 @@ class _Run:
         stored = self._repository.stored_plan(pull.head, self._slot)
         if stored and (stored.vetoed or stored.vetoed_cordons):
             redescribe(self._repository, self._slot, pull, pull.head, stored.left)
+
+
+@contextmanager
+def _repeating(task: Callable[[], None], warn: Callable[[str], None]) -> Iterator[None]:
+    """Call `task` now and then, on another thread, until the block ends."""
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(WATCH_SECONDS):
+            try:
+                task()
+            except ResettleError as error:
+                warn(str(error))
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()
 
 
 def _is_news(receipt: Receipt, last: Receipt | None) -> bool:

@@ -125,7 +125,7 @@ def _propose(
             dashboard = Dashboard(remote.forge, repository.records, cluster)
             current = drains.current(repository, pulls, now)
             if plan.drain:  # its blocked findings are not the cluster's
-                issue = dashboard.show_drains(current, may_open=True)
+                issue = dashboard.show_drains(current)
             else:
                 issue = dashboard.update(plan, holds, done.values(), current)
             if issue:
