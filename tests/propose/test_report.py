@@ -11,10 +11,12 @@ from resettle.planfile.document import (
     Counts,
     Drain,
     Gain,
+    KeptNode,
     Landing,
     Mend,
     Remaining,
     Risk,
+    Steering,
 )
 from resettle.planfile.report import render_report, verdict
 from resettle.planfile.summary import summary
@@ -34,6 +36,10 @@ def kept_by(node, *pods, **fields):
         for pod in pods
     )
     return replace(cordon(node), remaining=tuple(remaining))
+
+
+def spare(node, pool=None, hourly=None, is_spot=False):
+    return replace(cordon(node, "consolidate"), pool=pool, hourly=hourly, is_spot=is_spot)
 
 
 def visible(report):
@@ -197,6 +203,103 @@ def test_a_shortened_report_still_says_how_many_nodes_stay_in_use():
     assert "**300 of 300 cordoned nodes will not be emptied." in report and "more nodes." in report
 
 
+def test_an_until_empty_plan_says_that_nodes_are_approved_and_pods_only_forecast():
+    drain = replace(DRAIN, until_empty=True, nodes_at_a_time=2)
+    plan = plan_of("web-1", cordons=(cordon("a1"), cordon("b1")), drain=drain)
+    assert verdict(plan) == "Drain 2 nodes until empty" and summary(plan).startswith("forecast: 1 ")
+    first = render_report(plan, folder="plans/prod").partition("**What gets better")[0]
+    for words in (
+        "emptying 2 nodes, and not a list of pods.** The nodes are `a1`, `b1`.",
+        "then up to 2 at a time",
+        "also moves pods that are not listed",
+        "Caps and cooldowns do not",
+        "revert the merge",
+    ):
+        assert words in first
+    stuck = replace(plan, cordons=(cordon("a1"), kept_by("b1", "kafka-0")))
+    assert verdict(stuck) == "Drain 2 nodes (1 cannot be emptied now)"
+    listed = render_report(replace(plan, drain=DRAIN))
+    assert "Only the listed pods move" in listed and "What you approve" not in listed
+
+
+def test_the_saving_is_by_pool_and_capacity_beside_its_bound_and_the_cost_of_surviving():
+    cordons = (
+        *(spare("a1", "web", 0.1), spare("a2", "web", 0.1), spare("a3", "web", 0.02, is_spot=True)),
+        *(spare("b1", "gpu", 2.0), spare("c1"), replace(cordon("d1"), hourly=9.0)),
+    )
+    packed = Consolidation(
+        open_nodes=4,
+        survives=("zone", "example.com/rack"),
+        most_hourly=3.0,
+        nodes_without_surviving=6,
+        hourly_without_surviving=2.32,
+    )
+    plan = plan_of(cordons=cordons, consolidation=packed, drain=DRAIN)
+    assert (
+        "**Deleting the emptied nodes saves 1,620.60 a month,** at 730 hours and the policy's "
+        "prices. No plan could save more than 2,190.00. That leaves out the nodes that no price "
+        "matches: `c1`.\n\n"
+        "| Pool | On-demand | Spot |\n|---|--:|--:|\n"
+        "| `gpu` | 1,460.00 (1 node) |  |\n"
+        "| `web` | 146.00 (2 nodes) | 14.60 (1 node) |\n"
+        "| no pool label | no price (1 node) |  |\n"
+        "| **All pools** | 1,606.00 (4 nodes) | 14.60 (1 node) |\n\n"
+        "**Without the emptied nodes, losing any one zone or value of `example.com/rack` strands "
+        "no pod that it does not strand today.** That costs 73.00 a month,"
+    ) in render_report(plan)
+    assert "saves 1,620.60 a month" in summary(plan)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "words"),
+    [(3, "That costs 2 nodes,"), (1, "That costs nothing"), (None, "today.**\n")],
+)
+def test_without_prices_surviving_costs_nodes(nodes, words):
+    packed = Consolidation(open_nodes=4, survives=("node",), nodes_without_surviving=nodes)
+    report = render_report(plan_of(cordons=(spare("a1"),), consolidation=packed))
+    assert words in report and "a month" not in report
+
+
+def test_where_no_node_is_emptied_the_reasons_are_in_view():
+    young = (KeptNode(node=node, message="it is younger than 30m") for node in ("a1", "a2"))
+    kept = (*young, KeptNode(node="b1", message="it has a local volume", remedy="move the data"))
+    packed = Consolidation(open_nodes=3, survives=("zone",), kept=kept)
+    report = visible(render_report(plan_of(consolidation=packed)))
+    assert "**No node is emptied.**" in report and "strands no pod" not in report
+    assert (
+        "- `a1`, `a2`: it is younger than 30m.\n"
+        "- `b1`: it has a local volume. To free it: move the data.\n"
+    ) in report
+
+
+def test_what_rests_on_scores_is_not_promised():
+    gains = (Gain(what="findings", before=1, after=0),)
+    steered = move("web-1", certainty="likely", steering=Steering(labels={"zone": ("c",)}))
+    report = render_report(plan_of(steered, gains=gains))
+    assert "| evict (steered)\xa01 | Spread unevenly: likely 4/2/0 → 2/2/2 by zone |" in report
+    assert "if replacements land where they are expected to" in report
+    assert "overrides no filter" in report
+    certain = render_report(plan_of("web-1", gains=gains))
+    assert "expected to" not in certain and "steered" not in certain
+
+
+@pytest.mark.parametrize(
+    ("settle", "words"),
+    [(None, "stays for 3m after"), ("45s", "stays for 45s after"), ("0s", "goes at once")],
+)
+def test_the_wait_for_a_load_balancer_is_named(settle, words):
+    surge = move("web-1", action="surge", risks=("load-balancer",))
+    assert words in render_report(plan_of(surge, settings={"surge": {"settle": settle}}))
+
+
+def test_each_moved_workload_points_to_its_advice():
+    report = render_report(
+        plan_of("web-1", "web-2", move("db-0", "data", workload="StatefulSet/db"))
+    )
+    assert "- `advice/data/statefulset-db.yaml`\n- `advice/shop/deployment-web.yaml`\n" in report
+    assert "advise" not in render_report(plan_of())
+
+
 def test_every_built_in_rule_has_plain_words():
     report = render_report(plan_of(*(move(f"w{i}-1", rule=rule) for i, rule in enumerate(PLUGINS))))
     assert [rule for rule in PLUGINS if f"| {rule}:" in report] == []
@@ -265,8 +368,18 @@ def test_names_from_the_cluster_add_no_markup():
             notices=(name,) * 4,
             outage=name,
             gains=(Gain(what=name, before=1, after=0),),
-            cordons=(cordon(name), kept_by(f"{name} ", name, message=name, remedy=name)),
+            cordons=(
+                cordon(name),
+                spare(f"{name}  ", name, 1.0),
+                kept_by(f"{name} ", name, message=name, remedy=name),
+            ),
             risks=(name,),
+            drain=Drain(selectors=(name,), until_empty=True),
+            consolidation=Consolidation(
+                open_nodes=1,
+                survives=(name,),
+                kept=(KeptNode(node=name, message=name, remedy=name),),
+            ),
         )
         return MARKDOWN.parse(render_report(plan))
 

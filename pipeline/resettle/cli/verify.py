@@ -39,8 +39,8 @@ def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
         f"It expires on {plan.expires_at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC.",
         *(f"vetoed   {move.key}" for move in reviewed.vetoed),
         *(
-            f"dropped  {move.key}, which {'waits for' if move.after else 'falls with'} a vetoed move"
-            for move in reviewed.dropped
+            f"dropped  {one.key}, which {'waits for' if one.after else 'falls with'} a vetoed move"
+            for one in reviewed.dropped
         ),
         *(f"open     node {one.node}" for one in plan.cordons if one.node not in closed),
         *(

@@ -9,9 +9,11 @@ from typing import Any
 import jinja2
 
 from resettle.markdown import code, escape
-from resettle.planfile import blocked, ties, wording
+from resettle.planfile import blocked, savings, ties, wording
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.wording import RISKS, counted
+from resettle.policy.load import from_document
+from resettle.policy.syntax.durations import format_duration
 
 _SHORTEST_ROW = 40
 
@@ -21,6 +23,10 @@ class _Workload:
     namespace: str
     name: str
     moves: list[Move] = field(default_factory=list)
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.name
 
     @cached_property
     def label(self) -> str:
@@ -34,7 +40,9 @@ class _Workload:
 
     @cached_property
     def how(self) -> str:
-        actions = Counter(move.action for move in self.moves)
+        actions = Counter(
+            f"{move.action}{' (steered)' if move.steering else ''}" for move in self.moves
+        )
         return ", ".join(
             f"{action}\N{NO-BREAK SPACE}{pods:,}" for action, pods in sorted(actions.items())
         )
@@ -46,10 +54,12 @@ class _Workload:
             (mend for move in self.moves for mend in move.mends),
             key=lambda mend: mend.counts.domains if mend.counts else 0,
         )
+        likely = "" if all(move.certainty == "certain" for move in self.moves) else "likely "
         changes: dict[str, str] = {}
         for mend in mends:
             if not changes.get(problem := wording.problem(mend.rule)):
-                changes[problem] = wording.change(mend.counts) if mend.counts else ""
+                change = mend.counts and wording.change(mend.counts)
+                changes[problem] = likely + change if change else ""
         return "; ".join(": ".join(filter(None, pair)) for pair in changes.items())
 
     @property
@@ -155,6 +165,10 @@ def _totals(plan: Plan, workloads: Sequence[_Workload]) -> dict[str, Any]:
         "remaining": ties.remaining(plan),
         "better": [gain for gain in plan.gains if gain.after < gain.before],
         "worse": [gain for gain in plan.gains if gain.after > gain.before],
+        "saving": savings.saving_of(plan),
+        "is_likely": any(move.certainty == "likely" for move in plan.moves),
+        "steered": any(move.steering for move in plan.moves),
+        "settle": _settle(plan) if at_risk["load-balancer"] else "",
         "all_workloads": len(workloads),
         "waves": len({move.wave for move in plan.moves}),
         "surges": sum(move.action == "surge" for move in plan.moves),
@@ -174,6 +188,13 @@ def _totals(plan: Plan, workloads: Sequence[_Workload]) -> dict[str, Any]:
     }
 
 
+def _settle(plan: Plan) -> str:
+    surge = from_document(plan.policy, "the plan's policy").settings.surge
+    if seconds := surge.settle_for({"load-balancer"}):
+        return f", so the old pod stays for {format_duration(seconds)} after the new one is Ready"
+    return ", and `surge.settle` is 0s, so the old pod goes at once"
+
+
 @cache
 def template(path: str) -> jinja2.Template:
     """A Markdown template, by its path in the package."""
@@ -185,17 +206,13 @@ def template(path: str) -> jinja2.Template:
         keep_trailing_newline=True,
     )
     environment.filters.update(text=escape, code=code, of=counted, number="{:,}".format)
-    for name in (
-        "moment",
-        "problem",
-        "listed",
-        "place",
-        "landing",
-        "risks_of",
-        "figure",
-        "sentence",
-        "not_emptied",
+    environment.filters["monthly"] = savings.monthly
+    for words in (
+        *(wording.moment, wording.problem, wording.listed, wording.place, wording.landing),
+        *(wording.risks_of, wording.figure, wording.sentence, wording.not_emptied),
+        *(wording.failure, wording.by_why),
     ):
-        environment.filters[name] = getattr(wording, name)
-    environment.globals.update(RISKS=RISKS, REASONS=wording.REASONS, subject=wording.subject)
+        environment.filters[words.__name__] = words
+    environment.globals.update(RISKS=RISKS, REASONS=wording.REASONS)
+    environment.globals.update(subject=wording.subject, advice_file=wording.advice_file)
     return environment.get_template(path)

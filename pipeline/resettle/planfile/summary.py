@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from resettle.planfile import ties
+from resettle.planfile import savings, ties
 from resettle.planfile.document import Plan
 from resettle.planfile.wording import not_emptied
 
@@ -17,6 +17,10 @@ def summary(plan: Plan) -> str:
     if plan.cordons:
         text += f" and {_count(len(plan.cordons), 'cordon')}"
     text += f" for {_count(sum(plan.findings.values()), 'finding')}"
+    if plan.until_empty:
+        text = f"forecast: {text}"
+    if (saving := savings.saving_of(plan)).is_priced:
+        text += f"; deleting the emptied nodes saves {savings.monthly(saving.hourly)} a month"
     if in_use := len(ties.remaining(plan)):
         text += f"; {_count(in_use, 'node')} {not_emptied(plan)}"
     for gain in plan.gains:

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from resettle.markdown import code, escape
-from resettle.planfile.document import Counts, Gain, Move, Plan
+from resettle.planfile.document import Counts, Gain, KeptNode, Move, Plan
 
 _FEW_DOMAINS = 4
 _WORKLOAD = re.compile(r"([A-Za-z0-9]+)/(.+)")
@@ -113,6 +113,23 @@ def listed(names: Sequence[str], limit: int) -> str:
 
 def sentence(text: str) -> str:
     return escape(text) + ("" if text.rstrip().endswith((".", "!", "?")) else ".")
+
+
+def advice_file(namespace: str, workload: str) -> str:
+    """Where `resettle advise` writes the workload's patch, if it has one."""
+    kind, _, name = workload.partition("/")
+    return f"{namespace}/{kind.lower()}-{name}.yaml"
+
+
+def failure(survived: str) -> str:
+    return survived if survived in ("zone", "node") else f"value of {code(survived)}"
+
+
+def by_why(kept: Iterable[KeptNode]) -> list[tuple[tuple[str, str], list[KeptNode]]]:
+    alike: dict[tuple[str, str], list[KeptNode]] = {}
+    for node in kept:
+        alike.setdefault((node.message, node.remedy), []).append(node)
+    return list(alike.items())
 
 
 def not_emptied(plan: Plan) -> str:
