@@ -17,6 +17,7 @@ from tests.support.processes import wait_for
 from tests.support.proxy import EXPIRED, Answer, Proxy, Reset, failure
 
 PODS, NODES = BY_NAME["Pod"].path, BY_NAME["Node"].path
+COUNT_PODS = f"{PODS}?limit=1"
 ARGO = "/apis/argoproj.io/v1alpha1"
 
 
@@ -42,11 +43,16 @@ def client(proxy, pauses):
 def answering(path, *answers):
     """A fault for each request to the path in turn; None lets one through."""
     left = iter(answers)
-    return lambda request: next(left, None) if urlsplit(request.path).path == path else None
+
+    def fault(request):
+        is_meant = urlsplit(request.path).path == path and request.path != COUNT_PODS
+        return next(left, None) if is_meant else None
+
+    return fault
 
 
 def pod_names(client):
-    snapshot = capture_cluster(client, pytest.fail).capture.snapshot("test", TAKEN_AT)
+    snapshot = capture_cluster(client, pytest.fail).snapshot("test", TAKEN_AT)
     return "".join(pod["name"][-1] for pod in rows_of(snapshot, "pods"))
 
 
@@ -61,13 +67,12 @@ def test_list_rights_are_enough_and_the_snapshot_names_the_cluster(cluster, prox
 
 
 def test_there_is_one_paged_list_for_each_kind(client, proxy):
-    versions = capture_cluster(client, pytest.fail).versions
+    capture_cluster(client, pytest.fail)
     firsts = [urlsplit(each.path).path for each in proxy.requests if "continue=" not in each.path]
     assert sorted(firsts) == sorted(
-        [ARGO, "/version", *(kind.path for kind in KINDS if not kind.is_custom)]
+        [ARGO, PODS, "/version", *(kind.path for kind in KINDS if not kind.is_custom)]
     )
-    assert sum(each.path.startswith(PODS) for each in proxy.requests) == 3
-    assert versions.keys() == {kind.name for kind in KINDS} - {"Rollout"}
+    assert sum(each.path.startswith(PODS) for each in proxy.requests) == 4
 
 
 def test_a_throttled_or_broken_page_is_asked_for_again(client, proxy, pauses):
@@ -111,8 +116,8 @@ def test_a_failed_list_is_an_error_and_writes_nothing(path, answers, words, prox
 def test_a_forbidden_optional_kind_is_a_warning_and_is_not_captured(client, proxy):
     proxy.fault = answering(BY_NAME["PodDisruptionBudget"].path, failure(403))
     warnings = []
-    capture, versions = capture_cluster(client, warnings.append)
-    assert "PodDisruptionBudget" not in (*capture.kinds, *versions)
+    capture = capture_cluster(client, warnings.append)
+    assert "PodDisruptionBudget" not in capture.kinds
     assert [text.split()[0] for text in warnings] == ["poddisruptionbudgets.policy"]
 
 
@@ -128,11 +133,11 @@ def test_rollouts_are_listed_where_they_are_installed(cluster):
     client = kube.connect(cluster.exporter, None)
     cluster.create(manifest("apiextensions.k8s.io/v1", kind, name, spec=spec))
     try:
-        wait_for(lambda: "Rollout" in capture_cluster(client, print).versions, "the definition")
+        wait_for(lambda: b'"rollouts"' in client.request("GET", ARGO).body, "the definition")
         rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
         rollout |= {"metadata": {"name": "web"}, "spec": {"paused": True}}
         cluster.call("POST", f"{ARGO}/namespaces/default/rollouts", rollout)
-        snapshot = capture_cluster(client, pytest.fail).capture.snapshot("test", TAKEN_AT)
+        snapshot = capture_cluster(client, pytest.fail).snapshot("test", TAKEN_AT)
     finally:
         cluster.delete(kind, None, name)
         wait_for(lambda: client.request("GET", ARGO).status == 404, "the definition to go")
@@ -200,7 +205,7 @@ def test_the_predicted_replacement_is_the_one_that_the_controller_makes(cluster)
     client = kube.connect(cluster.exporter, None)
 
     def pod_once(condition):
-        snapshot = capture_cluster(client, pytest.fail).capture.snapshot("test", TAKEN_AT)
+        snapshot = capture_cluster(client, pytest.fail).snapshot("test", TAKEN_AT)
         return next(filter(condition, rows_of(snapshot, "pods")), None)
 
     first = wait_for(lambda: pod_once(lambda pod: pod["is_ready"]), "the pod")

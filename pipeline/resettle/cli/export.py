@@ -118,7 +118,7 @@ def _from_cluster(
     from resettle.kube.client import connect
 
     with closing(connect(kubeconfig, context)) as client:
-        return client.cluster_name, capture_cluster(client, warn, policy).capture
+        return client.cluster_name, capture_cluster(client, warn, policy)
 
 
 def _warn_of_missing_nodes(capture: Capture) -> None:

@@ -101,9 +101,13 @@ class Capture:
         """None: not captured."""
         self._prometheus = None if metrics is None else list(metrics)
 
+    def parts(self, kind: str) -> list[Any]:
+        """What the kind's objects have become, in no order."""
+        return [part for entry in self._entries.get(kind, {}).values() for part in entry.parts]
+
     def pods(self) -> list[rows.Pod]:
         """In no order, and without the columns that depend on other objects."""
-        return [entry.parts[0].row for entry in self._entries.get("Pod", {}).values()]
+        return [pod.row for pod in self.parts("Pod")]
 
     def snapshot(self, cluster: str, taken_at: datetime) -> Snapshot:
         """Rows are sorted, so the order in which objects came makes no difference."""
