@@ -12,6 +12,7 @@ from tests import builders
 Json = dict[str, Any]
 
 ZONES = "abc"
+GPU = "nvidia.com/gpu"
 PODS_A_NODE = 30
 NODE_MILLICORES = 16_000
 POLICY = builders.policy_document(
@@ -50,7 +51,11 @@ class Scenario:
         """Made one workload at a time, as the largest cluster would take gigabytes at once."""
         names = {"kube-system"} | {given["namespace"] for given in self.workloads.values()}
         yield from (builders.manifest("v1", "Namespace", name) for name in sorted(names))
-        yield from (builders.node(name, given) for name, given in self.nodes.items())
+        for name, given in self.nodes.items():
+            node = builders.node(name, given)
+            for amounts in ("capacity", "allocatable") if given.get("gpus") else ():
+                node["status"][amounts][GPU] = str(given["gpus"])
+            yield node
         for name, given in self.workloads.items():
             homes = {home: self.nodes[home] for home in given["pods"] if given.get("zonalDisk")}
             for item in builders.manifests(homes, {name: given}):

@@ -9,8 +9,6 @@ from itertools import cycle
 from math import ceil
 from pathlib import Path
 
-import yaml
-
 from benchmarks.drift import (
     PODS_A_NODE,
     POLICY,
@@ -49,7 +47,7 @@ def apply(bench: Workbench, options: Namespace) -> None:
     for given in scenario.workloads.values():
         if given.pop("zonalDisk", None):
             del given["kind"]  # the StatefulSet controller would not know the loaded pods
-    bench.policy.write_text(yaml.safe_dump(POLICY | {"maxNoOfPodsToEvictTotal": options.evictions}))
+    bench.use(POLICY | {"maxNoOfPodsToEvictTotal": options.evictions})
     progress(f"loading {scenario.pod_count} pods")
     with _Loaded(scenario) as cluster:
         cluster.settle(_QUIET_SECONDS)
@@ -118,13 +116,7 @@ def _sort_of(request: Request) -> str:
 def quality(bench: Workbench, options: Namespace) -> None:
     rows = []
     with Cluster() as cluster:
-
-        def resettle() -> None:
-            bench.export("--kubeconfig", cluster.exporter)
-            bench.plan()
-            bench.resettle("apply", bench.plan_folder, "--kubeconfig", cluster.applier)
-
-        tools: dict[str, Callable[[], object]] = {"resettle": resettle}
+        tools: dict[str, Callable[[], object]] = {"resettle": lambda: bench.mend(cluster)}
         if options.peer:
             tools["peer"] = lambda: bench.peer(options.peer, cluster.kubeconfig)
         for seed in range(options.seed, options.seed + options.quality_seeds):
@@ -140,18 +132,30 @@ def quality(bench: Workbench, options: Namespace) -> None:
 
 
 def _play(cluster: Cluster, scenario: Scenario, tool: Callable[[], object]) -> tuple[int, ...]:
-    """Run the tool until it evicts nothing. Evictions after its first run are repeats."""
+    """Evictions after the tool's first run are repeats."""
     cluster.wipe()
     cluster.load(scenario.manifests())
     cluster.settle(_QUIET_SECONDS)
-    nodes, pods = cluster.items("Node"), cluster.items("Pod")
-    before, runs = violations(nodes, pods), []
-    while len(runs) < _MOST_RUNS and runs[-1:] != [0]:
-        uids = {pod["metadata"]["uid"] for pod in pods}
-        tool()
-        cluster.settle(_QUIET_SECONDS)
-        pods = cluster.items("Pod")
-        runs.append(len(uids - {pod["metadata"]["uid"] for pod in pods}))
+    nodes = cluster.items("Node")
+    before = violations(nodes, cluster.items("Pod"))
+    runs, pods = evictions_by_run(cluster, tool), cluster.items("Pod")
     pending = sum(not pod["spec"].get("nodeName") for pod in pods)
     floor = fewest_evictions(scenario)
     return floor, sum(runs), sum(runs[1:]), pending, before, violations(nodes, pods)
+
+
+def evictions_by_run(
+    cluster: Cluster, tool: Callable[[], object], quiet: float = _QUIET_SECONDS
+) -> list[int]:
+    """Run the tool until it evicts nothing, but not for ever."""
+
+    def uids() -> set[str]:
+        return {pod["metadata"]["uid"] for pod in cluster.items("Pod")}
+
+    runs: list[int] = []
+    while len(runs) < _MOST_RUNS and runs[-1:] != [0]:
+        before = uids()
+        tool()
+        cluster.settle(quiet)
+        runs.append(len(before - uids()))
+    return runs

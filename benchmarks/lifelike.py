@@ -28,29 +28,46 @@ _CONDITIONS = [
 def with_history(items: Iterable[Json]) -> Iterator[Json]:
     """Puts each ReplicaSet under a Deployment, beside the empty ones of earlier revisions."""
     for item in items:
-        if item["kind"] != "ReplicaSet":
+        meta = item["metadata"]
+        owner = next(iter(meta.get("ownerReferences", ())), {})
+        if item["kind"] == "ReplicaSet":
+            yield from _revisions(meta["name"], meta["namespace"], item["spec"])
+        elif owner.get("kind") == "ReplicaSet":
+            labels = meta["labels"] | _hash(owner["name"], OLD_REPLICA_SETS)
+            yield item | {"metadata": meta | {"labels": labels}}
+        else:
             yield item
-            continue
-        name, namespace, spec = (
-            item["metadata"]["name"],
-            item["metadata"]["namespace"],
-            item["spec"],
+
+
+def _hash(name: str, revision: int) -> Json:
+    """Each workload has its own, in a form that loading.py can swap."""
+    return {"pod-template-hash": f"h{name}-{revision}"}
+
+
+def _revisions(name: str, namespace: str, spec: Json) -> Iterator[Json]:
+    seen = {"observedGeneration": 1}
+    up = seen | dict.fromkeys(("replicas", "readyReplicas", "availableReplicas"), spec["replicas"])
+    status = up | {"updatedReplicas": spec["replicas"]}
+    yield manifest("apps/v1", "Deployment", name, namespace, spec=spec, status=status)
+    for revision in reversed(range(OLD_REPLICA_SETS + 1)):
+        hashed, is_current = _hash(name, revision), revision == OLD_REPLICA_SETS
+        labels = spec["template"]["metadata"]["labels"] | hashed
+        template = spec["template"]
+        yield manifest(
+            "apps/v1",
+            "ReplicaSet",
+            name if is_current else f"{name}-{revision}",
+            namespace,
+            {"labels": labels, "ownerReferences": [reference("Deployment", name, namespace)]},
+            spec={
+                "replicas": spec["replicas"] if is_current else 0,
+                "selector": {"matchLabels": spec["selector"]["matchLabels"] | hashed},
+                "template": template | {"metadata": template["metadata"] | {"labels": labels}},
+            },
+            status=up | {"fullyLabeledReplicas": spec["replicas"]}
+            if is_current
+            else seen | {"replicas": 0},
         )
-        seen = {"observedGeneration": 1}
-        up = seen | dict.fromkeys(
-            ("replicas", "readyReplicas", "availableReplicas"), spec["replicas"]
-        )
-        status = up | {"updatedReplicas": spec["replicas"]}
-        yield manifest("apps/v1", "Deployment", name, namespace, spec=spec, status=status)
-        meta = {"ownerReferences": [reference("Deployment", name, namespace)]}
-        status = up | {"fullyLabeledReplicas": spec["replicas"]}
-        yield manifest("apps/v1", "ReplicaSet", name, namespace, meta, spec=spec, status=status)
-        for old in (f"{name}-{revision}" for revision in range(OLD_REPLICA_SETS)):
-            labels = spec["template"]["metadata"]["labels"] | {"pod-template-hash": old}
-            template = spec["template"] | {"metadata": {"labels": labels}}
-            empty = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
-            status = seen | {"replicas": 0}
-            yield manifest("apps/v1", "ReplicaSet", old, namespace, meta, spec=empty, status=status)
 
 
 def with_settings(item: Json, count: int = 12) -> Json:

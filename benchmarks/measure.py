@@ -13,9 +13,10 @@ from pathlib import Path
 import yaml
 
 import resettle
-from benchmarks.drift import POLICY
+from benchmarks.drift import POLICY, Json
 from resettle.output import print_rows
 from resettle.planfile.folder import read_plan
+from tests.support.cluster import Cluster
 
 MEMORY_MIB = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**20
 _PEER_FLAGS = (
@@ -65,9 +66,12 @@ class Workbench:
         self.folder = folder
         self.policy, self.log = folder / "policy.yaml", folder / "last.log"
         self.snapshot, self.plan_folder = folder / "snapshot", folder / "plan"
-        self.policy.write_text(yaml.safe_dump(POLICY))
+        self.use(POLICY)
         # As pip does on install. Under PYTHONDONTWRITEBYTECODE, a checkout compiles on every run.
         compileall.compile_dir(Path(resettle.__file__).parent, quiet=1)
+
+    def use(self, policy: Json) -> None:
+        self.policy.write_text(yaml.safe_dump(policy))
 
     def run(self, *command: object, limit: int = 0) -> Cost:
         """`limit` is in processor seconds. A failure is raised: its time would mean nothing."""
@@ -90,6 +94,11 @@ class Workbench:
     def plan(self, snapshot: Path | None = None, limit: int = 0) -> Cost:
         files = (snapshot or self.snapshot, "--policy", self.policy, "--out", self.plan_folder)
         return self.resettle("plan", *files, limit=limit)
+
+    def mend(self, cluster: Cluster) -> None:
+        self.export("--kubeconfig", cluster.exporter)
+        self.plan()
+        self.resettle("apply", self.plan_folder, "--kubeconfig", cluster.applier)
 
     def peer(self, program: Path, kubeconfig: Path) -> Cost:
         """One cycle of kubernetes-sigs/descheduler."""

@@ -1,14 +1,17 @@
 """The parts that need no cluster: dumps, awkward shapes, other commands, and start-up."""
 
+import sys
 from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Iterable
 from math import ceil
 from pathlib import Path
 
 import msgspec
 
-from benchmarks.drift import Scenario, drifted
+from benchmarks.drift import POLICY, Json, Scenario, drifted, plain_nodes
 from benchmarks.lifelike import with_bulk, with_history
-from benchmarks.measure import COST_COLUMNS, FailedError, Workbench, median, progress, show
+from benchmarks.measure import COST_COLUMNS, Cost, FailedError, Workbench, median, progress, show
 from benchmarks.shapes import SHAPES
 from resettle.cli.common import without_cycle_collection
 from resettle.snapshot.folder import write_snapshot
@@ -17,6 +20,7 @@ from tests.builders import TAKEN_AT, ZONE, capture_of
 _OUTCOME = ("evictions", "blocked", "digest")
 _QUERY = "SELECT namespace, count(*) FROM pods GROUP BY ALL"
 _START_UP_RUNS = 9
+_DRAINED_SHARE = 0.03
 _PATIENCE = 8  # times a drifted cluster's processor time, after which a shape is stopped
 
 
@@ -52,23 +56,53 @@ def shapes(bench: Workbench, options: Namespace) -> None:
 
 
 def commands(bench: Workbench, options: Namespace) -> None:
-    snapshot = _snapshot(bench, "drifted", options.command_nodes, options)
-    plan = ("plan", snapshot, "--out", bench.plan_folder)
-    contenders = {
-        "plan": plan,
-        "plan --policy recommended": (*plan, "--policy", "recommended"),
-        "simulate --lose, a zone": ("simulate", snapshot, "--lose", f"{ZONE}=a"),
-        "simulate --lose-each node": ("simulate", snapshot, "--lose-each", "node"),
-    }
-    turns = [[bench.resettle(*words) for words in contenders.values()] for _ in range(options.runs)]
-    costs = [median(each) for each in zip(*turns, strict=True)]
-    rows = [
-        (name, *cost.cells(), f"{cost.seconds / costs[0].seconds:.1f}", f"{busy:.1f}")
-        for name, cost in zip(contenders, costs, strict=True)
-        for busy in [cost.processor / costs[0].processor]
-    ]
-    columns = ("command", *COST_COLUMNS, "time, in plans", "processor time, in plans")
-    show(f"Beside `plan` with the default policy: {options.command_nodes:,} nodes", columns, rows)
+    bench.use(POLICY | {"resettle": {"steer": True}})
+    unsteered = bench.folder / "unsteered.yaml"
+    unsteered.write_text(msgspec.json.encode(POLICY).decode())
+    for nodes in options.command_nodes:
+        snapshot, drain = _snapshot(bench, "drifted", nodes, options), bench.folder / "drain"
+        plan = ("plan", snapshot, "--out", bench.plan_folder)
+        names = list(plain_nodes(nodes))[: ceil(nodes * _DRAINED_SHARE)]
+        drained = [f"--drain={name}" for name in names]
+        contenders = {
+            "plan": plan,
+            "plan --policy recommended": (*plan, "--policy", "recommended"),
+            "plan --policy consolidate": (*plan, "--policy", "consolidate"),
+            "plan, with no caps": (*plan, "--policy", unsteered),
+            "plan, with no caps and steered": (*plan, "--policy", bench.policy),
+            "plan --drain --until-empty": (
+                "plan",
+                snapshot,
+                *drained,
+                "--until-empty",
+                "--out",
+                drain,
+            ),
+            "simulate --lose, a zone": ("simulate", snapshot, "--lose", f"{ZONE}=a"),
+            "simulate --lose-each node": ("simulate", snapshot, "--lose-each", "node"),
+            "advise": ("advise", snapshot, "--out", bench.folder / "advice"),
+        }
+        costs = defaultdict(list)
+        for _ in range(options.runs):
+            for name, words in contenders.items():
+                costs[name].append(bench.resettle(*words))
+                progress(f"{name}: {costs[name][-1]}")
+            costs["one wave of that drain"].append(_one_wave(bench, snapshot, drain))
+        usual = median(costs["plan"])
+        rows = [
+            (name, *cost.cells(), f"{cost.seconds / usual.seconds:.1f}", f"{busy:.1f}")
+            for name, cost in zip(costs, map(median, costs.values()), strict=True)
+            for busy in [cost.processor / usual.processor]
+        ]
+        columns = ("command", *COST_COLUMNS, "time, in plans", "processor time, in plans")
+        show(f"Beside `plan` with the default policy: {nodes:,} nodes", columns, rows)
+
+
+def _one_wave(bench: Workbench, snapshot: Path, plan: Path) -> Cost:
+    """The applier is already running when it plans a wave, so start-up does not count."""
+    whole = bench.run(sys.executable, Path(__file__).with_name("timed_replan.py"), snapshot, plan)
+    seconds, processor = map(float, bench.log.read_text().split()[-2:])
+    return Cost(seconds, processor, whole.mebibytes)
 
 
 def start_up(bench: Workbench, options: Namespace) -> None:
@@ -85,11 +119,15 @@ def _snapshot(bench: Workbench, shape: str, nodes: int, options: Namespace) -> P
     """Made in this process and without bulk, none of which a snapshot holds."""
     folder = (options.snapshots or bench.folder) / f"{shape}-{nodes}-{options.seed}"
     if not folder.exists():
-        with without_cycle_collection():
-            scenario = SHAPES.get(shape, drifted)(nodes, options.seed)
-            capture = capture_of(with_history(scenario.manifests()), captured="all")
-            write_snapshot(capture.snapshot("bench", TAKEN_AT), folder)
+        scenario = SHAPES.get(shape, drifted)(nodes, options.seed)
+        save_snapshot(with_history(scenario.manifests()), folder)
     return folder
+
+
+def save_snapshot(manifests: Iterable[Json], folder: Path) -> None:
+    with without_cycle_collection():
+        capture = capture_of(manifests, captured="all")
+        write_snapshot(capture.snapshot("bench", TAKEN_AT), folder)
 
 
 def write_dump(scenario: Scenario, folder: Path) -> Path:

@@ -10,6 +10,18 @@ from benchmarks.measure import FailedError, Workbench
 from benchmarks.offline import write_dump
 from benchmarks.oracle import violations
 from benchmarks.shapes import SHAPES
+from benchmarks.trace import (
+    Size,
+    Trace,
+    fewest_nodes,
+    fewest_surviving,
+    half_full,
+    most_started,
+    named,
+    read_trace,
+    scenario_of,
+    total,
+)
 from resettle.export.dumps import read_dumps
 from tests.builders import TAKEN_AT
 
@@ -71,3 +83,34 @@ def test_each_deployment_keeps_ten_empty_replica_sets():
     )
     replicas = [item["spec"]["replicas"] for item in items if item["kind"] == "ReplicaSet"]
     assert replicas == [2] + [0] * 10
+
+
+def test_the_bounds_on_the_nodes_that_are_needed():
+    nodes = named([Size(8, 8, 0)] * 9)
+    assert fewest_nodes([Size(2, 9, 0), Size(8, 1, 0), Size(4, 1, 0)], Size(10, 9, 0)) == 2
+    assert fewest_nodes(list(nodes.values()), Size(32, 1, 0)) == 4
+    assert fewest_surviving(nodes, Size(32, 1, 0)) == 6
+
+
+@pytest.mark.parametrize(
+    ("waiting", "most"),
+    [([], 0), ([(1, 1, 8), (1, 1, 4), (1, 1, 4)], 2), ([(9, 1, 4)], 0), ([(7, 1, 4)] * 2, 1)],
+)
+def test_the_bound_on_the_pods_that_could_start(waiting, most):
+    nodes, running = [Size(8, 8, 8)] * 2, [Size(1, 1, 2)] * 3
+    assert most_started(nodes, running, [Size(*each) for each in waiting]) == most
+
+
+def test_a_sample_of_a_trace_is_half_full_and_makes_a_cluster():
+    nodes, pods = half_full(Trace([Size(8000, 8000, 2)] * 5, [Size(1000, 10, 1)] * 99), 3, 1)
+    assert total(size for size, _ in pods) == (12_000, 120, 0)
+    homes = [
+        i["spec"]["nodeName"] for i in scenario_of(nodes, pods).manifests() if i["kind"] == "Pod"
+    ]
+    assert sorted(homes) == sorted([*nodes] * 4)
+
+
+def test_a_file_that_is_no_trace_is_named(tmp_path):
+    (file := tmp_path / "nodes.csv").write_text("sn,cpu_milli,memory_mib,gpu\na,1,2,3\nb,1,,3\n")
+    with pytest.raises(ValueError, match=r"nodes\.csv: line 3"):
+        read_trace(file, file)
