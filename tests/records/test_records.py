@@ -4,7 +4,7 @@ import pytest
 
 from resettle.errors import InputError
 from resettle.policy.model import Settings
-from resettle.records.documents import Entry, Lift, Receipt, Subject, Veto
+from resettle.records.documents import CordonEntry, Entry, Lift, Receipt, Subject, Veto
 from resettle.records.folder import add_record, read_receipt, read_records, write_receipt
 from resettle.records.holds import read_holds
 
@@ -157,3 +157,15 @@ def test_a_damaged_record_is_refused_by_name(tmp_path, content, cause):
 def test_a_mistyped_folder_is_not_taken_for_an_empty_one(tmp_path):
     with pytest.raises(InputError, match="recrods: does not exist"):
         read_holds(tmp_path / "recrods", "prod", Settings(), START)
+
+
+def test_a_node_is_held_if_its_own_consolidation_was_vetoed(tmp_path):
+    record = receipt(0, entry(0, outcome="skipped", evicted_at=None))
+    record.cordons = (
+        CordonEntry(node="a1", purpose="consolidate", outcome="vetoed"),
+        CordonEntry(node="a2", purpose="consolidate", outcome="vetoed", reason="after-vetoed"),
+        CordonEntry(node="a3", purpose="drain", outcome="vetoed"),
+    )
+    add_record(record, tmp_path)
+    (hold,) = read_holds(tmp_path, "prod", Settings(), START + HOUR)
+    assert (hold.namespace, hold.workload, hold.rule) == ("", "Node/a1", "ConsolidateNodes")

@@ -238,6 +238,8 @@ def _cordon_entries(reviewed: Reviewed, earlier: Receipt | None) -> dict[str, Co
         entry = CordonEntry(node=cordon.node, purpose=cordon.purpose, outcome="vetoed")
         if cordon.node in approved:
             entry = seen.get(cordon.node) or replace(entry, outcome="pending", state="waiting")
+        elif cordon not in reviewed.vetoed_cordons:
+            entry.reason, entry.message = "after-vetoed", "a vetoed move keeps it in use"
         entries[cordon.node] = replace(entry, purpose=cordon.purpose)
     return entries
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from resettle.policy.model import Settings
+from resettle.policy.rules import Consolidate
 from resettle.records.documents import Entry, Lift, Receipt, Subject, Veto
 from resettle.records.folder import AnyRecord, read_records
 
@@ -79,6 +80,13 @@ def _vetoed(record: AnyRecord) -> Iterator[tuple[datetime, Subject]]:
             if entry.outcome == "vetoed":
                 for rule in (entry.rule, *entry.other_rules):
                     yield record.started_at, replace(_subject(entry), rule=rule)
+        for cordon in record.cordons:
+            if (cordon.purpose, cordon.outcome, cordon.reason) == ("consolidate", "vetoed", None):
+                node = f"Node/{cordon.node}"
+                yield (
+                    record.started_at,
+                    Subject(namespace="", workload=node, rule=Consolidate.plugin),
+                )
 
 
 def _cooldowns(receipts: Iterable[Receipt], settings: Settings) -> Iterator[Hold]:
