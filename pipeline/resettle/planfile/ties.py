@@ -61,9 +61,6 @@ def cordons_left(plan: Plan, lost: Container[str], vetoed: Container[str] = ()) 
     ]
 
 
-standing_cordons = cordons_left
-
-
 def without(plan: Plan, moves: Mapping[str, Refusal], nodes: Container[str] = ()) -> Plan:
     """The plan less the cordons of `nodes`, and with `moves` and all that falls with them blocked.
 

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from resettle.markdown import code, escape
+from resettle.names import safe_name
 from resettle.planfile.document import Counts, Gain, KeptNode, Move, Plan
 
 _FEW_DOMAINS = 4
+_LONGEST_NAME = 200  # that fits in a file's name
 _WORKLOAD = re.compile(r"([A-Za-z0-9]+)/(.+)")
 
 
@@ -118,6 +120,7 @@ def sentence(text: str) -> str:
 def advice_file(namespace: str, workload: str) -> str:
     """Where `resettle advise` writes the workload's patch, if it has one."""
     kind, _, name = workload.partition("/")
+    name = name if len(name) <= _LONGEST_NAME else safe_name(name)
     return f"{namespace}/{kind.lower()}-{name}.yaml"
 
 

@@ -1,0 +1,143 @@
+# +argocd:skip-file-rendering
+# Written by `resettle plan`. Do not edit: to veto an eviction, delete its manifest.
+formatVersion: 2
+cluster: {"name": "prod", "uid": "54d8c2e0-eb25-58b4-bc4b-1d4ef000a67f"}
+snapshotDigest: "sha256:99432c1fd7bc1407fea2306b95ffbd18f580464241091b33508f526d7bb2719e"
+takenAt: "2026-01-02T00:00:00Z"
+expiresAt: "2026-01-03T00:00:00Z"
+baseline: {"nodes": 4, "notReadyNodes": 0, "pendingPods": 0}
+findings: {"ConsolidateNodes": 1, "RemovePodsViolatingNodeTaints": 1}
+unverified: []
+schedulerConfig: {"profiles": [{"name": "default-scheduler"}]}
+fewestNodes: 2
+gains: [{"what": "broken hard rules", "before": 1, "after": 0}, {"what": "other findings", "before": 1, "after": 0}]
+policy:
+  apiVersion: descheduler/v1alpha2
+  kind: DeschedulerPolicy
+  maxNoOfPodsToEvictPerNode: 20
+  maxNoOfPodsToEvictPerNamespace: 20
+  maxNoOfPodsToEvictTotal: 50
+  profiles:
+  - name: default
+    pluginConfig:
+    - name: DefaultEvictor
+      args:
+        podProtections:
+          extraEnabled:
+          - PodsWithPVC
+          - PodsWithResourceClaims
+        noEvictionPolicy: Mandatory
+        nodeFit: true
+    - name: RemovePodsViolatingNodeAffinity
+      args:
+        nodeAffinityType:
+        - requiredDuringSchedulingIgnoredDuringExecution
+    - name: RemovePodsViolatingNodeTaints
+      args:
+        excludedTaints:
+        - node.kubernetes.io/unschedulable
+        - node.kubernetes.io/not-ready
+        - node.kubernetes.io/unreachable
+        - node.kubernetes.io/memory-pressure
+        - node.kubernetes.io/disk-pressure
+        - node.kubernetes.io/pid-pressure
+        - node.kubernetes.io/network-unavailable
+        - node.kubernetes.io/out-of-service
+        - node.cloudprovider.kubernetes.io/uninitialized
+        - node.cloudprovider.kubernetes.io/shutdown
+        - ToBeDeletedByClusterAutoscaler
+        - DeletionCandidateOfClusterAutoscaler
+        - karpenter.sh/disrupted
+        - karpenter.sh/disruption
+        - karpenter.sh/unregistered
+    - name: RemovePodsViolatingInterPodAntiAffinity
+      args:
+        includePreferred: true
+    - name: RemovePodsViolatingInterPodAffinity
+    - name: TopologySpreadConstraint
+      args:
+        constraints:
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          maxSkewPercent: 50
+    - name: ConsolidateNodes
+      args:
+        headroomPercent: 20
+        maxNodes: 1
+    - name: RemovePodsViolatingTopologySpreadConstraint
+      args:
+        constraints:
+        - DoNotSchedule
+        - ScheduleAnyway
+    plugins:
+      deschedule:
+        enabled:
+        - RemovePodsViolatingNodeAffinity
+        - RemovePodsViolatingNodeTaints
+        - RemovePodsViolatingInterPodAntiAffinity
+        - RemovePodsViolatingInterPodAffinity
+        - TopologySpreadConstraint
+        - ConsolidateNodes
+      balance:
+        enabled:
+        - RemovePodsViolatingTopologySpreadConstraint
+  resettle:
+    disposableVolumes:
+      memoryBacked: true
+      annotated: true
+      names:
+      - istio-envoy
+      - istio-data
+      - istio-certs
+      - workload-socket
+      - workload-certs
+      - credential-socket
+      - linkerd-identity-end-entity
+      - linkerd-proxy-init-xtables-lock
+      - consul-connect-inject-data
+      - kuma-sidecar-tmp
+      - kuma-init-tmp
+      ofDeployments: true
+    surge:
+      when: needed
+      criticalPods: true
+    downtime: forbid
+cordons:
+- node: b1
+  uid: bf7039e5-8460-5560-bb48-5bac43270747
+  purpose: consolidate
+  cpuMillicores: 8000
+  memoryBytes: 68719476736
+moves:
+- namespace: shop
+  pod: lone-0
+  uid: "46643075-be60-5d65-9069-39f69fb4fe85"
+  workload: Deployment/lone
+  ownerUid: "35039108-7e27-5de9-91b6-8580bfed673b"
+  node: a1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b3
+  mends: [{"rule": "RemovePodsViolatingNodeTaints", "message": "does not tolerate retiring:NoSchedule on node a1"}]
+  action: surge
+  landing: {"nodes": 2, "names": ["b2", "b3"], "zones": ["b"]}
+- namespace: shop
+  pod: web-0
+  uid: "0e0e98fb-6467-5c13-971a-194eed764a19"
+  workload: Deployment/web
+  ownerUid: "40f6046d-d711-559c-b7c5-f72716171d59"
+  node: b1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b2
+  equalNodes: 1
+  mends: [{"rule": "ConsolidateNodes", "message": "node b1 can be spared"}]
+  risks: ["no-budget"]
+  landing: {"nodes": 2, "names": ["b2", "b3"], "zones": ["b"]}
+blocked: []

@@ -1,0 +1,1 @@
+resettle: {extends: default, pace: {rate: 0.5}, disposableVolumes: {ofDeployments: true}}

@@ -1,0 +1,1 @@
+resettle: {extends: recommended}

@@ -1,0 +1,86 @@
+"""The plans and records that commit 5991d3b wrote. Never write the files of plans-2/ again.
+
+Their cluster has the only pod of shop/lone on a1, which is tainted, a pod of shop/web on each of
+b1, b2 and b3, and shop/db, which has a disk, on b2. Each plan was made under the policy of its
+name, and `drain` with `--drain b2`. A veto of shop/lone was lifted an hour later.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import yaml
+
+from resettle.planfile.folder import dump_plan, read_plan
+from resettle.planfile.report import render_report
+from resettle.planfile.verify import verify_plan
+from resettle.policy.load import load_policy
+from resettle.records.folder import dump_record, read_records
+from tests.compatibility.test_format_1 import assert_within, run
+
+OLD = Path(__file__).with_name("plans-2")
+PLANS = {
+    "surge": ({"lone-0": "surge"}, {}),
+    "drain": ({"lone-0": "surge", "web-1": "evict"}, {"b2": "drain"}),
+    "consolidate": ({"lone-0": "surge", "web-0": "evict"}, {"b1": "consolidate"}),
+    "later-settings": ({"lone-0": "evict"}, {}),
+}
+each_plan = pytest.mark.parametrize("name", PLANS)
+
+
+def policy_file(name):
+    return OLD / "policies" / f"{name}.yaml"
+
+
+def written(folder):
+    return yaml.safe_load((folder / "plan.yaml").read_text())
+
+
+@each_plan
+def test_a_plan_is_sound_under_the_policy_that_it_was_made_with(name):
+    reviewed = verify_plan(OLD / name, load_policy(policy_file(name), pytest.fail))
+    moves = {move.pod: move.action for move in reviewed.approved}
+    assert (moves, {one.node: one.purpose for one in reviewed.cordons}) == PLANS[name]
+
+
+@each_plan
+def test_a_plan_that_propose_writes_again_loses_nothing(name):
+    assert yaml.safe_load(dump_plan(read_plan(OLD / name))) == written(OLD / name)
+
+
+@each_plan
+def test_a_plan_that_uses_nothing_new_is_written_as_it_was(name, tmp_path):
+    drain = ("--drain", "b2") if name == "drain" else ()
+    run("plan", OLD / "snapshot", "--policy", policy_file(name), *drain, "--out", tmp_path / "new")
+    new, old = written(tmp_path / "new"), written(OLD / name)
+    for key in ("formatVersion", "snapshotDigest", "policy", "laterSettings", "schedulerConfig"):
+        assert new.get(key) == old.get(key)
+    # The release refuses a word that it does not know under these two keys.
+    words = {
+        word for move in new["moves"] for key in ("risks", "cautions") for word in move.get(key, ())
+    }
+    assert words <= {"only-replica", "no-budget"}
+
+
+def test_a_drain_that_left_a_pod_is_no_longer_called_drained():
+    assert "1 node cordoned and drained" in (OLD / "drain/README.md").read_text()
+    report = render_report(read_plan(OLD / "drain"))
+    assert (
+        "will not be emptied. Do not delete it.**\n- `b2` keeps 1 pod:\n  - `shop/db-0`" in report
+    )
+
+
+def test_a_lift_loses_nothing_and_still_ends_its_veto(tmp_path):
+    records = shutil.copytree(OLD / "records", tmp_path / "records")
+    lift, veto = sorted(records.glob("*/*.json"))
+    for file, record in zip((lift, veto), read_records(records), strict=True):
+        assert_within(json.loads(file.read_text()), json.loads(dump_record(record)))
+
+    def plan():
+        run("plan", OLD / "snapshot", "--records", records, "--out", tmp_path / "plan")
+        return read_plan(tmp_path / "plan")
+
+    assert [move.pod for move in plan().moves] == ["lone-0"]
+    lift.unlink()
+    assert [(one.pod, one.reason) for one in plan().blocked] == [("lone-0", "vetoed")]
