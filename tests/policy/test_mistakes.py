@@ -176,3 +176,17 @@ def test_profiles_get_names_of_their_own(read):
     document["profiles"] = [profile, profile, profile | {"name": None}]
     names = [profile.name for profile in read(document).profiles]
     assert names == ["default", "default-2", "profile-3"]
+
+
+@pytest.mark.parametrize(
+    ("price", "rest"),
+    [("{hourly: 0,5}", "5"), ("{nodeSelector: pool=web,zone=a, hourly: 1}", "zone=a")],
+)
+def test_a_value_that_a_comma_cut_short_is_refused(read, price, rest):
+    refusal = read.refusal(f"resettle: {{extends: default, prices: [{price}]}}")
+    assert f"unknown key '{rest}' with no value; inside {{...}} a comma ends a value" in refusal
+
+
+def test_a_bare_word_after_a_comma_is_warned_of_and_a_small_price_may_have_an_exponent(read):
+    policy = read("resettle: {extends: default, prices: [{nodeSelector: a=b,gpu, hourly: 5e-02}]}")
+    assert policy.settings.prices[0].hourly == 0.05 and read.warned("gpu: ignored")

@@ -14,6 +14,8 @@ Json = dict[str, Any]
 Attributes = dict[str, Any]
 """Values by the names that the model gives them."""
 
+_NUMBER = r"-?[0-9]{1,18}(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?"  # JSON's 1e-05 is text to YAML
+
 
 class ValueType(ABC):
     @abstractmethod
@@ -48,7 +50,7 @@ class Number(ValueType):
 
     def read(self, value: Value) -> int | float:
         number = value.node.scalar
-        is_text = isinstance(number, str) and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]+)?", number)
+        is_text = isinstance(number, str) and re.fullmatch(_NUMBER, number)
         if is_text:
             number = float(value.node.text)
         if (
@@ -216,6 +218,7 @@ class Section(ValueType):
     hints: Mapping[str, str] = field(default_factory=dict)  # where a stray key belongs
 
     def read(self, value: Value) -> Attributes:
+        self._check_blank_keys(value)
         attributes: Attributes = {}
         for word, item in value.entries().items():
             hint = next(
@@ -227,6 +230,16 @@ class Section(ValueType):
             if key.is_required and key.attribute not in attributes:
                 raise value.error(f"{name} is required")
         return attributes
+
+    def _check_blank_keys(self, value: Value) -> None:
+        """YAML reads `{hourly: 0,5}` as the price 0, and a key `5` with nothing after it."""
+        for word, item in value.all_children():
+            is_blank = item.node.is_null and not item.node.text
+            if is_blank and folded(word) not in map(folded, self.keys):
+                hint = "inside {...} a comma ends a value, so put one that holds a comma in quotes"
+                if not word.isidentifier():
+                    raise item.error(f"unknown key {quoted(word)} with no value; {hint}")
+                item.warn(f"ignored: an unknown key with no value; {hint}")
 
     def write(self, data: Attributes) -> Json:
         written = {}
