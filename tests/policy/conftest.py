@@ -25,7 +25,7 @@ class Reader:
     def __call__(self, content):
         self.warnings = []
         policy = load_policy(self.write(content), self.warnings.append)
-        assert from_document(to_document(policy), "plan.yaml") == policy
+        assert from_document(to_document(policy, names_drain_policy=True), "plan.yaml") == policy
         assert from_document(yaml.safe_load(to_yaml(policy)), "plan.yaml") == policy
         return policy
 
