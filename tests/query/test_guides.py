@@ -56,7 +56,9 @@ def play(block):
 
 
 def parse(block):
-    for line in re.findall(r"(?:^|\| |run: )resettle (.*)", block.replace("\\\n", ""), re.MULTILINE):
+    for line in re.findall(
+        r"(?:^|\| |run: )resettle (.*)", block.replace("\\\n", ""), re.MULTILINE
+    ):
         command, arguments = main, shlex.split(line.partition(" > ")[0], comments=True)
         while isinstance(command, click.Group):
             command = command.get_command(click.Context(command), arguments.pop(0))

@@ -69,6 +69,13 @@ def test_the_notice_names_what_no_rule_covers(database):
     assert read_notices(database, {"bank"}) == ()
 
 
+def test_a_notice_does_not_advise_the_policy_that_is_in_force(folder_of):
+    folder = folder_of(NODES, {"db": {"kind": "Postgres", "pods": {"a1": 2}}})
+    said = run("check", folder, "--policy", "recommended").stderr
+    assert "topologySpreadConstraints of their own" in said
+    assert "recommended" not in said
+
+
 def test_a_notice_is_no_finding(folder_of):
     folder = folder_of(NODES, {"dns": WORKLOADS["dns"]})
     result = run("check", folder, "--format", "json", "--fail-on-findings")

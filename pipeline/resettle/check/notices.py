@@ -6,6 +6,10 @@ from typing import NamedTuple
 from resettle.sql.database import Database
 
 _MOST_NAMED = 5
+_SPREAD_EVERYWHERE = """
+    SELECT 1 FROM (SELECT unnest(constraints) AS offer FROM policy_namespace_spread)
+    WHERE offer.namespace IS NULL
+"""
 
 
 class _Exposed(NamedTuple):
@@ -13,6 +17,11 @@ class _Exposed(NamedTuple):
     workload: str
     scope: str
     has_claims: bool
+
+
+def spreads_replicas(database: Database) -> bool:
+    """Whether the policy spreads replicas in all namespaces, so that `recommended` adds nothing."""
+    return bool(database.values(_SPREAD_EVERYWHERE))
 
 
 def read_notices(database: Database, namespaces: Collection[str] | None = None) -> tuple[str, ...]:
@@ -28,7 +37,7 @@ def read_notices(database: Database, namespaces: Collection[str] | None = None) 
         for scope, place in (("node", "on one node"), ("zone", "in one zone"))
         if (same := [each for each in exposed if each.scope == scope])
     ]
-    return (*notices, _remedy(exposed)) if exposed else ()
+    return (*notices, _remedy(exposed, spreads_replicas(database))) if exposed else ()
 
 
 def _count(exposed: list[_Exposed], place: str) -> str:
@@ -38,9 +47,13 @@ def _count(exposed: list[_Exposed], place: str) -> str:
     return f"{subject} every replica {place}, and no enabled rule covers that: {names}{rest}."
 
 
-def _remedy(exposed: list[_Exposed]) -> str:
+def _remedy(exposed: list[_Exposed], is_spreading: bool) -> str:
     disks = " A pod cannot leave the zone of its disk." * any(each.has_claims for each in exposed)
-    return (
-        "To spread them, use `--policy recommended`, or `resettle: {extends: recommended}` in "
-        f"your policy.{disks} The view `single_points_of_failure` lists them all."
+    how = (
+        "The policy's spread constraints do not part them. Give their pods "
+        "topologySpreadConstraints of their own, with a maxSkew of 1."
+        if is_spreading
+        else "To spread them, use `--policy recommended`, or `resettle: {extends: recommended}` "
+        "in your policy."
     )
+    return f"{how}{disks} The view `single_points_of_failure` lists them all."

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from resettle.check.notices import spreads_replicas
 from resettle.output import plain
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.query.session import Session
@@ -96,6 +97,7 @@ def report_data(
         tables = {section: _table(database, sql) for section, sql in _LATEST.items()}
         losses = _zone_losses(database, namespaces) if loses_zones else None
         clusters[name] = {"name": name, "tables": tables, "plan": planned, "losses": losses}
+        clusters[name]["spreads_replicas"] = spreads_replicas(database)
     if plan and not any(each["plan"] for each in clusters.values()):
         raise plan.mismatch()
 

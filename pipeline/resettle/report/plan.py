@@ -9,7 +9,7 @@ import msgspec
 
 from resettle.errors import InputError
 from resettle.output import plain
-from resettle.planfile import ties, wording
+from resettle.planfile import savings, ties, wording
 from resettle.planfile.document import Move
 from resettle.planfile.folder import read_plan
 from resettle.planfile.verify import review
@@ -65,7 +65,7 @@ class PlanFolder:
         def is_shown(namespace: str | None) -> bool:
             return namespaces is None or namespace in namespaces
 
-        packed = left.consolidation
+        packed, saving = left.consolidation, savings.saving_of(left)
         approved = {move.uid for move in left.moves}
         lost = [move for move in plan.moves if move.uid not in approved]
         return {
@@ -83,6 +83,8 @@ class PlanFolder:
             "survives": packed.survives if packed else (),
             "vetoed_cordons": len(plan.cordons) - len(left.cordons),
             "cordons": list(self._cordons(pods.values(), namespaces)),
+            "saving": savings.monthly(saving.hourly) if saving.is_priced else None,
+            "unpriced": len(saving.unpriced),
             "changes": list(self._changes(pods, database.mapping(_SIZES)).items()),
             "moves": [_move(move) for move in left.moves if is_shown(move.namespace)],
             "blocked": [
@@ -124,7 +126,6 @@ class PlanFolder:
             yield {
                 "node": cordon.node,
                 "purpose": cordon.purpose,
-                "hourly": cordon.hourly,
                 "staying": len(reasons),
                 "pods": [
                     dict(zip(_STAYING, (namespace, pod, *words), strict=True))
@@ -157,5 +158,5 @@ def _move(move: Move) -> dict[str, object]:
         "wave": move.wave,
         "is_certain": move.certainty == "certain",
         "why": move.mends[0].message,
-        "flags": wording.flags(move),
+        "flags": wording.risks_of(move),
     }

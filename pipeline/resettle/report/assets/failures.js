@@ -43,7 +43,7 @@ function singlePoints(view) {
         ...(cluster.plan ? [{ name: "Expected after the plan", show: afterPlan }] : []),
       ],
     }),
-    rows.some((row) => !row.is_covered) && quiet("The policy ", element("code", {}, "recommended"), " has rules that spread replicas over nodes and zones."),
+    !cluster.spreads_replicas && rows.some((row) => !row.is_covered) && quiet("The policy ", element("code", {}, "recommended"), " has rules that spread replicas over nodes and zones."),
     quiet(`This leaves out workloads that no other node suits${lone ? `, and the ${numberText(lone)} with a single pod` : ""}. They are under Workloads.`),
   ];
 }

@@ -1,7 +1,5 @@
 // The section about a plan. Its moves are those that no veto has removed.
 
-const HOURS_A_MONTH = 730;
-
 function plan(view) {
   const { plan } = view.cluster;
   const moves = view.own(plan.moves);
@@ -52,12 +50,10 @@ function planTotals(view, moves, blocked) {
 }
 
 function cordonedNodes(view) {
-  const { cordons, survives } = view.cluster.plan;
+  const { cordons, survives, saving, unpriced } = view.cluster.plan;
   if (!cordons.length) return null;
   const emptied = cordons.filter((row) => !row.staying).length;
   const kept = cordons.length - emptied;
-  const priced = cordons.filter((row) => row.purpose === "consolidate" && !row.staying && row.hourly != null);
-  const monthly = Math.round(HOURS_A_MONTH * sum(priced.map((row) => row.hourly)));
   const staying = (row) => {
     const [shown, others] = [row.pods.slice(0, 5), row.staying - Math.min(row.pods.length, 5)];
     return [
@@ -70,7 +66,7 @@ function cordonedNodes(view) {
     sentence(
       kept > 0 && element("strong", { class: "alarm" }, `${counted(kept, "cordoned node")} will not be emptied. `),
       `The plan empties ${numberText(emptied)} of the ${counted(cordons.length, "node")} that it cordons.`,
-      priced.length > 0 && ` Deleting ${priced.length < emptied ? `the ${priced.length} that have a price` : "them"} would save ${numberText(monthly)} a month.`,
+      saving && ` Deleting the emptied nodes would save ${saving} a month${unpriced ? `, not counting ${counted(unpriced, "node")} with no price` : ""}.`,
       survives.length > 0 && ` They were chosen so that the loss of one ${survives.join(" or one ")} strands no pod that it does not strand today.`,
     ),
     table(view, "cordons", {
