@@ -11,7 +11,7 @@
 -- reasons: As a plan gives them: protected, budget, rollout, no-place, unknown.
 -- protections: The names of the protections that hold it, such as DaemonSetPods.
 -- why_not: Everything that stands in the way, in words. NULL if nothing does.
-WITH objections AS (
+WITH refusals AS (
     SELECT profile, pod_id, 'protected' AS reason, protection, message FROM pod_protections
     UNION ALL
     SELECT profile, pod_id, reason, NULL, message FROM pod_obstacles CROSS JOIN policy_evictors
@@ -24,7 +24,7 @@ gathered AS (
         list_sort(list_distinct(list(reason))) AS reasons,
         list_sort(list_distinct(list(protection))) AS protections,
         array_to_string(list_sort(list_distinct(list(message))), '; ') AS why_not
-    FROM objections
+    FROM refusals
     GROUP BY ALL
 )
 

@@ -96,7 +96,7 @@ def test_an_error_points_at_its_place(shop_folder, sql, line, culprit):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["FROM finding"], "Did you mean findings?"),
+        (["FROM finding"], "did you mean findings?"),
         (["-- nothing"], "there is no SQL to run"),
         (["SELECT $a"], "parameters: a"),
         (["SELECT $a", "-p", "a"], "not of the form NAME=VALUE"),

@@ -10,7 +10,6 @@ A recipe's header is its question, then any notes, and may hold these lines:
 A parameter named zone, node, namespace or cluster is a glob, which must match one.
 """
 
-import difflib
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from functools import cache
 from resettle.check.selection import nearest
 from resettle.errors import InputError
 from resettle.output import FOR_PEOPLE
-from resettle.query.session import Session
+from resettle.query.session import Session, suggestion
 from resettle.shipped import shipped
 
 _READS = re.compile(r"^-- Reads: the last (\d+ )?snapshots? of each cluster", re.MULTILINE)
@@ -86,9 +85,7 @@ def recipes() -> dict[str, Recipe]:
 def recipe(name: str) -> Recipe:
     if found := recipes().get(name.replace("_", "-")):
         return found
-    close = difflib.get_close_matches(name, recipes(), n=1)
-    hint = f"did you mean {close[0]}?" if close else "`resettle query --list` shows them all"
-    raise InputError(f"the cookbook has no recipe {name!r}; {hint}")
+    raise InputError(f"the cookbook has no recipe {name!r}; {suggestion(name, recipes())}")
 
 
 def parse_parameters(pairs: Iterable[str]) -> dict[str, str]:

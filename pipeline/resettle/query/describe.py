@@ -1,6 +1,5 @@
 """Listing and describing what can be queried. Run as a module, it prints the views page."""
 
-import difflib
 import textwrap
 from collections.abc import Iterator
 
@@ -10,7 +9,7 @@ from resettle.errors import InputError
 from resettle.output import print_rows
 from resettle.query.cookbook import recipes
 from resettle.query.reference import Entry, entries
-from resettle.query.session import Session
+from resettle.query.session import Session, suggestion
 from resettle.query.sources import KEYS
 
 _INTRODUCTION = """\
@@ -42,8 +41,7 @@ def print_description(name: str, style: str) -> None:
         return
     session = Session([])
     if name not in session.names():
-        close = difflib.get_close_matches(name, entries(), n=1)
-        hint = f"did you mean {close[0]}?" if close else "--list shows them all"
+        hint = suggestion(name, entries())
         raise InputError(f"there is no view, table or recipe named {name!r}; {hint}")
     entry = entries().get(name) or Entry(name, "internal", "Part of the policy, as a table.")
     if style == "table":

@@ -167,9 +167,8 @@ class Session:
             return "Receipts are read from the records folder; give it with --records."
         if self._is_known(missing[1].lower()):
             return f"The view {missing[1]} must be named in the SQL itself, and not in a string."
-        close = difflib.get_close_matches(missing[1].lower(), self.names(), n=1)
-        hint = f"Did you mean {close[0]}?" if close else "`resettle query --list` shows them all."
-        return f"There is no table or view named {missing[1]}. {hint}"
+        hint = suggestion(missing[1].lower(), self.names())
+        return f"There is no table or view named {missing[1]}; {hint}"
 
     def _forget_pruned(self) -> None:
         for name in self._pruned:
@@ -240,6 +239,11 @@ class Session:
         union = " UNION ALL BY NAME ".join(f'FROM "_{name}_{n}"' for n in range(len(pieces)))
         view = _STORED_PODS if name == "pods" else name
         self.connection.execute(f'CREATE OR REPLACE TEMP VIEW "{view}" AS {union}')
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return f"did you mean {close[0]}?" if close else "`resettle query --list` shows them all"
 
 
 def _listing(keys: Sequence[Key]) -> pa.Table:
