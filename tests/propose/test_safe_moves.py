@@ -11,6 +11,8 @@ from resettle.planfile.folder import write_plan
 from resettle.planfile.verify import verify_plan
 from resettle.policy.load import from_document
 from resettle.policy.model import UNSAFE_RISKS, AutoMerge
+from resettle.policy.scheduler.model import SchedulerConfig, SchedulerProfile
+from resettle.selectors import SpreadConstraint
 from tests.propose.clones import resettle
 from tests.propose.plans import cordon, move, plan_of
 
@@ -73,6 +75,22 @@ def test_an_unsafe_plan_is_refused_only_where_nobody_reviews_it(
     for place, flag in ((folder, False), (reviewed, True)):
         with pytest.raises(InputError, match=cause):
             verify_plan(place, kept(auto_merge), unattended=flag)
+
+
+def test_a_scheduler_configuration_may_change_the_scores_but_not_what_fits(folder):
+    def verify(**fields):
+        config = SchedulerConfig((SchedulerProfile("default-scheduler", **fields),))
+        write_plan(plan_of("web-1", settings=SURGES, scheduler_config=config), folder)
+        return verify_plan(folder, kept({}))
+
+    assert verify(scoring_strategy="MostAllocated").approved
+    for edit in (
+        {"ignored_resources": ("cpu",)},
+        {"added_affinity": ()},
+        {"default_constraints": (SpreadConstraint("zone"),)},
+    ):
+        with pytest.raises(InputError, match="changes which nodes a pod fits"):
+            verify(**edit)
 
 
 def test_an_unattended_plan_needs_the_repositorys_policy(folder, tmp_path, monkeypatch):

@@ -36,6 +36,22 @@ def why_unsafe(move: Move, risks: Collection[str], settings: Settings) -> str | 
     return None
 
 
+def changes_what_fits(plan: Plan) -> bool:
+    """Whether its scheduler configuration does, which no kept policy vouches for.
+
+    The applier judges by that configuration, so an edit could hide a spot node or a lack of room.
+    """
+    return any(
+        profile.ignored_resources
+        or profile.ignored_resource_groups
+        or profile.added_affinity is not None
+        or any(
+            one.when_unsatisfiable == "DoNotSchedule" for one in profile.default_constraints or ()
+        )
+        for profile in plan.scheduler_config.profiles
+    )
+
+
 def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
     """Why the plan as a whole may not be applied without a review."""
     if settings.auto_merge is None:
@@ -43,6 +59,8 @@ def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
         return
     if plan.cordons or plan.drain:
         yield "it cordons nodes"
+    if changes_what_fits(plan):
+        yield "its schedulerConfig changes which nodes a pod fits, and nobody has reviewed that"
     if len(plan.moves) > (most := settings.auto_merge.max_moves):
         moves = counted(len(plan.moves), "move")
         yield f"it has {moves} where resettle.autoMerge.maxMoves allows {most}"
