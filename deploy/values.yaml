@@ -19,6 +19,8 @@ repository:
   secret: resettle
   # The policy's path on the default branch.
   policy: policy.yaml
+  # Apply a plan outside the auto-merge path only if a person approved its pull request.
+  requireApproval: false
 
 # A policy's text, to use in place of the repository's: --set-file policy=policy.yaml
 policy: ""
@@ -30,6 +32,9 @@ rbac:
   # Each adds a right to patch, and an admission policy that narrows it. Kubernetes 1.30 or later.
   surge: false
   cordon: false
+  # For `steer: true` in the policy. Kubernetes 1.36 or later; 1.34 and 1.35 need the feature gate
+  # MutatingAdmissionPolicy and the API admissionregistration.k8s.io/v1beta1 turned on.
+  steer: false
   # The Role for the Lease in kube-system. GKE Autopilot refuses it.
   kubeSystem: true
 
@@ -54,6 +59,11 @@ apply:
   resources:
     requests: {cpu: 500m, memory: 1Gi}
 
+drain:
+  # A node's name or a label selector. It adds the CronJob resettle-drain, which is never scheduled.
+  # A Job made from it proposes to empty these nodes, with the values of `propose`.
+  nodes: ""
+
 # Keeps each snapshot. Give a url or a volume.
 store:
   # s3://BUCKET/PREFIX
@@ -67,7 +77,7 @@ metrics:
   # A volume source. Each apply writes its outcome to resettle.prom there.
   volume: {}
 
-# The rest is for the pods of both jobs.
+# The rest is for the pods of every job.
 env: []
 envFrom: []
 volumes: []

@@ -1,10 +1,11 @@
 {{- /*
-What the two CronJobs share. Takes: root, name, account, script, env (a dict), and data (a volume
-source to mount at /data, or none). Values reach the script as variables, and never as its text.
+What the CronJobs share. Takes: root, name, job (its values), account, script, env (a dict), and
+optionally isSuspended and data (a volume source to mount at /data). Values reach the script as
+variables, and never as its text.
 */}}
 {{- define "resettle.cronjob" }}
 {{- $values := .root.Values }}
-{{- $job := index $values .name }}
+{{- $job := .job }}
 {{- $env := merge .env (dict
   "HOME" "/tmp"
   "CLUSTER" $values.cluster
@@ -19,6 +20,9 @@ metadata:
   namespace: {{ quote .root.Release.Namespace }}
 spec:
   schedule: {{ quote $job.schedule }}
+  {{- if .isSuspended }}
+  suspend: true
+  {{- end }}
   concurrencyPolicy: Forbid
   jobTemplate:
     spec:

@@ -46,15 +46,24 @@ def test_the_charts_rights_are_those_of_the_plain_manifests(helm):
         made = objects(helm("template", "--namespace=resettle", *options).stdout)
         return {key: item for key, item in made.items() if key[0] != "CronJob"}
 
-    base, surge, cordon = (
-        objects((CHART / f"{name}.yaml").read_text()) for name in ("rbac", "surge", "cordon")
+    base, surge, cordon, steer = (
+        objects((CHART / f"{name}.yaml").read_text())
+        for name in ("rbac", "surge", "cordon", "steer")
     )
     del base["Namespace", None, "resettle"]
     assert rights() == base
     assert rights("--set=rbac.surge=true") == base | surge
     assert rights("--set=rbac.cordon=true") == base | cordon
+    assert rights("--set=rbac.steer=true", "--kube-version=1.36.0-gke.1") == base | steer
     at_home = {key: item for key, item in base.items() if key[1] != "kube-system"}
     assert rights("--set=rbac.kubeSystem=false") == at_home != base
+
+
+@pytest.mark.parametrize("version", ["1.34.0-eks-1", "1.35.9"])
+def test_steering_uses_the_beta_api_where_there_is_no_other(helm, version):
+    made = objects(helm("template", "--set=rbac.steer=true", "--kube-version", version).stdout)
+    versions = [item["apiVersion"] for key, item in made.items() if key[0].startswith("Mutating")]
+    assert versions == ["admissionregistration.k8s.io/v1beta1"] * 2
 
 
 def test_the_chart_has_the_products_version_and_either_job_can_be_left_out(helm):
@@ -70,12 +79,14 @@ def test_the_chart_has_the_products_version_and_either_job_can_be_left_out(helm)
     [
         ("image.repository=", "repository"),
         ("rbac.surges=true", "surges"),
+        ("rbac.steer=true", "1.34 or later"),
+        ("drain.nodes=$(RESETTLE_TOKEN)", "nodes"),  # which the kubelet would expand
         ("repository.url=https://me:token@git.example.com/plans.git", "url"),
         ("store.url=s3://bucket,store.volume.emptyDir.medium=Memory", "store.volume"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(helm, values, named):
-    assert named in helm("template", "--set", values, status=1).stderr
+    assert named in helm("template", "--set", values, "--kube-version=1.33.4", status=1).stderr
 
 
 @pytest.mark.cluster
@@ -118,7 +129,8 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
             "upgrade",
             policy=(team.desk / "policy.yaml").read_text(),
             schedulerConfig="eks-most-allocated",
-            rbac={"surge": True, "cordon": True, "kubeSystem": False},
+            rbac={"surge": True, "cordon": True, "steer": True, "kubeSystem": False},
+            repository={"requireApproval": True},
             apply={"args": ["--rate=5"]},
             store={"volume": {"persistentVolumeClaim": {"claimName": "history"}}},
             metrics={"volume": {"persistentVolumeClaim": {"claimName": "metrics"}}},
@@ -128,6 +140,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
         team.push("main")
         run_pod(cluster, admitted("second", "propose"), team.home)
         assert "test" in resettle("store", "list", team.home / "history/store").stdout
+        team.site.approve(1)
         team.site.merge(1)
         run_pod(cluster, admitted("third", "apply"), team.home)
         assert {pod["spec"]["nodeName"] for pod in cluster.items("Pod", "shop")} == {"a1", "b1"}
