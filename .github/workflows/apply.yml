@@ -1,5 +1,5 @@
 # Idle until the variable RESETTLE_CLUSTERS is set. Each run applies every merged plan not yet
-# applied, so a run that is dropped or cancelled loses nothing.
+# applied, and goes on with an unfinished drain.
 name: Apply
 
 on:
@@ -7,7 +7,7 @@ on:
     branches: [main]
     paths: ["plans/**"]
   schedule:
-    - cron: "47 * * * *" # for maintenance windows, and merges that start no workflow
+    - cron: "47 * * * *" # for drains, maintenance windows, and merges that start no workflow
   workflow_dispatch:
 
 permissions: {}
@@ -29,6 +29,7 @@ jobs:
     permissions:
       contents: write # to push receipts
       pull-requests: write # to comment the outcome
+      issues: write # to show a drain's progress on the dashboard
     env:
       KUBECONFIG: ${{ github.workspace }}/.kubeconfig
     steps:
@@ -46,7 +47,14 @@ jobs:
           cluster: ${{ matrix.cluster }}
           context: ${{ matrix.cluster }}
           policy: ${{ vars.RESETTLE_POLICY || 'policies/default.yaml' }}
-          token: ${{ secrets.RESETTLE_TOKEN || github.token }}
+          require-approval: true
+      - name: Record what a cancelled run has done
+        if: cancelled()
+        uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet
+        with:
+          command: record
+          cluster: ${{ matrix.cluster }}
+          context: ${{ matrix.cluster }}
       - name: Keep receipts that may not have been pushed
         if: failure() || cancelled()
         uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1

@@ -5,6 +5,13 @@ on:
   schedule:
     - cron: "17 * * * *" # runs on the hour are the likeliest to be dropped
   workflow_dispatch:
+    inputs:
+      cluster:
+        description: For a drain, its cluster
+        type: string
+      nodes:
+        description: For a drain, a node's name or a label selector
+        type: string
 
 permissions: {}
 
@@ -17,15 +24,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        cluster: ${{ fromJSON(vars.RESETTLE_CLUSTERS || '["none"]') }}
+        cluster: ${{ fromJSON(inputs.nodes && format('[{0}]', toJSON(inputs.cluster)) || vars.RESETTLE_CLUSTERS || '["none"]') }}
     concurrency:
-      group: resettle-propose-${{ matrix.cluster }}
+      group: resettle-${{ inputs.nodes && 'drain' || 'propose' }}-${{ matrix.cluster }}
       cancel-in-progress: false
     environment: resettle-export # limit it to main in the repository's settings
     permissions:
-      contents: write # to push the proposal and vetoes
-      pull-requests: write # to open the pull request
-      issues: write # to keep the dashboard issue
+      contents: read # the app's token does the writing
     env:
       KUBECONFIG: ${{ github.workspace }}/.kubeconfig
     steps:
@@ -37,14 +42,25 @@ jobs:
         run: umask 077 && printenv KUBECONFIG_TEXT > "$KUBECONFIG"
         env:
           KUBECONFIG_TEXT: ${{ secrets.EXPORTER_KUBECONFIG }}
+      - name: Get the app's token
+        id: app
+        if: vars.RESETTLE_APP_CLIENT_ID
+        uses: actions/create-github-app-token@1b10c78c7865c340bc4f6099eb2f838309f1e8c3 # v3.1.1
+        with:
+          client-id: ${{ vars.RESETTLE_APP_CLIENT_ID }}
+          private-key: ${{ secrets.RESETTLE_APP_PRIVATE_KEY }}
+          permission-contents: write
+          permission-pull-requests: write
+          permission-issues: write
       - uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet
         with:
-          command: propose
+          command: ${{ inputs.nodes && 'drain' || 'propose' }}
+          nodes: ${{ inputs.nodes }}
           cluster: ${{ matrix.cluster }}
           context: ${{ matrix.cluster }}
           policy: ${{ vars.RESETTLE_POLICY || 'policies/default.yaml' }}
           scheduler-config: ${{ vars.RESETTLE_SCHEDULER_CONFIG }}
-          token: ${{ secrets.RESETTLE_TOKEN || github.token }}
+          token: ${{ steps.app.outputs.token || secrets.RESETTLE_TOKEN }}
       - name: Keep the snapshot
         # It names every pod and node, and whoever can read the repository can download it.
         if: ${{ !cancelled() && github.event.repository.private }}

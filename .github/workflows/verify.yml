@@ -2,8 +2,7 @@
 name: Verify
 
 on:
-  pull_request:
-    paths: ["plans/**", "policies/**"]
+  pull_request: # every one, or a required check would be awaited for ever
 
 permissions: {}
 

@@ -1,4 +1,4 @@
-"""Running the shell lines that workflows, pipelines and pods hold, as their systems would.
+"""Running the shell lines that GitLab's pipeline and the chart's pods hold, as their systems would.
 
 Only the line that installs resettle is left out: the copy under test is on the PATH.
 """
@@ -37,46 +37,6 @@ def check_out(team, branch):
     git(folder, "clone", "-q", "--branch", branch, team.site.push_url, ".")
     git(folder, "remote", "set-url", "origin", team.site.url)
     return folder
-
-
-def _filled(variables, values):
-    return {
-        name: re.sub(r"\$\{\{ (.*?) }}", lambda found: str(values[found[1]]), text)
-        for name, text in variables.items()
-    }
-
-
-def run_workflow(team, file, values, branch="main"):
-    """Run the one job of a workflow. Returns its workspace and its output."""
-    folder, output = check_out(team, branch), ""
-    workflow = yaml.safe_load((folder / file).read_text())
-    (job,) = workflow["jobs"].values()
-    values = {"github.workspace": folder, **values}
-    if "strategy" in job:
-        (values["matrix.cluster"],) = job["strategy"]["matrix"]["cluster"]
-    for step in job["steps"]:
-        if "run" in step:
-            variables = workflow["env"] | job.get("env", {}) | step.get("env", {})
-            summary = {"GITHUB_STEP_SUMMARY": str(folder / "summary.md")}
-            output += shell(step["run"], folder, _filled(variables, values) | summary)
-        elif "upload-artifact" in step["uses"] and "failure()" not in step["if"]:
-            assert any(folder.glob(step["with"]["path"]))
-    return folder, output
-
-
-def run_action(team, file, inputs, environment, branch="main"):
-    folder, action = check_out(team, branch), yaml.safe_load(file.read_text())
-    defaults = {name: given.get("default", "") for name, given in action["inputs"].items()}
-    values = {f"inputs.{name}": value for name, value in (defaults | inputs).items()}
-    values |= {"runner.temp": tempfile.mkdtemp(dir=team.home), "github.base_ref": "main"}
-    values["inputs.split == 'true' && 'yes' || ''"] = ""
-    (step,) = (
-        step
-        for step in action["runs"]["steps"]
-        if step.get("if") == f"inputs.command == '{inputs['command']}'"
-    )
-    environment = {"GITHUB_WORKSPACE": str(folder), **environment}
-    return shell(step["run"], folder, environment | _filled(step["env"], values))
 
 
 def run_gitlab_job(team, name, environment, branch="main"):

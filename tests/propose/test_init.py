@@ -1,5 +1,7 @@
 """What init writes, and the workflows that ship."""
 
+import importlib.metadata
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +14,7 @@ from resettle.policy.load import load_policy
 from tests.propose.clones import Team, git, resettle
 from tests.propose.hosted import PlainSite
 from tests.propose.plans import plan_of
-from tests.propose.runners import run_action, run_gitlab_job, run_workflow, shell
+from tests.propose.runners import run_gitlab_job, shell
 from tests.support.programs import program
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +48,7 @@ def test_actionlint_and_zizmor_pass_on_githubs_workflows(tmp_path, is_generated)
 def test_actionlint_passes_on_giteas_workflows(tmp_path):
     init(tmp_path, "gitea")
     workflows = sorted(tmp_path.glob(".gitea/workflows/*.yml"))
-    assert len(workflows) == 3
+    assert len(workflows) == 4
     lint(program("actionlint"), "-ignore=upload-artifact@v3", *workflows, folder=tmp_path)
 
 
@@ -66,7 +68,9 @@ def test_only_the_default_branch_gets_a_cluster_and_no_shell_line_holds_an_expre
         assert not any("${{" in step.get("run", "") for step in job["steps"])
         if name != "resettle-verify":
             assert job["if"] == "github.ref == 'refs/heads/trunk'"
+        if name in ("resettle-propose", "resettle-apply"):
             assert job["strategy"]["matrix"] == {"cluster": ["eu", "123"]}
+    assert 'options: ["eu", "123"]' in files["resettle-drain"]
 
 
 def test_this_repositorys_cluster_workflows_idle_until_a_cluster_is_configured():
@@ -88,21 +92,42 @@ def test_the_policy_is_the_recommended_one_in_a_few_lines_and_its_roles_are_offe
     said, policy = init(tmp_path, "github").stderr, tmp_path / "policy.yaml"
     assert len(policy.read_text().splitlines()) < 10
     assert load_policy(policy, pytest.fail) == load_policy(Path("recommended"), pytest.fail)
-    for role in ("deploy/rbac.yaml", "deploy/surge.yaml", "deploy/cordon.yaml"):
+    roles = {f"deploy/{file.name}" for file in (tmp_path / "deploy").iterdir()}
+    assert roles >= {"deploy/rbac.yaml", "deploy/surge.yaml", "deploy/cordon.yaml"}
+    for role in roles:
         assert (tmp_path / role).read_text() == (ROOT / role).read_text()
         assert role in (tmp_path / "README.md").read_text()
-    assert "deploy/surge.yaml" in said and "deploy/cordon.yaml" in said
+        is_optional = role != "deploy/rbac.yaml"
+        assert (role in said) == (role in (tmp_path / ".sourceignore").read_text()) == is_optional
+
+
+@pytest.mark.parametrize("forge", ["github", "gitea", "gitlab"])
+def test_split_auto_merge_and_approval_reach_the_policy_and_the_jobs(tmp_path, forge):
+    def written(name, *options):
+        init(tmp_path / name, forge, *options)
+        jobs = "".join(file.read_text() for file in (tmp_path / name).rglob("*.yml"))
+        settings = load_policy(tmp_path / name / "policy.yaml", pytest.fail).settings
+        flags = jobs.count("--split"), jobs.count("--require-approval")
+        return settings.namespace_group_label, settings.auto_merge is not None, *flags
+
+    assert written("plain") == (None, False, 0, 1)
+    options = ("--split=example.com/team", "--auto-merge", "--no-require-approval")
+    assert written("all", *options) == ("example.com/team", True, 1, 0)
+    said = init(tmp_path / "plain", forge, *options).stderr
+    assert "resettle.namespaceGroupLabel" in said and "resettle.autoMerge" in said
 
 
 @pytest.mark.parametrize("is_generated", [False, True])
-def test_propose_may_write_issues_and_its_snapshot_is_private_and_blocks_nothing(
+def test_propose_writes_only_as_the_app_and_its_snapshot_is_private_and_blocks_nothing(
     tmp_path, is_generated
 ):
     init(tmp_path, "github")
     (file,) = (tmp_path if is_generated else ROOT).glob(".github/workflows/*propose.yml")
     job = yaml.safe_load(file.read_text())["jobs"]["propose"]
     (upload,) = (step for step in job["steps"] if "upload-artifact" in step.get("uses", ""))
-    assert job["permissions"]["issues"] == "write"
+    (app,) = (step for step in job["steps"] if step.get("id") == "app")
+    assert job["permissions"] == {"contents": "read"} and "github.token" not in file.read_text()
+    assert app["with"]["permission-issues"] == "write"
     assert upload is job["steps"][-1] and upload["continue-on-error"]
     assert "&& github.event.repository.private" in upload["if"]
 
@@ -127,13 +152,9 @@ def test_the_scheduler_config_reaches_the_plan(tmp_path, forge):
     assert "eks-most-allocated" in (tmp_path / "README.md").read_text()
 
 
-@pytest.mark.parametrize(
-    ("forge", "job"),
-    [("github", "workflow"), ("github", "action"), ("gitlab", "pipeline")],
-)
-def test_a_pull_request_that_loosens_the_policy_is_held_to_the_base_branchs(tmp_path, forge, job):
+def test_a_merge_request_that_loosens_the_policy_is_held_to_the_base_branchs(tmp_path):
     team, plan = Team(PlainSite(tmp_path), tmp_path), plan_of("web-0", "web-1")
-    init(team.desk, forge)
+    init(team.desk, "gitlab")
     policy = team.desk / "policy.yaml"
     policy.write_text(policy.read_text().replace("recommended", "ours.yaml"))
     (team.desk / "ours.yaml").write_text(
@@ -144,20 +165,12 @@ def test_a_pull_request_that_loosens_the_policy_is_held_to_the_base_branchs(tmp_
     write_plan(plan, team.desk / "plans/prod")
     team.push("proposal")
 
-    def verify():
-        if job == "pipeline":
-            return run_gitlab_job(team, "resettle-verify", {}, "proposal")
-        if job == "action":
-            return run_action(team, ROOT / "action.yml", {"command": "verify"}, {}, "proposal")
-        file = ".github/workflows/resettle-verify.yml"
-        return run_workflow(team, file, {"github.base_ref": "main"}, "proposal")[1]
-
     with pytest.raises(AssertionError, match="maxNoOfPodsToEvictTotal"):
-        verify()
+        run_gitlab_job(team, "resettle-verify", {}, "proposal")
     team.check_out("main")
     (team.desk / "ours.yaml").write_text(yaml.safe_dump(plan.policy))
     team.push("main")
-    assert "2 to evict" in verify()
+    assert "2 to evict" in run_gitlab_job(team, "resettle-verify", {}, "proposal")
 
 
 def test_an_existing_readme_and_pipeline_are_written_beside(tmp_path):
@@ -181,8 +194,33 @@ def test_an_existing_readme_and_pipeline_are_written_beside(tmp_path):
     ],
 )
 def test_the_source_is_written_as_pip_takes_it(tmp_path, source, written):
-    init(tmp_path, "gitlab", "--source", source)
+    said = init(tmp_path, "gitlab", "--source", source).stderr
+    assert ("only a runner here" in said) == written.startswith("file:")
     assert f'RESETTLE_SOURCE: "{written}"' in (tmp_path / ".gitlab-ci.yml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("installed_from", "is_reachable"),
+    [
+        ("https://git.example.com/tools/resettle.git", True),
+        ("file:///home/me/resettle", False),
+        ("https://${TOKEN}@git.example.com/tools/resettle.git", False),
+    ],
+)
+def test_without_a_source_only_a_server_is_taken_from_pips_record(
+    tmp_path, monkeypatch, installed_from, is_reachable
+):
+    record = {"url": installed_from, "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
+    (tmp_path / "direct_url.json").write_text(json.dumps(record))
+    installed = importlib.metadata.Distribution.at(tmp_path)
+    monkeypatch.setattr(importlib.metadata, "distribution", lambda _: installed)
+    said = resettle("init", tmp_path, "--forge=gitlab").stderr
+    pipeline = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
+    source = pipeline[".resettle"]["variables"]["RESETTLE_SOURCE"]
+    if is_reachable:
+        assert source == f"{installed_from}@abc123" and "warning" not in said
+    else:
+        assert "YOUR-ORG" in source and f"replace {source}" in said
 
 
 @pytest.mark.parametrize(
@@ -193,6 +231,8 @@ def test_the_source_is_written_as_pip_takes_it(tmp_path, source, written):
         "--source=https://git.example.com/${{ github.token }}",
         "--cluster=arn:aws:eks:eu-west-1:1:cluster/prod",
         "--branch=it's",
+        "--split=team: payments",
+        "--split=",
         "--scheduler-config=$HOME/scheduler.yaml",
     ],
 )

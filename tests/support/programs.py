@@ -14,6 +14,7 @@ _CONTROL_PLANE = ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-m
 
 # A program, to the packages that are installed together to get it.
 PACKAGES = dict.fromkeys(_CONTROL_PLANE, _KUBERNETES) | {
+    "act": ("act",),
     "actionlint": ("actionlint",),
     "gitea": ("gitea",),
     "helm": ("kubernetes-helm",),

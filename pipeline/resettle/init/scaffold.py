@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
@@ -14,6 +15,7 @@ from resettle.files import whole_file
 from resettle.names import safe_name
 from resettle.policy.ready import file_or_ready, ready_files
 from resettle.policy.scheduler.load import load_scheduler_config
+from resettle.policy.syntax.selector_text import LABEL_KEY
 from resettle.propose.git import Git, redact
 from resettle.shipped import shipped
 
@@ -26,55 +28,69 @@ _SOURCE = re.compile(r"(https?://|ssh://(?:[\w.-]+@)?|file://)[\w.:-]*/[\w./~%+@
 _PLAIN_PATH = re.compile(r"\.?\w[\w./-]*", re.ASCII)
 
 
+@dataclass(frozen=True)
+class Options:
+    forge: str
+    source: str | None
+    clusters: Sequence[str]
+    branch: str | None
+    scheduler_config: Path | None
+    split_label: str | None
+    auto_merge: bool
+    requires_approval: bool
+
+
 def scaffold(
-    folder: Path,
-    forge: str,
-    source: str | None,
-    clusters: Sequence[str],
-    branch: str | None,
-    scheduler_config: Path | None,
-    warn: Callable[[str], None],
+    folder: Path, options: Options, warn: Callable[[str], None]
 ) -> Iterator[tuple[Path, bool]]:
     """Write what is missing. Yields each file and whether it is new, the README last."""
-    for cluster in clusters:
-        if safe_name(cluster) != cluster:
-            raise InputError(
-                f"--cluster {cluster!r}: use lower-case letters, digits and single . _ or -, "
-                "and give the kubeconfig context that name"
-            )
-    branch = branch or _default_branch(folder)
-    if not _PLAIN_PATH.fullmatch(branch):
-        raise InputError(f"--branch {branch!r}: use letters, digits and . _ - or /")
-    if scheduler_config:
-        if not _PLAIN_PATH.fullmatch(scheduler_config.as_posix()):
-            raise InputError(
-                f"--scheduler-config {str(scheduler_config)!r}: give a ready name, or a path "
-                f"within {folder} of letters, digits and . _ - or /"
-            )
-        load_scheduler_config(file_or_ready(scheduler_config, "schedulers", folder), warn)
-    source = source or _installed_from()
-    if source is None:
-        warn(f"no --source: replace {PLACEHOLDER_SOURCE} in the workflows with resettle's git URL")
-    values: dict[str, object] = {
-        "forge": forge,
-        "source": _git_url(source or PLACEHOLDER_SOURCE),
-        "clusters": list(dict.fromkeys(clusters)),
-        "branch": branch,
-        "scheduler_config": scheduler_config.as_posix() if scheduler_config else "",
-        "schedulers": list(ready_files("schedulers")),
-        "mark": _MARK,
-        "ci_file": _place(folder, ".gitlab-ci.yml"),
-    }
-    files = {folder / _place(folder, name): text for name, text in _render(forge, values).items()}
+    texts = _render(options.forge, _values(folder, options, warn))
+    files = {folder / _place(folder, name): text for name, text in texts.items()}
     for path in files:
         for parent in path.parents:
             if os.path.lexists(parent) and not parent.is_dir():
                 raise InputError(f"{parent}: is not a folder, so {path} cannot be written")
+    if os.path.lexists(folder / "policy.yaml"):
+        if options.split_label:
+            warn("policy.yaml is kept, so for --split set resettle.namespaceGroupLabel there")
+        if options.auto_merge:
+            warn("policy.yaml is kept, so for --auto-merge set resettle.autoMerge there")
     for path, text in files.items():
         if is_new := not os.path.lexists(path):
             with whole_file(path) as scratch:
                 scratch.write_text(text, encoding="utf-8")
         yield path, is_new
+
+
+def _values(folder: Path, options: Options, warn: Callable[[str], None]) -> dict[str, object]:
+    """What the templates are filled with, each checked to be safe there."""
+    for cluster in options.clusters:
+        if safe_name(cluster) != cluster:
+            raise InputError(
+                f"--cluster {cluster!r}: use lower-case letters, digits and single . _ or -, "
+                "and give the kubeconfig context that name"
+            )
+    branch = options.branch or _default_branch(folder)
+    if not _PLAIN_PATH.fullmatch(branch):
+        raise InputError(f"--branch {branch!r}: use letters, digits and . _ - or /")
+    if options.split_label is not None and not re.fullmatch(LABEL_KEY, options.split_label):
+        raise InputError(f"--split {options.split_label!r}: give a label's key, such as team")
+    if scheduler := options.scheduler_config:
+        if not _PLAIN_PATH.fullmatch(scheduler.as_posix()):
+            raise InputError(
+                f"--scheduler-config {str(scheduler)!r}: give a ready name, or a path "
+                f"within {folder} of letters, digits and . _ - or /"
+            )
+        load_scheduler_config(file_or_ready(scheduler, "schedulers", folder), warn)
+    return vars(options) | {
+        "source": _source(options.source, warn),
+        "clusters": list(dict.fromkeys(options.clusters)),
+        "branch": branch,
+        "scheduler_config": scheduler.as_posix() if scheduler else "",
+        "schedulers": list(ready_files("schedulers")),
+        "mark": _MARK,
+        "ci_file": _place(folder, ".gitlab-ci.yml"),
+    }
 
 
 def _render(forge: str, values: dict[str, object]) -> dict[str, str]:
@@ -92,7 +108,7 @@ def _render(forge: str, values: dict[str, object]) -> dict[str, str]:
     if forge != "gitlab":
         names = {
             f".{forge}/workflows/resettle-{job}.yml": f"{job}.yml.j2"
-            for job in ("propose", "verify", "apply")
+            for job in ("propose", "drain", "verify", "apply")
         }
     names |= {
         "policy.yaml": "policy.yaml.j2",
@@ -117,6 +133,20 @@ def _place(folder: Path, name: str) -> str:
     return name if is_ours else _SECOND_CHOICE[name]
 
 
+def _source(given: str | None, warn: Callable[[str], None]) -> str:
+    if given:
+        if (url := _git_url(given)).startswith("file:"):
+            warn(f"--source {url} is on this machine, so only a runner here can install from it")
+        return url
+    if _SOURCE.fullmatch(url := _installed_from()) and not url.startswith("file:"):
+        return url
+    warn(
+        "no --source, and this copy came from no git server that a runner could reach: "
+        f"replace {PLACEHOLDER_SOURCE} in the workflows with resettle's git URL"
+    )
+    return PLACEHOLDER_SOURCE
+
+
 def _git_url(source: str) -> str:
     """`source` as pip takes it after `git+`."""
     url = source.removeprefix("git+")
@@ -132,14 +162,14 @@ def _git_url(source: str) -> str:
     return url
 
 
-def _installed_from() -> str | None:
+def _installed_from() -> str:
     """The URL and commit that pip installed this copy from, if it was a git repository."""
     try:
         record = importlib.metadata.distribution("resettle").read_text("direct_url.json")
         origin = json.loads(record or "{}")
         return f"{origin['url']}@{origin['vcs_info']['commit_id']}"
     except (importlib.metadata.PackageNotFoundError, KeyError):
-        return None
+        return ""
 
 
 def _default_branch(folder: Path) -> str:

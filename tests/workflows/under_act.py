@@ -1,0 +1,245 @@
+"""The workflows and the action, run by act against a real Gitea and control plane.
+
+test_under_act.py runs this file. To run a part of it:
+    unshare --map-root-user --net python tests/workflows/network.py pytest THIS_FILE -k WORD
+"""
+
+import re
+import shutil
+import signal
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from urllib.error import HTTPError
+
+import pytest
+import yaml
+
+from resettle.planfile.folder import write_plan
+from resettle.snapshot.folder import open_snapshot
+from tests.builders import manifests
+from tests.propose.clones import Team, git, on, resettle
+from tests.propose.gitea import GiteaSite, running_gitea
+from tests.propose.plans import plan_of
+from tests.support.kubelets import running_status
+from tests.support.processes import wait_for
+from tests.workflows.act import ROOT, Runner
+
+SPREAD = [{"topologyKey": "zone"}]
+SOURCE = "--source=https://git.example.com/tools/resettle.git"
+
+
+@pytest.fixture(scope="module")
+def gitea(tmp_path_factory):
+    """It queues the runs that workflows ask for. No runner is registered to take them."""
+    with running_gitea(tmp_path_factory.mktemp("gitea"), actions=True) as server:
+        yield server
+
+
+class AsGitHub(GiteaSite):
+    """Gitea, used so that it answers GitHub's client as GitHub would.
+
+    The jobs run as the owner, since only an administrator may ask who can write, and the other
+    user reviews. A merged branch is kept, since Gitea does not name a deleted one.
+    """
+
+    forge = "github"
+
+    def __init__(self, gitea):
+        super().__init__(gitea)
+        self.token = gitea.tokens["platform"]
+
+    def approve(self, number):
+        path = f"{self._path}/pulls/{number}/reviews"
+        self._gitea.call("resettle", "POST", path, {"event": "APPROVED"})
+
+    def merge(self, number):
+        def is_merged():
+            with suppress(HTTPError):  # it is still checking for conflicts
+                self.call("POST", f"/pulls/{number}/merge", {"Do": "merge"})
+            return self.pull(number).state == "merged"
+
+        wait_for(is_merged, "the merge")
+
+
+@pytest.fixture
+def team(request, gitea, tmp_path, monkeypatch):
+    """A repository with init's workflows for a forge, or with ours, which use the action."""
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    team = Team((AsGitHub if request.param == "github" else GiteaSite)(gitea), tmp_path)
+    if request.param == "action":
+        shutil.copytree(ROOT / ".github", team.desk / ".github", ignore=lambda *_: ["ci.yml"])
+        for name in ("action.yml", "pyproject.toml"):
+            shutil.copy(ROOT / name, team.desk)
+        shutil.copy(ROOT / "policies/recommended.yaml", team.desk / "policy.yaml")
+        team.workflow = ".github/workflows/{}.yml".format
+    else:
+        resettle("init", team.desk, "--forge", request.param, "--cluster=test", SOURCE)
+        team.workflow = f".{request.param}/workflows/resettle-{{}}.yml".format
+    team.push("main")
+    return team
+
+
+def runner_for(team, cluster=None):
+    is_gitea = team.site.forge == "gitea"
+    secrets = {"RESETTLE_TOKEN" if is_gitea else "RESETTLE_APP_PRIVATE_KEY": team.site.token}
+    if cluster:
+        secrets["EXPORTER_KUBECONFIG"] = cluster.exporter.read_text()
+        secrets["APPLIER_KUBECONFIG"] = cluster.applier.read_text()
+    variables = {"RESETTLE_CLUSTERS": '["test"]', "RESETTLE_POLICY": "policy.yaml"}
+    if is_gitea:
+        return Runner(team, secrets, variables, {"GITEA_ACTIONS": "true"})
+    return Runner(team, secrets, variables | {"RESETTLE_APP_CLIENT_ID": "app"})
+
+
+def approve_and_merge(team):
+    number = open_pull(team)
+    team.site.approve(number)
+    team.site.merge(number)
+    return number
+
+
+def load(cluster, **workloads):
+    """Three zones, and each workload's pods all on a1, the one node of the old pool."""
+    nodes = {"a1": {"labels": {"pool": "old"}}, "a2": {}, "b1": {}, "c1": {}}
+    drifted = {
+        name: {"pods": {"a1": pods}, "spread": SPREAD, "kind": "Deployment"}
+        for name, pods in workloads.items()
+    }
+    cluster.load(manifests(nodes, drifted))
+
+
+def open_pull(team):
+    (pull,) = team.site.call("GET", "/pulls?state=open")
+    return pull["number"]
+
+
+def nodes_of(cluster, workload):
+    pods = (pod for pod in cluster.items("Pod") if "deletionTimestamp" not in pod["metadata"])
+    own = (pod for pod in pods if pod["metadata"]["labels"]["app"] == workload)
+    return sorted(pod["spec"].get("nodeName", "") for pod in own)
+
+
+def zones_of(cluster, workload):
+    return Counter(node[:1] for node in nodes_of(cluster, workload))
+
+
+def statuses(team):
+    return sorted(receipt.status for receipt in team.records("receipt"))
+
+
+@on("gitea")
+def test_giteas_go_from_drift_through_a_veto_and_a_merge_to_a_receipt_and_quiet(team, cluster):
+    load(cluster, web=3, api=2)
+    runner, file = runner_for(team, cluster), team.workflow
+
+    assert "**Evict 3 pods" in runner.run(file("propose"), "schedule")
+    assert open_snapshot(runner.artifacts / "snapshot-test/snapshot").info.cluster == "test"
+    spared, *_ = team.pods("test")
+    assert spared.startswith("api-")
+    team.veto(spared, "test")
+    number = open_pull(team)
+    head = team.heads()["resettle/test"]
+    wait_for(lambda: head in git(team.desk, "ls-remote", "origin", "refs/pull/*"), "Gitea")
+    assert "1 vetoed" in runner.run(file("verify"), "pull_request", number)
+    approve_and_merge(team)
+
+    runner.run(file("apply"), "pull_request_target", number)
+    assert zones_of(cluster, "web") == {"a": 1, "b": 1, "c": 1}
+    assert nodes_of(cluster, "api") == ["a1", "a1"]
+    (receipt,), pull = team.records("receipt"), team.site.pull(number)
+    assert sorted(entry.outcome for entry in receipt.evictions) == ["evicted", "evicted", "vetoed"]
+    assert (receipt.commit, receipt.pull_request) == (team.heads()["main"], pull.url)
+    assert (receipt.status, receipt.approvers) == ("applied", ("platform",))
+    (comment,) = team.site.comments(number)
+    assert comment.startswith("**Applied: 2 evicted, 1 vetoed.**")
+
+    assert "test: nothing" in runner.run(file("propose"), "schedule")
+    assert team.site.call("GET", "/pulls?state=open") == []
+
+
+@on("gitea")
+def test_gitea_starts_an_apply_for_each_merge_and_the_second_cancels_none(team):
+    def applies():
+        runs = [
+            run
+            for page in range(1, 5)
+            for run in team.site.call("GET", f"/actions/runs?page={page}")["workflow_runs"]
+        ]
+        return [run["status"] for run in runs if run["path"].startswith("resettle-apply.yml")]
+
+    for number in (1, 2):
+        team.check_out("main")
+        (team.desk / f"plans/{number}").mkdir(parents=True)
+        (team.desk / f"plans/{number}/plan.yaml").touch()
+        team.push(f"plan-{number}")
+        team.site.call("POST", "/pulls", {"head": f"plan-{number}", "base": "main", "title": "A"})
+        team.site.merge(number)
+        wait_for(lambda count=number: len(applies()) == count, "Gitea to queue the run")
+    assert applies() == ["queued", "queued"]
+
+
+@on("github")
+def test_githubs_apply_nothing_that_no_person_approved(team, cluster):
+    load(cluster, web=2)
+    runner, file = runner_for(team, cluster), team.workflow
+    runner.run(file("propose"), "schedule")
+    number = open_pull(team)
+    assert "1 to evict" in runner.run(file("verify"), "pull_request", number)
+    team.site.merge(number)
+    assert "was not approved" in runner.run(file("apply"), "push", fails=True)
+    assert nodes_of(cluster, "web") == ["a1", "a1"] and statuses(team) == []
+
+
+@on("github", "action")
+def test_a_cancelled_apply_is_recorded_and_the_schedule_finishes_it(team, cluster):
+    load(cluster, web=3)
+    runner, file = runner_for(team, cluster), team.workflow
+    runner.run(file("propose"), "schedule")
+    approve_and_merge(team)
+
+    cluster.kubelets.behaviours["web"] = "unready"
+    with runner.started(file("apply"), "push") as (act, log):
+        wait_for(lambda: {"b1", "c1"} & {*nodes_of(cluster, "web")} or act.poll(), "a move")
+        assert act.poll() is None, log.read_text()
+        # A runner signals only its own child, so that must be the applier itself.
+        holder = cluster.get("Lease", "resettle", "resettle-apply")["spec"]["holderIdentity"]
+        assert f"PPid:\t{act.pid}\n" in Path(f"/proc/{holder.split('-')[-2]}/status").read_text()
+        act.send_signal(signal.SIGINT)  # act kills the step at once, as GitHub does in the end
+        act.wait()
+    assert statuses(team) == ["interrupted"], log.read_text()
+
+    cluster.kubelets.behaviours.clear()
+    for pod in cluster.items("Pod"):
+        if pod["spec"]["nodeName"] != "a1":
+            cluster.set_status("Pod", "shop", pod["metadata"]["name"], running_status())
+    runner.run(file("apply"), "schedule")
+    assert zones_of(cluster, "web") == {"a": 1, "b": 1, "c": 1}
+    assert statuses(team) == ["applied", "interrupted"]
+
+
+@on("github", "action")
+def test_a_pull_request_that_loosens_the_policy_is_held_to_the_base_branchs(team):
+    def set_policy(**changes):
+        (team.desk / "ours.yaml").write_text(yaml.safe_dump(plan.policy | changes))
+
+    def verify(**expected):
+        return runner_for(team).run(team.workflow("verify"), "pull_request", 1, **expected)
+
+    plan = plan_of("web-0", "web-1")
+    header = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy"}
+    extension = yaml.safe_dump(header | {"resettle": {"extends": "ours.yaml"}})
+    (team.desk / "policy.yaml").write_text(extension)
+    set_policy(maxNoOfPodsToEvictTotal=1)
+    team.push("main")
+    set_policy()
+    write_plan(plan, team.desk / "plans/prod")
+    team.push("proposal")
+    team.site.call("POST", "/pulls", {"head": "proposal", "base": "main", "title": "Looser"})
+    assert re.search("error: .*maxNoOfPodsToEvictTotal", verify(fails=True), re.DOTALL)
+
+    team.check_out("main")
+    set_policy()
+    team.push("main")
+    assert "2 to evict" in verify()
