@@ -1,6 +1,5 @@
 """Steering, with the shipped policy and role: it lands where asked, or does not move."""
 
-import signal
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 from resettle.apply.steering import one_steering_per_owner
 from resettle.planfile.document import Steering
 from tests import builders
+from tests.apply.kills import kill_at
 from tests.apply.stage import READY, on_a1, resettle
 from tests.support.api import ApiError, path_of
 from tests.support.processes import wait_for
@@ -167,17 +167,7 @@ def test_nothing_moves_until_the_policy_is_in_force_and_has_seen_the_entry(stage
 
 def test_after_sigkill_any_later_apply_removes_the_entry(stage, steerable):
     prepare(stage, {"web": on_a1()})
-
-    def strike(request):
-        if is_entry(request):
-            process.send_signal(signal.SIGKILL)
-            return Reset(after=True)
-        return None
-
-    stage.proxy.fault = strike
-    process = stage.start("--lease-duration", "2")
-    process.communicate(timeout=120)
-    stage.proxy.fault = lambda _: None
+    kill_at(stage, is_entry)
     wait_for(lambda: steerable.items("Steering"), "the entry")
     assert "the owner of shop/web-0" in stage.apply("--dry-run").stderr
 

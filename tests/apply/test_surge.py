@@ -8,6 +8,7 @@ from collections import defaultdict
 import pytest
 
 from tests import builders
+from tests.apply.kills import kill_at
 from tests.apply.stage import HASH, NODES, READY, is_ready, on_a1, resettle, with_hashes
 from tests.support.api import ApiError, path_of
 from tests.support.kubelets import BEHAVIOUR
@@ -55,17 +56,7 @@ def pods(stage):
 
 
 def kill_after_release(stage, number=signal.SIGKILL):
-    def strike(request):
-        if request.is_release:
-            process.send_signal(number)
-            return Reset(after=True)
-        return None
-
-    stage.proxy.fault = strike
-    process = stage.start("--lease-duration", "2")
-    process.communicate(timeout=120)
-    stage.proxy.fault = lambda _: None
-    return process.returncode
+    return kill_at(stage, lambda request: request.is_release, number)
 
 
 def test_pods_move_at_full_strength_even_past_a_budget_that_allows_nothing(stage, fewest):
