@@ -2,9 +2,11 @@
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from resettle.planfile.folder import write_plan
 from resettle.policy.load import from_document
+from resettle.policy.scheduler.model import SchedulerConfig
 from tests.propose.clones import git, on, resettle
 from tests.propose.plans import cordon, move, plan_of
 from tests.support.processes import wait_for
@@ -114,6 +116,13 @@ def test_nothing_more_merges_while_the_applier_is_paused(team, applier):
     team.site.pass_checks(1)
     applier.run("halted", reason="paused")
     assert team.actions(auto_plan("web-1", "api-1")) == {"prod": "nothing", AUTO: "waiting"}
+
+
+@on("none")
+def test_a_plan_that_verify_would_refuse_there_goes_to_a_person(team):
+    profile = replace(SchedulerConfig().profiles[0], ignored_resources=("example.com/gpu",))
+    plan = auto_plan("web-1", scheduler_config=SchedulerConfig(profiles=(profile,)))
+    assert team.actions(plan) == {"prod": "pushed", AUTO: "nothing"}
 
 
 def test_turning_it_off_hands_the_moves_to_a_person(team):

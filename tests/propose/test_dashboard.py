@@ -49,7 +49,7 @@ def test_a_ticked_box_lifts_that_veto_before_the_next_plan(team, tmp_path):
     holds = read_holds(tmp_path / "records", "prod", Settings(), datetime.now(UTC))
     assert [hold.workload for hold in holds] == ["Deployment/api"]
     body = dashboard(team, plan_of("web-1", "api-1")).body
-    assert team.pods() == ["web-1"] and "] `shop/web" not in body and "- [ ] `shop/api`" in body
+    assert team.pods() == ["web-1"] and "`shop/web" not in body and "- [ ] `shop/api`" in body
 
 
 def test_an_old_tick_does_not_lift_a_new_veto(team):
@@ -110,5 +110,5 @@ def test_a_long_dashboard_fits_and_names_from_the_cluster_tick_no_box(team):
 def test_it_points_to_the_advice_for_each_workload_that_is_moved(team):
     plan = plan_of("web-1", move("kafka-0", "data", workload="StatefulSet/kafka"), blocked=STUCK)
     body = dashboard(team, plan).body
-    assert "- `shop/web`: `advice/shop/deployment-web.yaml`" in body
+    assert "- `advice/shop/deployment-web.yaml`" in body
     assert "`advice/data/statefulset-kafka.yaml`" in body and "deployment-db" not in body
