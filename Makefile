@@ -26,7 +26,8 @@ bench: .venv/.installed-dev
 		$(call flag,shape-nodes,$(SHAPE_NODES)) $(call flag,loading-nodes,$(LOADING_NODES)) \
 		$(call flag,evictions,$(EVICTIONS)) $(call flag,quality-nodes,$(QUALITY_NODES)) \
 		$(call flag,quality-seeds,$(QUALITY_SEEDS)) $(call flag,apply-nodes,$(APPLY_NODES)) \
-		$(call flag,command-nodes,$(COMMAND_NODES)) $(call flag,snapshots,$(SNAPSHOTS))
+		$(call flag,command-nodes,$(COMMAND_NODES)) $(call flag,snapshots,$(SNAPSHOTS)) \
+		$(call flag,trace,$(TRACE)) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

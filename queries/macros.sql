@@ -119,3 +119,16 @@ CREATE MACRO duration_text(seconds) AS CASE
 END;
 
 CREATE MACRO seconds_between(earlier, later) AS floor(epoch(later) - epoch(earlier))::BIGINT;
+
+-- Whether two nodes may not have a claim's volume at once. ReadOnlyMany is no promise beside a mode
+-- that writes, and a claim that was not captured is taken to be of this kind.
+CREATE MACRO is_single_writer(access_modes) AS
+    NOT coalesce(list_contains(access_modes, 'ReadWriteMany') OR list_distinct(access_modes) = ['ReadOnlyMany'], false);
+
+-- Whether Kubernetes or an autoscaler sets a taint of this key, for the state that a node is in.
+CREATE MACRO is_passing(key) AS matches_any(key, [
+    'node.kubernetes.io/*', 'node.cloudprovider.kubernetes.io/*', '*ClusterAutoscaler', 'karpenter.sh/disrupt*'
+]);
+
+CREATE MACRO is_primary(selectors, labels) AS
+    coalesce(list_bool_or([selector_matches(marks, labels) FOR marks IN selectors]), false);

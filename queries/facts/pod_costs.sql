@@ -7,7 +7,7 @@ WITH counted AS (
         is_live AND is_ready AND count(*) FILTER (is_live AND is_ready) OVER (
             PARTITION BY namespace, workload
         ) = 1 AS is_only_replica
-    FROM (SELECT pod_id, uid, spec_id, namespace, workload, standing, is_live, is_ready FROM pod_facts)
+    FROM (SELECT pod_id, uid, spec_id, namespace, workload, effective_priority, is_live, is_ready FROM pod_facts)
 )
 
 SELECT
@@ -15,7 +15,7 @@ SELECT
     is_only_replica,
     row_number() OVER (
         ORDER BY
-            standing,
+            effective_priority,
             list_position(['BestEffort', 'Burstable', 'Guaranteed'], qos_class),
             counted.is_ready,
             coalesce(try_cast(annotations['controller.kubernetes.io/pod-deletion-cost'] AS BIGINT), 0),

@@ -4,7 +4,7 @@
 -- `holds_room`: bound to a known node and not finished. `is_live`: and not terminating.
 -- `is_waiting`: not yet bound, finished or terminating.
 -- `is_static`: a kubelet runs it from a file of its own, and no scheduler placed it.
--- `is_critical`: by priority, or by the old critical-pod annotation, which `standing` counts as
+-- `is_critical`: by priority, or by the old critical-pod annotation, which `effective_priority` counts as
 -- system-cluster-critical.
 WITH tops AS (
     SELECT uid, arg_max(ancestor_kind || '/' || ancestor_name, depth) AS workload
@@ -54,6 +54,6 @@ SELECT
     node_id IS NOT NULL AND NOT is_finished AND NOT is_terminating AS is_live,
     node_name IS NULL AND NOT is_finished AND NOT is_terminating AS is_waiting,
     priority >= 2000000000 OR is_marked AS is_critical,
-    if(is_marked, greatest(priority, 2000000000), priority) AS standing,
+    if(is_marked, greatest(priority, 2000000000), priority) AS effective_priority,
     is_static
 FROM joined

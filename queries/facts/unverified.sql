@@ -22,6 +22,8 @@ WITH wanted (position, kind, consequence, matters) AS (
     (11, 'PersistentVolumeClaim', 'pods with claims stay', EXISTS (FROM pods WHERE len(claims) > 0)),
     (12, 'PersistentVolume', 'pods with claims stay', EXISTS (FROM pods WHERE len(claims) > 0)),
     (13, 'CSINode', 'attach limits are not checked', EXISTS (FROM pods WHERE len(claims) > 0)),
+    (13, 'StorageClass', 'an ephemeral volume is taken to be made wherever its pod lands',
+        EXISTS (FROM pod_specs WHERE list_contains(unmodelled_volumes, 'ephemeral'))),
     (14, 'LimitRange', 'a replacement that one would refuse or enlarge goes unnoticed', true)
 ),
 

@@ -1,6 +1,7 @@
 -- One row per volume and set of node selector terms that a node must match to use it.
 -- The scheduler ignores a volume's matchFields. A zone or region label binds only nodes that have
--- such labels, and a beta key falls back to the current one.
+-- such labels, and a beta key falls back to the current one. A volume that is yet to be made goes by
+-- the name class/NAME.
 WITH zone_labels AS (
     SELECT name, unnest(map_keys(labels)) AS key, string_split(unnest(map_values(labels)), '__') AS allowed
     FROM volumes
@@ -16,6 +17,10 @@ given AS (
         ) AS terms
     FROM volumes
     WHERE node_affinity IS NOT NULL
+    UNION ALL
+    SELECT 'class/' || name, 'VolumeBinding', [node_term(t.expressions) FOR t IN allowed_topologies]
+    FROM storage_classes
+    WHERE len(allowed_topologies) > 0
     UNION ALL
     SELECT
         name,

@@ -88,15 +88,19 @@ of_specs AS (
                 'move the pod by hand'], NULL),
             if(has_scheduling_gates, ['unknown', 'its replacement would start with a scheduling gate',
                 'move the pod by hand'], NULL),
-            if(len(unmodelled_volumes) > 0, ['unknown',
-                'its replacement needs a volume that is not modelled (' || unmodelled_volumes[1] || ')',
+            if(len(inline_disks) > 0, ['unknown',
+                'its replacement needs a volume that is not modelled (' || inline_disks[1] || ')',
                 'move the pod by hand'], NULL),
+            if(list_contains(unmodelled_volumes, 'ephemeral') AND NOT disposable_volumes.ephemeral, ['unknown',
+                'it has a generic ephemeral volume, which would be lost and made anew',
+                'set resettle.disposableVolumes.ephemeral'], NULL),
             if(priority_class_name IS NOT NULL AND priorities.name IS NULL
                 AND list_contains(snapshot.kinds, 'PriorityClass'), ['no-place',
                 'its replacement could not be created: the priority class ' || priority_class_name
                 || ' is gone', 'create the priority class again'], NULL)
         ], lambda found: found IS NOT NULL)) AS obstacle
-    FROM pod_specs AS spec
+    FROM (SELECT *, [v FOR v IN unmodelled_volumes IF v <> 'ephemeral'] AS inline_disks FROM pod_specs) AS spec
+    CROSS JOIN policy_settings
     LEFT JOIN policy_schedulers USING (scheduler_name)
     LEFT JOIN priorities ON priorities.name = spec.priority_class_name
     CROSS JOIN snapshot
@@ -108,6 +112,11 @@ of_replacements AS (
     SELECT pod_id, 'spec', obstacle
     FROM pod_facts
     JOIN of_specs USING (replacement_spec_id)
+    UNION ALL
+    SELECT pod_id, 'spec', ['unknown', 'it cannot be told where its ephemeral volume would be made',
+        'give that a storage class with volumeBindingMode: WaitForFirstConsumer']
+    FROM ephemeral_claims
+    WHERE NOT is_made_where_it_lands
     UNION ALL
     SELECT pod_id, name, obstacle FROM admission_obstacles
     UNION ALL
@@ -182,16 +191,21 @@ of_evictions AS (
     SELECT
         pod_id,
         if(never_allows, 'budget-of-zero', 'budget-used-up'),
-        if(
-            never_allows,
-            ['budget', 'the budget ' || budget || ' never allows a disruption',
-                concat('loosen it, or add a replica', or_surge)],
-            ['budget', 'the budget ' || budget || ' allows no disruption now', 'mend its unready pods']
-        )
+        [
+            'budget',
+            'the budget ' || budget || if(never_allows, ' never allows a disruption', ' allows no disruption now'),
+            CASE
+                WHEN NOT is_ready THEN 'set its unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not Ready'
+                WHEN NOT never_allows THEN 'mend its unready pods'
+                WHEN as_integer(min_available) = expected_pods
+                    AND owner_kind IN ('ReplicaSet', 'StatefulSet', 'ReplicationController')
+                    THEN 'loosen it, or add a replica'
+                ELSE 'loosen it'
+            END
+        ]
     FROM pod_budgets
-    LEFT JOIN (
-        SELECT pod_id, ', or set resettle.surge: {when: needed}' AS or_surge FROM pod_surges WHERE hindrance IS NULL
-    ) USING (pod_id)
+    JOIN (SELECT pod_id, is_ready, owner_kind FROM pod_facts) USING (pod_id)
+    JOIN (SELECT namespace, name AS budget, min_available, expected_pods FROM budgets) USING (namespace, budget)
     WHERE is_charged AND disruptions_allowed <= 0
 )
 

@@ -22,7 +22,8 @@ stored_locally AS (
             OR (disposable.annotated AND list_contains(string_split(replace(coalesce(
                 pods.annotations['cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes'], ''
             ), ' ', ''), ','), volume.name))
-        )), lambda volume: volume.name) AS names
+        )), lambda volume: volume.name) AS names,
+        list_contains([volume.kind FOR volume IN spec.local_volumes], 'hostPath') AS has_host_path
     FROM pods
     JOIN pod_specs AS spec USING (spec_id)
     -- An operator may own the Deployment. Without ReplicaSets, only the workload's name tells.
@@ -55,6 +56,12 @@ always AS (
     FROM pod_facts
     JOIN node_facts USING (node_id)
     WHERE NOT node_facts.is_ready AND NOT pod_facts.is_finished
+    UNION ALL
+    SELECT uid, 'Drain', 'a drain has cordoned its node'
+    FROM pod_facts
+    JOIN node_facts USING (node_name)
+    ANTI JOIN emptied_nodes USING (node_name)
+    WHERE is_live AND is_unschedulable AND labels['resettle.io/cordoned'] = 'drain'
     UNION ALL
     SELECT uid, 'OptOut', 'it is marked ' || key
     FROM opt_outs
@@ -141,7 +148,7 @@ protected AS (
     LEFT JOIN priorities ON priorities.name = priority_threshold_class
     CROSS JOIN pod_facts
     WHERE (priority_threshold IS NOT NULL OR priority_threshold_class IS NOT NULL)
-        AND coalesce(standing >= coalesce(priority_threshold, priorities.value), true)
+        AND coalesce(effective_priority >= coalesce(priority_threshold, priorities.value), true)
     UNION ALL
     SELECT profile, uid, 'labelSelector', 'it does not match ' || selector_text(label_selector), true
     FROM (FROM policy_evictors WHERE len(label_selector) > 0)
@@ -175,7 +182,26 @@ waived AS (
     WHERE key = 'descheduler.alpha.kubernetes.io/evict' AND lower(value) <> 'false'
 )
 
-SELECT profile, pod_facts.pod_id, protection, message
+SELECT profile, pod_facts.pod_id, protection, message, CASE
+    WHEN protection = 'Terminating' THEN 'wait until it has gone'
+    WHEN protection = 'MirrorPods' THEN 'change the manifest on its node'
+    WHEN protection = 'OwnerlessPods' THEN 'move the pod by hand, or give it a controller'
+    WHEN protection = 'NodeNotReady' THEN 'mend or remove the node'
+    WHEN protection = 'Drain' THEN 'leave it to that drain, or drain the node again'
+    WHEN protection = 'OptOut' THEN 'remove the annotation, or list it under resettle.ignoredOptOuts'
+    WHEN protection = 'PodsWithoutPDB' THEN 'give the workload a disruption budget'
+    WHEN protection IN ('DaemonSetPods', 'FailedBarePods', 'SystemCriticalPods', 'PodsWithLocalStorage')
+        THEN 'add ' || protection || ' to podProtections.defaultDisabled' || if(
+            protection = 'PodsWithLocalStorage' AND NOT has_host_path,
+            ', or name the volume under resettle.disposableVolumes', ''
+        )
+    WHEN protection IN ('PodsWithPVC', 'PodsWithResourceClaims')
+        THEN 'take ' || protection || ' out of podProtections.extraEnabled' || if(
+            protection = 'PodsWithPVC', ', or set ignorePvcPods to false where the policy extends another', ''
+        )
+    ELSE 'change DefaultEvictor''s ' || protection
+END AS remedy
 FROM protected
 ANTI JOIN waived USING (uid, is_waivable)
+LEFT JOIN stored_locally USING (uid)
 JOIN pod_facts USING (uid)

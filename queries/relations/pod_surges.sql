@@ -1,4 +1,4 @@
--- One row per live pod of a Deployment. `hindrance` is why it cannot be surged, or NULL if it can.
+-- One row per live pod of a Deployment. `refusal` is why it cannot be surged, or NULL if it can.
 -- A surge takes pod-template-hash off the pod, so that its ReplicaSet makes a replacement.
 WITH deployed AS (
     SELECT
@@ -17,7 +17,7 @@ WITH deployed AS (
 ),
 
 selecting AS (
-    SELECT selector_id, 'a Service or a budget selects it by pod-template-hash' AS hindrance
+    SELECT selector_id, 'a Service or a budget selects it by pod-template-hash' AS refusal
     FROM pod_selectors
     WHERE list_contains([r.key FOR r IN selector], 'pod-template-hash') AND selector_id IN (
         SELECT selector_id FROM service_selectors
@@ -28,8 +28,8 @@ selecting AS (
     SELECT selector_id, 'another controller would adopt it' FROM owner_selectors
 ),
 
-hindered AS (
-    SELECT pod_id, hindrance
+refused AS (
+    SELECT pod_id, refusal
     FROM selecting
     JOIN selector_label_sets USING (selector_id)
     JOIN deployed USING (label_set_id)
@@ -37,7 +37,7 @@ hindered AS (
     SELECT pod_id, 'its claim ' || claim || ' takes a single writer'
     FROM pod_claims
     LEFT JOIN claims ON claims.namespace = pod_claims.namespace AND claims.name = claim
-    WHERE is_replacement AND NOT coalesce(list_has_any(access_modes, ['ReadWriteMany', 'ReadOnlyMany']), false)
+    WHERE is_replacement AND is_single_writer(access_modes)
     UNION ALL
     SELECT pod_id, 'the budget ' || budget || ' would allow no eviction even with one pod more'
     FROM pod_budgets
@@ -54,7 +54,7 @@ SELECT
         WHEN NOT has_surge THEN 'its Deployment has a maxSurge of 0'
         WHEN revisions > 1 THEN 'its Deployment runs several revisions'
         WHEN NOT is_ready THEN 'it is not Ready'
-        ELSE first_hindrance
-    END AS hindrance
+        ELSE first_refusal
+    END AS refusal
 FROM deployed
-LEFT JOIN (SELECT pod_id, min(hindrance) AS first_hindrance FROM hindered GROUP BY pod_id) USING (pod_id)
+LEFT JOIN (SELECT pod_id, min(refusal) AS first_refusal FROM refused GROUP BY pod_id) USING (pod_id)

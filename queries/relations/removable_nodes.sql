@@ -1,26 +1,74 @@
--- One row per ConsolidateNodes strategy and node that it may empty: Ready, uncordoned, selected,
--- no part of the control plane, and not marked for the autoscalers to keep. Nodes with the same
--- taints were set aside for a purpose, so the busiest of them stays.
+-- One row per ConsolidateNodes strategy and node that it selects. `is_open`: Ready and uncordoned.
+-- `why_kept` is why the node is never emptied, and NULL if it may be. `opt_out` is the annotation,
+-- if any, that tells autoscalers to keep it.
 WITH dedicated AS (
     SELECT arg_max(name, (requested, name)) AS node_name
     FROM nodes
     JOIN node_usage ON node_name = name AND resource = 'pods'
     WHERE is_ready AND NOT is_unschedulable AND len(taints) > 0
     GROUP BY list_sort(taints)
+),
+
+tied AS (
+    SELECT min(node_name) AS node_name, min(claims.namespace || '/' || claims.name) AS claim
+    FROM claims
+    JOIN volume_terms USING (volume_name)
+    JOIN selection_nodes USING (selection_id)
+    GROUP BY volume_name, selection_id
+    HAVING count(*) = 1
+),
+
+asked_for AS (
+    SELECT node_name, pod
+    FROM (
+        SELECT selection_id, min(namespace || '/' || name) AS pod
+        FROM pod_facts JOIN spec_facts USING (spec_id)
+        WHERE is_waiting AND NOT is_daemon
+        GROUP BY selection_id
+    )
+    JOIN selection_nodes USING (selection_id)
+    QUALIFY count(*) OVER (PARTITION BY selection_id) < (SELECT count(*) FROM nodes)
+),
+
+held AS (
+    SELECT
+        node_name,
+        min(namespace || '/' || name) FILTER (is_terminating AND NOT is_daemon) AS terminating,
+        min(namespace || '/' || name) FILTER (owner_kind = 'Job') AS job
+    FROM pod_facts
+    WHERE holds_room
+    GROUP BY node_name
 )
 
-SELECT strategy_id, node_name
-FROM node_facts
-JOIN nodes ON nodes.name = node_name
-ANTI JOIN dedicated USING (node_name)
-CROSS JOIN policy_settings
-CROSS JOIN policy_consolidate AS policy
-WHERE is_selected AND nodes.is_ready AND NOT nodes.is_unschedulable
-    AND selector_matches(policy.node_selector, nodes.labels)
-    AND NOT list_has_any(
-        map_keys(nodes.labels), ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master']
-    )
-    AND len([
+SELECT
+    strategy_id,
+    node_name,
+    nodes.is_ready AND NOT nodes.is_unschedulable AS is_open,
+    [
         key FOR key IN ['karpenter.sh/do-not-disrupt', 'cluster-autoscaler.kubernetes.io/scale-down-disabled']
         IF lower(annotations[key]) = 'true' AND NOT list_contains(ignored_opt_outs, key)
-    ]) = 0
+    ][1] AS opt_out,
+    CASE
+        WHEN lacks_pods THEN 'the dump lacks pods, so the node may only seem empty'
+        WHEN list_has_any(
+            map_keys(nodes.labels), ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master']
+        ) THEN 'it is part of the control plane'
+        WHEN opt_out IS NOT NULL THEN 'it is marked ' || opt_out
+        WHEN min_node_age_seconds > 0 AND seconds_between(nodes.created_at, taken_at) < min_node_age_seconds
+            THEN 'it is younger than minNodeAge (' || duration_text(min_node_age_seconds) || ')'
+        WHEN claim IS NOT NULL THEN 'no other node can use the volume of the claim ' || claim
+        WHEN terminating IS NOT NULL THEN 'the pod ' || terminating || ' is still terminating there'
+        WHEN leave_running_jobs AND job IS NOT NULL THEN 'the pod ' || job || ' of a Job is running there'
+        WHEN pod IS NOT NULL THEN 'the Pending pod ' || pod || ' asks for nodes like it'
+        WHEN node_name IN (FROM dedicated)
+            THEN 'its taints set it aside for a purpose, and of the nodes that have them it holds the most pods'
+    END AS why_kept
+FROM node_facts
+JOIN nodes ON nodes.name = node_name
+LEFT JOIN (SELECT node_name, min(claim) AS claim FROM tied GROUP BY node_name) USING (node_name)
+LEFT JOIN (SELECT node_name, min(pod) AS pod FROM asked_for GROUP BY node_name) USING (node_name)
+LEFT JOIN held USING (node_name)
+CROSS JOIN snapshot
+CROSS JOIN policy_settings
+CROSS JOIN policy_consolidate AS policy
+WHERE is_selected AND selector_matches(policy.node_selector, nodes.labels)

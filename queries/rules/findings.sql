@@ -8,14 +8,14 @@ WITH found AS (
     SELECT
         NULL::VARCHAR AS rule, NULL::VARCHAR AS namespace, NULL::VARCHAR AS workload,
         NULL::INTEGER AS pod_id, NULL::VARCHAR AS node_name, NULL::BIGINT AS subject_id,
-        NULL::BIGINT AS urgency
+        NULL::BIGINT AS urgency, NULL::VARCHAR AS profile
     WHERE false
     UNION ALL BY NAME FROM rule_findings
 )
 
 SELECT
     strategy_id,
-    coalesce(policy_strategies.profile, '') AS profile,
+    coalesce(found.profile, policy_strategies.profile, '') AS profile,
     coalesce(found.rule, policy_strategies.rule) AS rule,
     found.kind,
     found.is_hard,

@@ -19,6 +19,7 @@ spare AS (
     JOIN totals USING (resource)
     JOIN removable_nodes USING (node_name)
     JOIN policy_consolidate USING (strategy_id)
+    WHERE why_kept IS NULL
     GROUP BY strategy_id, node_name
     HAVING bool_and(
         all_allocatable > allocatable

@@ -114,7 +114,7 @@ class _Model:
     def __init__(self, cluster, configuration_file):
         client = connect(cluster.exporter, None)
         try:
-            capture = capture_cluster(client, _fail).capture
+            capture = capture_cluster(client, _fail)
         finally:
             client.close()
         config = load_scheduler_config(configuration_file, lambda _: None)

@@ -87,7 +87,8 @@ def test_the_recheck_moves_pods_only_from_a_node_whose_cordon_holds(plugins):
 )
 def test_the_most_nodes_go_with_the_fewest_evictions(arguments, nodes, fewest):
     plan = plan_for(FOUR, UNEVEN, pack(**arguments))
-    assert (closed(plan), plan.fewest_nodes, plan.blocked) == (nodes, fewest, ())
+    assert (closed(plan), plan.fewest_nodes) == (nodes, fewest)
+    assert [each.reason for each in plan.blocked] == ["cap"] * ("maxNodes" in arguments)
     assert len(plan.moves) == sum(UNEVEN["web"]["pods"][node] for node in nodes)
 
 

@@ -74,7 +74,7 @@ def test_a_measure_has_a_cost_exactly_where_sql_has_a_finding(seed):
     for goal in agenda.goals:
         assert goal.is_open() and goal.left() == goal.findings, goal.first
         if goal.has_sides:  # and it is broken for no other pod
-            carriers = goal.measure.carriers[goal.measure.carriers < state.cluster.pods.count]
+            carriers = goal.measure.declaring[goal.measure.declaring < state.cluster.pods.count]
             assert {*carriers[goal.measure.breaking(carriers)]} == {f.pod_id for f in goal.findings}
     kept = {each for pod in range(state.cluster.pods.count) for each in agenda.touched_by(pod)}
     unbroken = [measure for measure in kept if not agenda.goals_of.get(measure)]

@@ -1,18 +1,26 @@
 """The nodes and namespaces that a command's arguments mean. To mean none is an error."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Protocol
 
 import msgspec
 
 from resettle.errors import InputError
 from resettle.policy.syntax.selector_text import parse_selector
+from resettle.sql.database import Database
 
 _SELECTOR = '$1::STRUCT(key VARCHAR, operator VARCHAR, "values" VARCHAR[])[]'
 _LABELLED = {
     "node": "(SELECT name, labels FROM nodes)",
     "namespace": "(SELECT namespace AS name, labels FROM namespace_labels)",
+}
+_BY_LABEL = """
+    SELECT key || '=' || value, list(node_name) FROM node_labels WHERE key = ? GROUP BY ALL
+"""
+_SHORTHANDS = {
+    "node": "SELECT name, [name] FROM nodes",
+    "zone": "SELECT zone, list(node_name) FROM node_zones WHERE zone IS NOT NULL GROUP BY ALL",
 }
 
 
@@ -57,7 +65,12 @@ def chosen_namespaces(
     return chosen
 
 
-def chosen_nodes(source: Source, arguments: Iterable[str], option: str) -> tuple[str, ...]:
+def chosen_nodes(
+    source: Source,
+    arguments: Iterable[str],
+    option: str,
+    warn: Callable[[str], None] = lambda text: None,
+) -> tuple[str, ...]:
     """The nodes, in order, that any of these node names or label selectors means."""
     known, chosen = _names(source, "node"), set()
     for text in arguments:
@@ -66,10 +79,24 @@ def chosen_nodes(source: Source, arguments: Iterable[str], option: str) -> tuple
         )
         if is_selector:
             chosen |= _matching(source, "node", text, option)
+            keys = label_keys(source, "node")
+            for key in sorted({each.key for each in parse_selector(text)} - keys):
+                warn(f"{option}: no node has the label {key!r}; {nearest(key, keys)}")
         else:
             require_known(text, known, "node", option)
             chosen.add(text)
     return tuple(sorted(chosen))
+
+
+def failure_domains(database: Database, label: str, option: str) -> dict[str, list[str]]:
+    """The nodes that share each value of a label. `zone` and `node` are shorthands."""
+    keys = label_keys(database, "node")
+    if label in _SHORTHANDS and label not in keys:
+        if found := database.mapping(_SHORTHANDS[label]):
+            return found
+        raise InputError(f"{option}: the snapshot has no {label}")
+    require_known(label, keys, "node label", option)
+    return database.mapping(_BY_LABEL, label)
 
 
 def label_keys(source: Source, noun: str) -> set[str]:

@@ -1,29 +1,19 @@
-from pathlib import Path
+from typing import Any
 
 import click
 
-from resettle.cli.common import PATH, policy_option, read_policy, scheduler_option, warn
+from resettle.cli.plan import planned, planning_options
 
 
 @click.command("explain")
-@click.argument("snapshot", type=PATH)
+@planning_options
 @click.argument("pod", metavar="NAMESPACE/POD|NAMESPACE/WORKLOAD")
-@policy_option
-@scheduler_option
-def command(
-    snapshot: Path, pod: str, policy_file: Path | None, scheduler_config: Path | None
-) -> None:
-    """Tell which rules a pod breaks, whether it may be evicted, and where it could go.
+def command(pod: str, **options: Any) -> None:
+    """Tell which rules a pod breaks, where it could go, and what `plan` does with it.
 
-    A workload is named as shop/web, or shop/Deployment/web.
+    A workload is named as shop/web, or shop/Deployment/web. The options are those of `plan`.
     """
     from resettle.output import printable
     from resettle.plan.explain import explain
-    from resettle.policy.scheduler.load import load_scheduler_config
-    from resettle.snapshot.folder import open_snapshot
-    from resettle.sql.database import Database
 
-    policy = read_policy(policy_file)
-    scheduler = load_scheduler_config(scheduler_config, warn)
-    text = explain(Database(open_snapshot(snapshot), policy, scheduler), pod)
-    click.echo(printable(text, keep="\n"))
+    click.echo(printable(explain(planned(**options), pod), keep="\n"))

@@ -1,4 +1,7 @@
+from collections.abc import Callable
+from functools import reduce
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,35 +16,50 @@ from resettle.cli.common import (
     without_cycle_collection,
 )
 
+if TYPE_CHECKING:
+    from resettle.plan.planner import Planned
 
-@click.command("plan")
-@click.argument("snapshot", type=PATH)
-@policy_option
-@scheduler_option
-@click.option("--records", type=PATH, help="Earlier receipts and vetoes, for cooldowns and vetoes.")
-@click.option(
-    "--drain",
-    multiple=True,
-    metavar="NODE|SELECTOR",
-    help="Cordon these nodes and move their pods. May be repeated.",
+_OPTIONS = (
+    click.argument("snapshot", type=PATH),
+    policy_option,
+    scheduler_option,
+    click.option(
+        "--records", type=PATH, help="Earlier receipts and vetoes, for cooldowns and vetoes."
+    ),
+    click.option(
+        "--drain",
+        multiple=True,
+        metavar="NODE|SELECTOR",
+        help="Cordon these nodes and move their pods. May be repeated.",
+    ),
+    click.option(
+        "--until-empty",
+        is_flag=True,
+        help="Ask approval for the drained nodes, so that apply plans again until they are empty.",
+    ),
+    click.option(
+        "--nodes-at-a-time",
+        type=click.IntRange(1),
+        default=3,
+        show_default=True,
+        help="How many nodes such a drain empties at once, after the first.",
+    ),
+    namespace_options,
 )
-@namespace_options
-@click.option("--out", type=PATH, required=True, help="The plan folder to write.")
-def command(
+
+
+def planning_options(command: Callable[..., None]) -> Callable[..., None]:
+    return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
+
+
+def planned(
     snapshot: Path,
     policy_file: Path | None,
     scheduler_config: Path | None,
     records: Path | None,
-    drain: tuple[str, ...],
-    namespaces: tuple[str, ...],
-    namespace_selector: str | None,
-    out: Path,
-) -> None:
-    """Choose the fewest evictions that mend the findings, and write them for review."""
-    from resettle.files import require_replaceable
-    from resettle.plan.planner import make_plan
-    from resettle.planfile.folder import REPORT_FILE, is_plan, write_plan
-    from resettle.planfile.summary import summary
+    **options: Any,
+) -> "Planned":
+    from resettle.plan.planner import plan_in_full
     from resettle.policy.scheduler.load import load_scheduler_config
     from resettle.records.holds import read_holds
     from resettle.snapshot.folder import open_snapshot
@@ -49,23 +67,31 @@ def command(
     policy = read_policy(policy_file)
     scheduler = load_scheduler_config(scheduler_config, warn)
     opened = open_snapshot(snapshot)
-    require_replaceable(out, "plan", is_plan)
     info = opened.info
     holds = read_holds(records, info.cluster, policy.settings, info.taken_at) if records else []
     with without_cycle_collection():
-        plan = make_plan(
-            opened,
-            policy,
-            scheduler,
-            holds,
-            drain=drain,
-            namespaces=namespaces,
-            namespace_selector=namespace_selector,
-        )
+        return plan_in_full(opened, policy, scheduler, holds, warn=warn, **options)
+
+
+@click.command("plan")
+@planning_options
+@click.option("--out", type=PATH, required=True, help="The plan folder to write.")
+def command(out: Path, **options: Any) -> None:
+    """Choose the fewest evictions that mend the findings, and write them for review."""
+    from resettle.files import require_replaceable
+    from resettle.planfile.folder import REPORT_FILE, is_plan, write_plan
+    from resettle.planfile.summary import summary
+
+    require_replaceable(out, "plan", is_plan)
+    plan, solution = planned(**options)
+    solution.database.connection.close()  # now, since writing a large plan needs the memory
+    with without_cycle_collection():
         write_plan(plan, out)
     for message in plan.unverified:
         warn(message)
     click.echo(summary(plan))
+    for risk in plan.risks:
+        note(f"risk: {risk}")
     for notice in plan.notices:
         note(f"notice: {notice}")
     note(f"The report is {out / REPORT_FILE}")

@@ -1,6 +1,7 @@
 """A cluster as the model sees it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 from resettle.model.constraints import Constraints
 from resettle.model.ledger import Ledger
@@ -24,9 +25,9 @@ _UNKNOWN_PROFILE = SchedulerProfile("", unmodelled="it has no profile")
 
 
 class ClusterModel:
-    def __init__(self, database: Database, nodes: Nodes | None = None) -> None:
+    def __init__(self, database: Database) -> None:
         self.minor_version: int | None = database.values("SELECT minor FROM cluster_version")[0]
-        self.nodes = nodes or Nodes(database)
+        self.nodes = Nodes(database)
         self.pods = Pods(database)
         self.specs = Specs(database, self.pods)
         self.ledger = Ledger(self.nodes, self.pods, self.specs)
@@ -35,10 +36,25 @@ class ClusterModel:
         self.added_affinity: dict[str, int] = database.mapping(_ADDED_AFFINITY)
         self.nominated: dict[int, int] = database.mapping(_NOMINATED)
         self.owed: list[int] = database.values("FROM owed_pods ORDER BY pod_id")
+        self._most_offered = self.ledger.allocatable.max(axis=1, initial=1)
         self._profiles = schedulers_of(database.policy, database.scheduler)
+
+    @contextmanager
+    def what_if(self) -> Iterator[None]:
+        """Take back, on leaving, whatever was done inside to the nodes and to the ledger."""
+        changes = self.nodes.changes
+        try:
+            with self.ledger.what_if():
+                yield
+        finally:
+            self.nodes.changes = changes
 
     def profile(self, row: int) -> SchedulerProfile:
         return self._profiles.get(self.specs[row].scheduler_name, _UNKNOWN_PROFILE)
+
+    def size(self, row: int) -> int:
+        """Its largest request, in millionths of the most that any node offers."""
+        return int((self.specs.amounts(row) / self._most_offered).max() * 10**6)
 
     def equivalence_class(self, row: int) -> Hashable:
         """Equal for rows that the scheduler cannot tell apart."""

@@ -16,10 +16,10 @@ from resettle.policy.scheduler.model import SchedulerProfile
 from resettle.selectors import SpreadConstraint
 from resettle.sql.database import Database
 
-HOSTNAME = "kubernetes.io/hostname"
+HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 SYSTEM_DEFAULTS = (
     SpreadConstraint(HOSTNAME, 3, "ScheduleAnyway"),
-    SpreadConstraint("topology.kubernetes.io/zone", 5, "ScheduleAnyway"),
+    SpreadConstraint(ZONE, 5, "ScheduleAnyway"),
 )
 _KEPT = 1024  # of answers that grow with the cluster
 
@@ -29,7 +29,7 @@ _SPREADS = """
     FROM shape_spreads WHERE source = 'pod' ORDER BY shape_id, topology_key, group_id
 """
 _TERMS = "SELECT DISTINCT ON (term_id) * FROM affinity_terms ORDER BY term_id, shape_id"
-_CARRIED = "SELECT shape_id, list(term_id ORDER BY term_id) FROM affinity_terms GROUP BY shape_id"
+_DECLARED = "SELECT shape_id, list(term_id ORDER BY term_id) FROM affinity_terms GROUP BY shape_id"
 _OWNERS = """
     SELECT min(pod_id), selector_id FROM owner_selectors JOIN pod_facts USING (owner_uid)
     GROUP BY owner_uid, selector_id
@@ -84,14 +84,14 @@ class Constraints:
             self._spreads.setdefault((each.shape_id, each.is_hard), []).append(each)
 
         self.terms = {term.term_id: term for term in database.rows(Term, _TERMS)}
-        carried = database.mapping(_CARRIED).items()
-        self._carried = {shape: [self.terms[each] for each in ids] for shape, ids in carried}
+        declared = database.mapping(_DECLARED).items()
+        self._terms_of = {shape: [self.terms[each] for each in ids] for shape, ids in declared}
         self._selecting: dict[int, list[Term]] = defaultdict(list)
         for term in self.terms.values():
             self._selecting[term.selector_id].append(term)
         self._shapes = Groups.of(database.table("SELECT term_id, shape_id FROM affinity_terms"))
-        self.carriers = cache(self._carriers)
-        self._terms_about = lru_cache(_KEPT)(self._find_terms_about)
+        self.declaring = cache(self._declaring)
+        self._terms_matching = lru_cache(_KEPT)(self._find_terms_matching)
         self._repelling = lru_cache(_KEPT // 16)(self._find_repelling)
         self.tally = lru_cache(_KEPT)(self._tally)
 
@@ -99,13 +99,13 @@ class Constraints:
         self._owner_selectors: dict[int, int] = database.mapping(_OWNERS)
         self._peers = lru_cache(_KEPT)(self._find_peers)
 
-    def carried(self, row: int) -> list[Term]:
+    def terms_of(self, row: int) -> list[Term]:
         """The row's own terms."""
-        return self._carried.get(self._pods.shape_id.item(row), [])
+        return self._terms_of.get(self._pods.shape_id.item(row), [])
 
-    def about(self, row: int) -> list[Term]:
+    def terms_matching(self, row: int) -> list[Term]:
         """Anyone's terms that match the row."""
-        return self._terms_about(self._pods.selectors(row))
+        return self._terms_matching(self._pods.selectors(row))
 
     def repelling(self, row: int) -> list[tuple[Ints, Topology]]:
         """Rows that the row may not share a domain with, by its anti-affinity or by theirs."""
@@ -185,17 +185,17 @@ class Constraints:
 
     def _find_repelling(self, shape: int, selectors: frozenset[int]) -> list[tuple[Ints, Topology]]:
         by_key: dict[str, list[Ints]] = defaultdict(list)
-        for term in self._carried.get(shape, ()):
+        for term in self._terms_of.get(shape, ()):
             if term.is_anti and term.weight is None:
                 by_key[term.topology_key].append(self._pods.matching(term.incoming_selector_id))
-        for term in self._terms_about(selectors):
+        for term in self._terms_matching(selectors):
             if term.is_anti and term.weight is None:
-                by_key[term.topology_key].append(self.carriers(term.term_id))
+                by_key[term.topology_key].append(self.declaring(term.term_id))
         return [(np.concatenate(rows), self._nodes.topology(key)) for key, rows in by_key.items()]
 
-    def _carriers(self, term_id: int) -> Ints:
-        """The rows that carry a term, once for each time that they do."""
+    def _declaring(self, term_id: int) -> Ints:
+        """The rows that declare a term, once for each time that they do."""
         return self._pods.of_shape.of_all(self._shapes[term_id])
 
-    def _find_terms_about(self, selectors: frozenset[int]) -> list[Term]:
+    def _find_terms_matching(self, selectors: frozenset[int]) -> list[Term]:
         return [term for each in sorted(selectors) for term in self._selecting.get(each, ())]

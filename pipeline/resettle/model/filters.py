@@ -17,9 +17,9 @@ FilterResults = Iterator[tuple[str, Mask]]
 class Filters:
     def __init__(self, cluster: ClusterModel) -> None:
         self._cluster = cluster
-        self._suitable: dict[Hashable, Mask] = {}
+        self._examples: dict[Hashable, int] = {}
         self._roomy: dict[Hashable, Mask] = {}
-        self._roomy_version = -1
+        self._roomy_version: Hashable = None
         self._last_spread: tuple[Hashable, list[tuple[str, Mask]]] = None, []
 
     def feasible(self, row: int) -> Mask:
@@ -31,7 +31,7 @@ class Filters:
 
     def but_for_room(self, row: int) -> Mask:
         """The nodes that pass every filter but that of resources."""
-        return _all_of(self._neighbours(row), self.suitable(row))
+        return _all_of(self._rest(row), self.suitable(row))
 
     def rejected(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
@@ -53,38 +53,44 @@ class Filters:
 
     def suitable(self, row: int) -> Mask:
         """The nodes that pass the filters that no eviction can change."""
-        key = self._suitability_key(row)
-        if key not in self._suitable:
-            self._suitable[key] = _all_of(self._suitability(row), self._cluster.nodes.all)
-        return self._suitable[key]
+        example = self._examples.setdefault(self._suitability_key(row), row)
+        return self._cluster.nodes.changes.remember(self._suitable, example)
+
+    def _suitable(self, row: int) -> Mask:
+        return _all_of(self._suitability(row), self._cluster.nodes.all)
 
     def roomy(self, row: int) -> Mask:
         """The suitable nodes that have the resources."""
-        if self._roomy_version != self._cluster.ledger.version:
-            self._roomy, self._roomy_version = {}, self._cluster.ledger.version
+        version = self._cluster.ledger.version, self._cluster.nodes.changes
+        if self._roomy_version != version:
+            self._roomy, self._roomy_version = {}, version
         key = self.room_key(row)
         if key not in self._roomy:
             self._roomy[key] = _all_of(self._resources(row), self.suitable(row))
         return self._roomy[key]
 
+    def checked_resources(self, row: int) -> list[int]:
+        specs, profile = self._cluster.specs, self._cluster.profile(row)
+        return [r for r, _ in specs[row].requests if not _is_ignored(specs.resources[r], profile)]
+
     def room_key(self, row: int) -> Hashable:
         """Equal for rows that have the same `roomy` nodes."""
         return self._suitability_key(row), self._cluster.specs[row].requests
 
-    def could_preempt(self, row: int) -> bool:
-        """Whether a row that fits nowhere would fit once pods of lower priority were deleted."""
+    def after_preemption(self, row: int) -> Mask:
+        """The nodes that hold pods of lower priority, and would pass once those were deleted."""
         cluster = self._cluster
         if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
-            return False
+            return ~cluster.nodes.all
         priority = cluster.pods.priority.item(row)
-        hosts = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
+        hosts: Mask = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
         if not hosts.any():
-            return False
+            return hosts
         hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner
         hosts = _all_of(self._spread_after_preemption(row), hosts)
         with cluster.ledger.preempted_by(priority):
             stages = (self._resources, self._ports, cluster.volumes.filters, self._anti_affinity)
-            return bool(_all_of(chain(*(stage(row) for stage in stages)), hosts).any())
+            return _all_of(chain(*(stage(row) for stage in stages)), hosts)
 
     def _spread_after_preemption(self, row: int) -> FilterResults:
         """Each node with its own victims gone. With all of them gone, the least count may fall."""
@@ -106,7 +112,7 @@ class Filters:
     def _suitability(self, row: int) -> FilterResults:
         cluster, nodes = self._cluster, self._cluster.nodes
         spec = cluster.specs[row]
-        yield "NodeUnschedulable", ~nodes.cordoned(spec.tolerations_id)
+        yield "NodeUnschedulable", ~nodes.closed(spec.tolerations_id)
         yield "TaintToleration", ~nodes.tainted(spec.tolerations_id)
         yield "NodeAffinity", nodes.selected(spec.selection_id)
         if spec.scheduler_name in cluster.added_affinity:
@@ -118,25 +124,21 @@ class Filters:
         cluster = self._cluster
         profile = cluster.profile(row)
         for resource, amount in cluster.specs[row].requests:
-            name = cluster.specs.resources[resource]
-            if "/" not in name or not _is_ignored(name, profile):
+            if not _is_ignored(name := cluster.specs.resources[resource], profile):
                 yield f"NodeResourcesFit ({name})", cluster.ledger.free[resource] >= amount
 
     def _rest(self, row: int) -> FilterResults:
-        yield from self._neighbours(row)
-        if self._cluster.nominated:
-            yield from self._nominated(row)
-
-    def _neighbours(self, row: int) -> FilterResults:
         yield from self._ports(row)
         yield from self._cluster.volumes.filters(row)
         # Both phases of a termination ask for the same spread.
-        state = row, self._cluster.ledger.trail.version
+        state = row, self._cluster.ledger.history.version, self._cluster.nodes.changes
         if self._last_spread[0] != state:
             self._last_spread = state, self._spread(row)
         yield from self._last_spread[1]
         yield from self._affinity(row)
         yield from self._anti_affinity(row)
+        if self._cluster.nominated:
+            yield from self._nominated(row)
 
     def _nominated(self, row: int) -> FilterResults:
         """A node must also pass with the pods of no lower priority that are nominated to it."""
@@ -151,12 +153,12 @@ class Filters:
             return
         stages = [self._resources, self._ports, cluster.volumes.filters, self._affinity]
         # The scheduler skips anti-affinity unless it already matters without the nominated pods.
-        has_terms = any(term.weight is None for term in cluster.constraints.carried(row))
+        has_terms = any(term.weight is None for term in cluster.constraints.terms_of(row))
         if has_terms or not _all_of(self._anti_affinity(row), cluster.nodes.all).all():
             stages.append(self._anti_affinity)
         passing = cluster.nodes.all.copy()
         for node, pods in ahead.items():
-            with cluster.ledger.trial():
+            with cluster.ledger.what_if():
                 for pod in pods:
                     cluster.ledger.place(pod, node)
                 results = chain(self._spread(row, pods), *(stage(row) for stage in stages))
@@ -191,7 +193,7 @@ class Filters:
     def _affinity(self, row: int) -> FilterResults:
         """Only pods that match all the terms count. The first such pod may start anywhere."""
         cluster = self._cluster
-        terms = [t for t in cluster.constraints.carried(row) if not t.is_anti and t.weight is None]
+        terms = [t for t in cluster.constraints.terms_of(row) if not t.is_anti and t.weight is None]
         if not terms:
             return
         selectors = {term.incoming_selector_id for term in terms}
@@ -221,5 +223,7 @@ def _all_of(results: Iterable[tuple[str, Mask]], nodes: Mask) -> Mask:
 
 
 def _is_ignored(resource: str, profile: SchedulerProfile) -> bool:
-    group = resource.partition("/")[0]
-    return resource in profile.ignored_resources or group in profile.ignored_resource_groups
+    return "/" in resource and (
+        resource in profile.ignored_resources
+        or resource.partition("/")[0] in profile.ignored_resource_groups
+    )

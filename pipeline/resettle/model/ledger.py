@@ -7,23 +7,23 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Ints
+from resettle.model.arrays import NOWHERE, Ints, Mask
 from resettle.model.nodes import Nodes
 from resettle.model.pods import Pods
-from resettle.model.specs import CPU, MEMORY, PODS, Specs
+from resettle.model.specs import CPU, MEMORY, Specs
 
 _Result = TypeVar("_Result")
 _RESULTS_KEPT = 1024  # each may be as long as there are nodes
 
 
-class Trail(NamedTuple):
+class History(NamedTuple):
     """The last change of where a row is live, and those before it that were not taken back."""
 
     version: int = 0
     row: int = NOWHERE
     source: int = NOWHERE
     target: int = NOWHERE
-    before: "Trail | None" = None
+    before: "History | None" = None
 
 
 class Ledger:
@@ -38,7 +38,7 @@ class Ledger:
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self.held_by(np.flatnonzero(self.bound_node >= 0))
         self.version = 0  # equal versions mean that `bound_node` and `free` are the same
-        self.trail = Trail()  # its version says the same of `live`
+        self.history = History()  # its version says the same of `live`
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._priority = pods.priority
@@ -49,7 +49,7 @@ class Ledger:
 
     def while_live(self, find: Callable[..., _Result], *given: Hashable) -> _Result:
         """Call a function of `live` alone, unless its result for this `live` is still known."""
-        result: _Result = self._results(self.trail.version, find, *given)
+        result: _Result = self._results(self.history.version, find, *given)
         return result
 
     def place(self, row: int, node: int) -> None:
@@ -62,13 +62,13 @@ class Ledger:
         """Take a termination back."""
         self._set(row, self.bound_node.item(row), live)
 
-    def release(self, row: int) -> None:
+    def delete(self, row: int) -> None:
         self._set(row, NOWHERE, NOWHERE)
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
+    def what_if(self) -> Iterator[None]:
         """Undo, on leaving, whatever was changed inside."""
-        outer, versions = self._undo, (self.version, self.trail)
+        outer, versions = self._undo, (self.version, self.history)
         changes: list[tuple[int, int, int]] = []
         self._undo = changes
         try:
@@ -77,13 +77,12 @@ class Ledger:
             self._undo = None
             for change in reversed(changes):
                 self._set(*change)
-            self._undo, (self.version, self.trail) = outer, versions
+            self._undo, (self.version, self.history) = outer, versions
 
-    def add_slots(self, node: int, pods: int) -> None:
-        """No trial takes this back."""
-        self.clock += 1
-        self.free[PODS, node] += pods
-        self.version = self.changed_at[node] = self.clock
+    def rows_on(self, nodes: Mask) -> list[int]:
+        """Those that hold room on these nodes."""
+        rows: list[int] = np.flatnonzero(np.append(nodes, False)[self.bound_node]).tolist()
+        return rows
 
     def held_on(self, rows: Ints | list[int]) -> Ints:
         """The node on which each row holds room."""
@@ -124,11 +123,11 @@ class Ledger:
             self._shift(self.free, row, bound_node, before)
             self.changed_at[before] = self.changed_at[bound_node] = self.clock
         if live_before != live:
-            last = self.trail
+            last = self.history
             if last.before and last.row == row and last.source == live:
-                self.trail = last.before
+                self.history = last.before
             else:
-                self.trail = Trail(self.clock, row, live_before, live, last)
+                self.history = History(self.clock, row, live_before, live, last)
             for priority, held in self._below.items():
                 if self._priority[row] < priority:
                     self._shift(held, row, live_before, live)

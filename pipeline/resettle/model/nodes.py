@@ -1,9 +1,9 @@
-"""What is fixed about the nodes, as arrays indexed by `node_id`."""
+"""The nodes, as arrays indexed by `node_id`, and what a what-if has done to them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,16 @@ from resettle.model.arrays import Floats, Groups, Ints, Mask, column
 from resettle.sql.database import Database
 
 _Value = TypeVar("_Value", bound=np.generic)
+_Result = TypeVar("_Result")
+
+UNSCHEDULABLE, UNREACHABLE = "node.kubernetes.io/unschedulable", "node.kubernetes.io/unreachable"
+_TOLERATING = """
+    SELECT DISTINCT tolerations_id FROM pod_specs JOIN spec_facts USING (spec_id)
+    WHERE list_bool_and([tolerates(tolerations, {'key': $1, 'value': '', 'effect': e}) FOR e IN $2])
+"""
+_HONOURING_POOLS = """
+    SELECT DISTINCT pool_id, tolerations_id FROM shape_spreads WHERE tolerations_id IS NOT NULL
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,23 @@ class Topology:
         return Topology(self.key, [self.names[index] for index in kept[:-1]], of_node)
 
 
+@dataclass(frozen=True, eq=False)
+class NodeChanges:
+    """A cordoned or lost node bears its taints and stays listed. A removed one counts nowhere."""
+
+    cordoned: Mask
+    lost: Mask
+    removed: Mask
+    _known: dict[Hashable, Any] = field(default_factory=dict)
+
+    def remember(self, find: Callable[..., _Result], *given: Hashable) -> _Result:
+        """Call a function of the nodes, unless its result under these changes is known."""
+        if (found := self._known.get((find, given))) is None:
+            found = self._known[find, given] = find(*given)
+        result: _Result = found
+        return result
+
+
 class Nodes:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -64,36 +91,83 @@ class Nodes:
         self.is_unschedulable: Mask = column(facts, "is_unschedulable", np.bool_)
         self.all: Mask = np.ones(self.count, np.bool_)
         self.each = Topology("node", self.names, np.arange(self.count + 1))
+        self.changes = self._unchanged = NodeChanges(~self.all, ~self.all, ~self.all)
 
         self.selected = self.masks("selection_id", "selection_nodes")
         self.pool = self.masks("pool_id", "pool_nodes")
         self._tainted = self.masks(
             "tolerations_id", "untolerated_taints", "is_filter AND NOT is_cordon"
         )
-        self.cordoned = self.masks("tolerations_id", "untolerated_taints", "is_cordon")
+        self._cordoned = self.masks("tolerations_id", "untolerated_taints", "is_cordon")
         self._disliked = self._groups("tolerations_id", "untolerated_taints", "NOT is_filter")
         self.soft_taints = cache(self._soft_taints)
         self.topology = cache(self._topology)
         self._pool_topology = cache(self._find_pool_topology)
-        self._selected_topology = cache(self._find_selected_topology)
+        self._tolerating = cache(lambda *taint: set(database.values(_TOLERATING, *taint)))
         self.preference = cache(self._preference)
 
+    def change(
+        self, *, cordoned: Mask | None = None, lost: Mask | None = None, removed: Mask | None = None
+    ) -> None:
+        """Each mask takes the place of the one before. `ClusterModel.what_if` takes that back."""
+        was = self.changes
+        self.changes = NodeChanges(
+            was.cordoned if cordoned is None else cordoned,
+            was.lost if lost is None else lost,
+            was.removed if removed is None else removed,
+        )
+
+    def closed(self, tolerations_id: int) -> Mask:
+        """The nodes that NodeUnschedulable rejects, and those that are no longer there."""
+        closed = self._cordoned(tolerations_id) | self.changes.removed
+        return closed | self._bearing(self.changes.cordoned, tolerations_id, UNSCHEDULABLE)
+
     def tainted(self, tolerations_id: int) -> Mask:
-        return self._tainted(tolerations_id)
+        cordoned = self._bearing(self.changes.cordoned, tolerations_id, UNSCHEDULABLE)
+        lost = self._bearing(self.changes.lost, tolerations_id, UNREACHABLE, "NoExecute")
+        return self._tainted(tolerations_id) | cordoned | lost
 
     def pool_topology(self, key: str, pool_id: int) -> Topology:
-        return self._pool_topology(key, pool_id)
+        topology = self._pool_topology(key, pool_id)
+        if self.changes is self._unchanged:
+            return topology
+        return self.changes.remember(self._counting, topology, self._honouring.get(pool_id))
 
     def selected_topology(
         self, key: str, selection_id: int | None, tolerations_id: int | None, keys: tuple[str, ...]
     ) -> Topology:
         """As `pool_topology`, for the scheduler's default constraints, which SQL does not see."""
-        return self._selected_topology(key, selection_id, tolerations_id, keys)
+        topology = self._unchanged.remember(self._selected_topology, key, selection_id, keys)
+        return self.changes.remember(self._counting, topology, tolerations_id)
+
+    def _bearing(self, nodes: Mask, tolerations_id: int, key: str, *effects: str) -> Mask:
+        """These nodes, unless their taint is tolerated."""
+        if nodes.any() and tolerations_id in self._tolerating(key, ("NoSchedule", *effects)):
+            return ~self.all
+        return nodes
+
+    def _counting(self, topology: Topology, tolerations_id: int | None) -> Topology:
+        """The domains that a spread constraint counts, with the tolerations that it honours."""
+        left_out = self.changes.removed
+        if tolerations_id is not None:
+            left_out = left_out | self.tainted(tolerations_id)
+        return topology.within(~left_out) if left_out[topology.covered].any() else topology
+
+    @cached_property
+    def is_spot(self) -> Mask:
+        return self.named(self._database.values("FROM spot_nodes"))
+
+    @cached_property
+    def _honouring(self) -> dict[int, int]:
+        return self._database.mapping(_HONOURING_POOLS)
 
     def mask(self, ids: Ints | int) -> Mask:
         mask = np.zeros(self.count, np.bool_)
         mask[ids] = True
         return mask
+
+    def named(self, names: Iterable[str]) -> Mask:
+        return self.mask(np.array([self.ids[name] for name in names], np.int64))
 
     def masks(self, key: str, view: str, where: str = "true") -> Callable[[int], Mask]:
         """A view of nodes by some id, as a function from that id to a shared, read-only mask."""
@@ -142,12 +216,10 @@ class Nodes:
     def _find_pool_topology(self, key: str, pool_id: int) -> Topology:
         return self.topology(key).within(self.pool(pool_id))
 
-    def _find_selected_topology(
-        self, key: str, selection_id: int | None, tolerations_id: int | None, keys: tuple[str, ...]
+    def _selected_topology(
+        self, key: str, selection_id: int | None, keys: tuple[str, ...]
     ) -> Topology:
         nodes = self.all if selection_id is None else self.selected(selection_id)
-        if tolerations_id is not None:
-            nodes = nodes & ~self.tainted(tolerations_id)
         for needed in keys:
             nodes = nodes & self.topology(needed).covered
         return self.topology(key).within(nodes)

@@ -15,7 +15,7 @@ _PODS = """
     SELECT
         pod_facts.namespace, pod_facts.name, uid, workload, pod_facts.owner_uid,
         coalesce(pod_facts.node_id, -1) AS node_id,
-        holds_room, is_live, is_waiting, is_daemon, standing, pod_facts.priority,
+        holds_room, is_live, is_waiting, is_daemon, effective_priority, pod_facts.priority,
         pod_facts.spec_id, pod_facts.replacement_spec_id, pod_shapes.* EXCLUDE (pod_id),
         min(pod_id) OVER (PARTITION BY coalesce(pod_facts.owner_uid, uid)) AS owner,
         coalesce(owner_kind IN ('ReplicaSet', 'StatefulSet', 'ReplicationController'), false)
@@ -62,7 +62,7 @@ class Pods:
         self.owner = both("owner", "owner")  # the first pod of the same owner
         # Per pod:
         self.node: Ints = column(table, "node_id")
-        self.effective_priority: Ints = column(table, "standing")
+        self.effective_priority: Ints = column(table, "effective_priority")
         self.loss_rank: Ints = column(table, "loss_rank")
         self.holds_room: Mask = column(table, "holds_room", np.bool_)
         self.is_live: Mask = column(table, "is_live", np.bool_)
@@ -92,6 +92,14 @@ class Pods:
     def live_nodes(self) -> Ints:
         """Per row, where it is live in the snapshot."""
         return self.placed(self.is_live)
+
+    def examples(self, among: Mask) -> list[int]:
+        """One of these pods for each shape that their replacements have."""
+        pods = np.flatnonzero(among)
+        first: list[int] = pods[
+            np.unique(self.shape_id[pods + self.count], return_index=True)[1]
+        ].tolist()
+        return sorted(first)
 
     def replacement(self, pod: int) -> int:
         return pod + self.count

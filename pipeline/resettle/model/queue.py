@@ -1,7 +1,7 @@
-"""Pending pods, which take room before any replacement does."""
+"""The scheduling queue: Pending pods, which take room before any replacement does."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -28,17 +28,43 @@ class Queue:
         self._classes[self._cluster.equivalence_class(row)].append(row)
         self.rows.append(row)
 
+    def schedule(
+        self,
+        waiting: Callable[[], Iterable[Sequence[int]]],
+        preempt: Callable[[int], int] = lambda row: NOWHERE,
+    ) -> list[int]:
+        """Place rows as the scheduler would, and return those that were placed.
+
+        `waiting` gives them in order, in runs of one equivalence class. A row that is placed may
+        let another in, so it is asked again until none is. `preempt` frees a node for a row that
+        fits nowhere, or gives NOWHERE.
+        """
+        cluster, placed, count = self._cluster, list[int](), -1
+        while count < len(placed):
+            count, failed = len(placed), set[Hashable]()
+            for rows in waiting():
+                alike = cluster.equivalence_class(rows[0])
+                for row in rows:
+                    is_hopeless = alike in failed and row not in cluster.nominated
+                    if is_hopeless or cluster.ledger.bound_node[row] != NOWHERE:
+                        continue
+                    node = self._node_for(row)
+                    if node != NOWHERE or (node := preempt(row)) != NOWHERE:
+                        cluster.ledger.place(row, node)
+                        placed.append(row)
+                    elif row not in cluster.nominated:
+                        failed.add(alike)
+                        break
+        return placed
+
     def assume_all(self) -> list[int]:
         """Place every waiting row that fits, highest priority first, and return those placed."""
-        assumed: list[int] = []
-        while placed := self._assume(list(self._classes.values())):
-            assumed += placed
-        return assumed
+        return self._assume(self._classes.values())
 
     def assume_after(self, pod: int) -> None:
         """Place the waiting rows that this pod's leaving may have made room for."""
         if self._classes:
-            self._assume([rows for rows in self._classes.values() if self._may_gain(rows[0], pod)])
+            self._assume(rows for rows in self._classes.values() if self._may_gain(rows[0], pod))
 
     def waiting(self) -> list[int]:
         return [row for row in self.rows if self._cluster.ledger.bound_node[row] == NOWHERE]
@@ -48,14 +74,14 @@ class Queue:
         cluster, ledger = self._cluster, self._cluster.ledger
         if not self._classes:
             return None
-        with ledger.trial():
-            ledger.release(pod)
+        with ledger.what_if():
+            ledger.delete(pod)
             if node is not None:
                 ledger.place(cluster.pods.replacement(pod), node)
             self.assume_after(pod)
             last = (rows[-1] for rows in self._classes.values())
             invited = [row for row in last if self._is_invited(row, pod)]
-        return next((row for row in invited if not self._filters.could_preempt(row)), None)
+        return next((row for row in invited if not self._filters.after_preemption(row).any()), None)
 
     def _is_invited(self, row: int, pod: int) -> bool:
         ledger, priority = self._cluster.ledger, self._cluster.pods.priority.item(row)
@@ -63,7 +89,7 @@ class Queue:
             return False
         with ledger.preempted_by(priority):
             may_gain = self._may_gain(row, pod)
-        return may_gain and self._filters.could_preempt(row)
+        return may_gain and bool(self._filters.after_preemption(row).any())
 
     def _may_gain(self, row: int, pod: int) -> bool:
         cluster = self._cluster
@@ -78,29 +104,21 @@ class Queue:
         return (
             cluster.pods.owner[row] == cluster.pods.owner[pod]
             or any(spread.selector_id in selectors for spread in spreads)
-            or any(term.incoming_selector_id in selectors for term in constraints.carried(row))
-            or any(term in constraints.carried(pod) for term in constraints.about(row))
+            or any(term.incoming_selector_id in selectors for term in constraints.terms_of(row))
+            or any(term in constraints.terms_of(pod) for term in constraints.terms_matching(row))
         )
 
-    def _assume(self, groups: list[list[int]]) -> list[int]:
-        cluster, assumed = self._cluster, []
-        for rows in sorted(groups, key=lambda rows: -cluster.pods.priority[rows[0]]):
-            for row in rows:
-                if cluster.ledger.bound_node[row] != NOWHERE:
-                    continue
-                if (node := self._node_for(row)) != NOWHERE:
-                    cluster.ledger.place(row, node)
-                    assumed.append(row)
-                elif row not in cluster.nominated:
-                    break
-        return assumed
+    def _assume(self, classes: Iterable[list[int]]) -> list[int]:
+        ordered = sorted(classes, key=lambda rows: -self._cluster.pods.priority[rows[0]])
+        return self.schedule(lambda: ordered)
 
     def _node_for(self, row: int) -> int:
         cluster, pod = self._cluster, self._cluster.pods.pod_of(row)
-        with cluster.ledger.trial():
-            if pod != row and cluster.pods.waits_for_old[pod]:
-                cluster.ledger.release(pod)
-            nodes = np.flatnonzero(self._filters.feasible(row))
-            if (nominated := cluster.nominated.get(row, NOWHERE)) in nodes:
-                return nominated
-            return int(nodes[self._scores.total(row, nodes).argmax()]) if len(nodes) else NOWHERE
+        if pod != row and cluster.pods.waits_for_old[pod] and cluster.ledger.bound_node[pod] >= 0:
+            with cluster.ledger.what_if():
+                cluster.ledger.delete(pod)
+                return self._node_for(row)
+        nodes = np.flatnonzero(self._filters.feasible(row))
+        if row in cluster.nominated and cluster.nominated[row] in nodes:
+            return cluster.nominated[row]
+        return int(nodes[self._scores.total(row, nodes).argmax()]) if len(nodes) else NOWHERE

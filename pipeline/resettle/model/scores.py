@@ -6,6 +6,7 @@ far below 2**53, so flooring a quotient gives what Go's integer division does.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from resettle.model.resource_scores import ResourceScores
 from resettle.policy.scheduler.model import DEFAULT_WEIGHTS, SchedulerProfile
 
 _MEBIBYTE = 2**20
+STEERING_WEIGHT = 100
 
 
 def sample_size(node_count: int, profile: SchedulerProfile) -> int:
@@ -39,16 +41,21 @@ class Scores:
             "ImageLocality": self._images,
         }
 
-    def total(self, row: int, nodes: Ints) -> Floats:
+    def total(self, row: int, nodes: Ints, steered: Mask | None = None) -> Floats:
         """The weighted total of each of these nodes, up to a constant."""
-        return sum(self.by_plugin(row, nodes).values(), np.zeros(len(nodes)))
+        return sum(self.by_plugin(row, nodes, steered).values(), np.zeros(len(nodes)))
 
-    def by_plugin(self, row: int, nodes: Ints) -> dict[str, Floats]:
-        """The weighted scores, but for those that are sure to be equal on all these nodes."""
-        scores = {}
+    def by_plugin(self, row: int, nodes: Ints, steered: Mask | None = None) -> dict[str, Floats]:
+        """The weighted scores, but for those that are sure to be equal on all these nodes.
+
+        `steered` has the nodes that match a preferred term which steering adds to the row's own.
+        """
+        scores, plugins = {}, self._plugins
+        if steered is not None:
+            plugins = plugins | {"NodeAffinity": partial(self._node_affinity, steered=steered)}
         weights = self._cluster.profile(row).weights
         for name, weight in (DEFAULT_WEIGHTS if weights is None else weights).items():
-            plugin = self._plugins.get(name)
+            plugin = plugins.get(name)
             if plugin and len(nodes) > 1 and (score := plugin(row, nodes)) is not None:
                 scores[name] = weight * score
         return scores
@@ -57,11 +64,11 @@ class Scores:
         counts = self._cluster.nodes.soft_taints(self._cluster.specs[row].tolerations_id)
         return None if counts is None else 100 - _share_of_most(counts[nodes])
 
-    def _node_affinity(self, row: int, nodes: Ints) -> Floats | None:
-        preference = self._cluster.specs[row].preference_id
-        if preference is None:
-            return None
-        return _share_of_most(self._cluster.nodes.preference(preference)[nodes])
+    def _node_affinity(self, row: int, nodes: Ints, steered: Mask | None = None) -> Floats | None:
+        weights = [] if steered is None else [STEERING_WEIGHT * steered[nodes].astype(np.int64)]
+        if (preference := self._cluster.specs[row].preference_id) is not None:
+            weights.append(self._cluster.nodes.preference(preference)[nodes])
+        return _share_of_most(np.sum(weights, axis=0)) if weights else None
 
     def _spread(self, row: int, nodes: Ints) -> Floats | None:
         """raw = sum(count * ln(domains + 2) + maxSkew - 1), and the lowest scores best."""
@@ -100,7 +107,7 @@ class Scores:
         profile = cluster.profile(row)
         pulls = [
             (term, term.weight, cluster.pods.matching(term.incoming_selector_id))
-            for term in constraints.carried(row)
+            for term in constraints.terms_of(row)
             if term.weight is not None
         ]
         if pulls or not profile.ignore_preferred_terms_of_existing_pods:
@@ -108,9 +115,9 @@ class Scores:
                 (
                     term,
                     term.weight or profile.hard_pod_affinity_weight,
-                    constraints.carriers(term.term_id),
+                    constraints.declaring(term.term_id),
                 )
-                for term in constraints.about(row)
+                for term in constraints.terms_matching(row)
                 if term.weight is not None or not term.is_anti
             ]
         if not pulls:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from resettle.model.arrays import Ints, Mask, among
-from resettle.model.ledger import Ledger, Trail
+from resettle.model.ledger import History, Ledger
 from resettle.model.nodes import Topology
 
 _ROWS_A_STEP = 500  # counting this many rows takes as long as following one change
@@ -20,7 +20,7 @@ class Tally:
         """`rows` are in ascending order."""
         self._ledger, self.rows, self.topology = ledger, rows, topology
         self._items = rows.data
-        self._kept: tuple[Trail, Ints] | None = None
+        self._kept: tuple[History, Ints] | None = None
 
     def __contains__(self, row: int) -> bool:
         return bisect_left(self._items, row) < bisect_right(self._items, row)
@@ -37,12 +37,12 @@ class Tally:
         if counts is None:
             counts = self.topology.count(self._ledger.live[self.rows])
         if len(self.rows) >= _MANY_ROWS:
-            self._kept = self._ledger.trail, counts
+            self._kept = self._ledger.history, counts
         return counts
 
-    def _caught_up(self, then: Trail, counts: Ints) -> Ints | None:
-        """Follows both trails back to where they part, unless that takes longer than counting."""
-        now, counts, domain = self._ledger.trail, counts.copy(), self.topology.of_node.item
+    def _caught_up(self, then: History, counts: Ints) -> Ints | None:
+        """Follows both histories back to where they part, unless counting is quicker."""
+        now, counts, domain = self._ledger.history, counts.copy(), self.topology.of_node.item
         for _ in range(len(self.rows) // _ROWS_A_STEP):
             if now is then:
                 counts[-1] = 0

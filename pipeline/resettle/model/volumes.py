@@ -16,7 +16,14 @@ from resettle.sql.database import Database
 _CLAIMS = """
     SELECT *, namespace || '/' || claim AS name, is_bound AND NOT is_lost AS is_usable,
         volume_name AS volume, pod_id + if(is_replacement, ?, 0) AS row
-    FROM pod_claims ORDER BY pod_id, claim
+    FROM (
+        FROM pod_claims
+        UNION ALL BY NAME
+        SELECT pod_id, true AS is_replacement, '' AS namespace, claim, true AS is_bound,
+            false AS is_lost, 'class/' || storage_class AS volume_name
+        FROM ephemeral_claims
+    )
+    ORDER BY pod_id, claim
 """
 _TERMS = """
     SELECT volume_name, list((filter, selection_id) ORDER BY filter, selection_id)

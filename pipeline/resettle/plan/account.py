@@ -6,22 +6,22 @@ from functools import cache
 import numpy as np
 
 from resettle.check.findings import Finding, identity
+from resettle.model.constraints import ZONE
 from resettle.plan import refusals
 from resettle.plan.goals import Goal
 from resettle.plan.measures import Measure
 from resettle.plan.mover import Mover
-from resettle.plan.outlook import Outlook
+from resettle.plan.remedies import Remedies
+from resettle.plan.risks import Risks
+from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.rules.node import NodeRules
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
-from resettle.planfile.document import (
-    Blocked,
-    Mend,
-    Move,
-    Risk,
-)
+from resettle.planfile.document import Blocked, Landing, Mend, Move, Remaining
 from resettle.refusal import Reason, Refusal
 
+MOST_NODES_NAMED = 3
+_SPARED = "SELECT node_name FROM emptied_nodes WHERE strategy_id IS NOT NULL"
 _Workload = tuple[str | None, str | None]
 
 
@@ -32,15 +32,18 @@ def _has_gained(goal: Goal) -> bool:
 
 class Account:
     def __init__(self, state: PlanState, mover: Mover) -> None:
-        self._mover, self.outlook = mover, Outlook(state)
+        self._remedies = Remedies(state, mover)
+        self._risks = Risks(state, (step.pod for step in state.steps))
+        self._spared = set(state.database.values(_SPARED))
         self._state, self._nodes, self._pods = state, state.cluster.nodes, state.cluster.pods
         self._counts = cache(lambda measure: measure and measure.summary())
 
     def move(self, step: Step) -> Move:
         pods, goal = self._pods, step.goals[0]
         pod, source = pods.identity(step.pod), int(pods.node[step.pod])
+        node = self._nodes.names[source] if source >= 0 else None
         findings = [
-            (each.finding_for(step.pod), each.measure)
+            (each.finding_for(step.pod), None if each.measure in step.unsure else each.measure)
             for each in step.goals
             if each is goal or _has_gained(each)
         ]
@@ -56,7 +59,7 @@ class Account:
             uid=pod.uid,
             workload=pod.workload,
             owner_uid=pod.owner_uid,
-            node=self._nodes.names[source] if source >= 0 else None,
+            node=node,
             priority=int(pods.priority[step.pod]),
             wave=step.wave,
             after=tuple(map(pods.key, step.after)),
@@ -67,10 +70,12 @@ class Account:
             mends=tuple(mends.values()),
             budget=self._state.budgets.budget(step.pod),
             makes_room_for=None if goal.beneficiary is None else pods.key(goal.beneficiary),
-            risks=(*self._risks(step), *self.outlook.cautions(step)),
+            risks=self._risks.of(step),
             action=step.action.name,
             waits_for_node=step.waits_for_node,
-            landing=self.outlook.landing(step),
+            landing=self._landing(step),
+            steering=step.steering,
+            together=node if node in self._spared else step.together,
         )
 
     def blocked(self, findings: Sequence[Finding]) -> dict[Finding, Blocked]:
@@ -87,6 +92,26 @@ class Account:
             for finding, refusal in self._left_of(goal):
                 left.setdefault(identity(finding), self._blocked(finding, refusal, goal.measure))
         return {each: left[identity(each)] for each in findings if identity(each) in left}
+
+    def remaining(
+        self, finding: Finding, blocked: Blocked, is_temporary: bool = False
+    ) -> Remaining:
+        """A pod that keeps a drained node in use. A budget that is only used up will recover."""
+        pod = finding.pod_id or 0
+        is_passing = blocked.reason in (Reason.ROLLOUT, Reason.OUTAGE, Reason.COOLDOWN) or (
+            blocked.reason == Reason.BUDGET and not self._state.evictability.is_held_for_good(pod)
+        )
+        is_stuck = finding.kind == CordonRules.Kind.STUCK
+        filters = Refusal(blocked.reason, blocked.message, filters=blocked.filters)
+        return Remaining(
+            namespace=finding.namespace or "",
+            pod=finding.pod or "",
+            workload=finding.workload or "",
+            reason=blocked.reason,
+            message="it is stuck Terminating" if is_stuck else filters.detail,
+            remedy=blocked.remedy,
+            is_temporary=is_temporary or is_passing,
+        )
 
     def _housed(self) -> tuple[set[_Workload], set[_Workload]]:
         """The workloads whose pods all find room in the plan, and those that need only wait."""
@@ -113,7 +138,7 @@ class Account:
 
         def in_full(refusal: Refusal) -> Refusal:
             if refusal.pod not in known:
-                known[refusal.pod] = self._mover.in_full(goal, refusal)
+                known[refusal.pod] = self._remedies.in_full(goal, refusal)
             return known[refusal.pod]
 
         if not left and not goal.moves:
@@ -140,18 +165,16 @@ class Account:
             counts=self._counts(measure),
         )
 
-    def _risks(self, step: Step) -> Iterator[Risk]:
-        pods = self._pods
-        if step.leaves_none_ready:
-            yield "only-replica"
-        if (
-            step.action.is_replaced
-            and step.action.disrupts
-            and self._state.budgets.budget(step.pod) is None
-        ):
-            yield "no-budget"
-        if step.replacement == "pending":
-            yield "stays-pending"
-            rows = pods.of_owner[int(pods.owner[step.pod])]
-            if (self._state.cluster.ledger.live[rows] >= 0).any():
-                yield "partly-evicted"
+    def _landing(self, step: Step) -> Landing | None:
+        if step.places is None:
+            return None
+        nodes, zones = np.flatnonzero(step.places), self._nodes.topology(ZONE)
+        counts = zones.count(nodes)[:-1]
+        is_zoned = counts.sum() == len(nodes) and not counts.all()
+        named = nodes if len(nodes) <= MOST_NODES_NAMED else ()
+        return Landing(
+            nodes=len(nodes),
+            spot_nodes=int(np.count_nonzero(self._nodes.is_spot[nodes])),
+            names=tuple(self._nodes.names[node] for node in named),
+            zones=tuple(zones.names[zone] for zone in np.flatnonzero(counts * is_zoned)),
+        )

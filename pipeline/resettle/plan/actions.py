@@ -4,11 +4,10 @@ from collections.abc import Callable
 from enum import StrEnum
 from typing import Literal
 
-from resettle.model.arrays import Mask
-from resettle.model.cluster import ClusterModel
-from resettle.model.forecast import Landing, Miss, Scheduler
+from resettle.model.scheduler import Prediction, Scheduler, Target
+from resettle.refusal import Refusal
 
-_Wanted = Callable[[], Mask]
+_Find = Callable[[], Target]
 
 
 class Need(StrEnum):
@@ -28,12 +27,10 @@ class Action:
     is_replaced = True
     disrupts = True  # its workload is a pod short for a while, which budgets limit
 
-    def forecast(
-        self, cluster: ClusterModel, scheduler: Scheduler, pod: int, wanted: _Wanted
-    ) -> Landing | Miss:
-        with cluster.ledger.trial():
-            cluster.ledger.terminate(pod)
-            return scheduler.forecast(pod, wanted, is_prompt=self is STEP_ASIDE)
+    def predict(self, scheduler: Scheduler, pod: int, target: _Find) -> Prediction | Refusal:
+        with scheduler.cluster.ledger.what_if():
+            scheduler.cluster.ledger.terminate(pod)
+            return scheduler.predict(pod, target, is_prompt=self is STEP_ASIDE)
 
 
 class _Remove(Action):
@@ -48,10 +45,8 @@ class _Surge(Action):
     name = "surge"
     disrupts = False
 
-    def forecast(
-        self, cluster: ClusterModel, scheduler: Scheduler, pod: int, wanted: _Wanted
-    ) -> Landing | Miss:
-        return scheduler.forecast_beside(pod, wanted)
+    def predict(self, scheduler: Scheduler, pod: int, target: _Find) -> Prediction | Refusal:
+        return scheduler.predict_beside(pod, target)
 
 
 EVICT, REMOVE, SURGE = Action(), _Remove(), _Surge()

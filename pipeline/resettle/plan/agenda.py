@@ -47,10 +47,6 @@ class Agenda:
             if goal.names_its_pod:
                 self.naming[int(goal.pods[0])].append(goal)
 
-    def explain(self, kind: str, refusal: Refusal) -> None:
-        """Give the findings of a kind that is only reported a more telling refusal."""
-        self.reported = [(f, refusal if f.kind == kind else own) for f, own in self.reported]
-
     def _touched_by(self, pod: int) -> list[Measure]:
         """Every measure that moving this pod could change: the goals', and those to be kept."""
         shared = chain(*(family.touched_by(pod) for family in self.families))

@@ -1,5 +1,7 @@
 """Judging one move: whether its replacement lands where it mends the goal and harms nothing."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from itertools import chain
 from typing import NamedTuple
@@ -7,17 +9,21 @@ from typing import NamedTuple
 import numpy as np
 
 from resettle.model.arrays import Mask
-from resettle.model.forecast import Cause, Miss
 from resettle.model.nodes import Topology
+from resettle.model.scheduler import Prediction, Target, no_place
 from resettle.plan import refusals
 from resettle.plan.actions import SURGE, Action, Need
 from resettle.plan.goals import Goal
 from resettle.plan.measures import Change, Measure
 from resettle.plan.state import PlanState
+from resettle.plan.steering import steer
 from resettle.plan.step import Step
+from resettle.planfile.document import Steering
 from resettle.refusal import Refusal
 
 _FIT_NODES = "SELECT profile, id_of([node_term(node_selector)]) FROM policy_evictors"
+# A new node would fail these filters as the one that it replaces does.
+_LASTING = ("NodeAffinity", "NodeName", "VolumeBinding", "VolumeZone", "PodTopologySpread")
 
 
 class _Effects(NamedTuple):
@@ -39,6 +45,7 @@ class Appraiser:
         self._scheduler = state.scheduler
         self._settings = state.database.policy.settings
         self._fit_nodes: dict[str, int] = state.database.mapping(_FIT_NODES)
+        self.steers = self._settings.steer
         self.waived: set[Measure] = set()  # that a later move is to restore
         self._without_room = cache(self._refuse_for_room)
         self._example_rows: dict[object, int] = {}
@@ -50,7 +57,6 @@ class Appraiser:
             return refusals.COMES_BACK
         if action.disrupts and (refusal := self._plainly_no_place(goal, pod)):
             return refusal
-        cluster = self._cluster
         measures = self._agenda.touched_by(pod)
         if self.waived:
             measures = [each for each in measures if each not in self.waived]
@@ -58,49 +64,94 @@ class Appraiser:
             if not goal.names_its_pod:
                 return refusals.NO_CANDIDATE
             measures = [*measures, goal.measure]
-        home, found = cluster.ledger.live.item(pod), list[_Effects]()
+        ledger, found = self._cluster.ledger, list[_Effects]()
+        home = ledger.live.item(pod)
 
-        def find_effects() -> _Effects:
+        def effects() -> _Effects:
             if not found:
-                with cluster.ledger.trial():
-                    cluster.ledger.revive(pod, home)  # a forecast asks with the pod terminating
+                with ledger.what_if():
+                    ledger.revive(pod, home)  # a prediction asks with the pod terminating
                     found.append(self._effects(goal, pod, measures))
             return found[0]
 
-        landing = action.forecast(cluster, self._scheduler, pod, lambda: find_effects().wanted)
-        if isinstance(landing, Miss):
-            if landing.cause is Cause.NO_NODE and self._may_wait(goal, pod, action):
-                like = self._scheduler.filters.but_for_room(cluster.pods.replacement(pod))
-                if step := self._waiting_surge(goal, pod, like, find_effects().wanted):
-                    return step
-            harmed = None if landing.node is None else find_effects().harmed_at(landing.node)
-            return refusals.from_miss(landing, cluster, harmed)
-        if not (landing.places & cluster.nodes.selected(self._fit_nodes[goal.first.profile])).any():
-            return refusals.no_place({"DefaultEvictor nodeSelector": int(landing.places.sum())})
+        steering, landing = self._predict(pod, action, effects)
+        if isinstance(landing, Prediction):
+            return self._landed(goal, pod, action, landing, steering, effects())
+        if landing.may_wait_pending and self._may_wait(goal, pod, action):
+            return self._waiting_surge(goal, pod, effects().wanted) or landing
+        return landing
+
+    def _predict(
+        self, pod: int, action: Action, effects: Callable[[], _Effects]
+    ) -> tuple[Steering | None, Prediction | Refusal]:
+        """Steered, if the policy asks for that and the scheduler would follow."""
+        scheduler = self._scheduler
+        if self.steers and (steered := self._steering(pod, action, effects)):
+            target = Target(effects().wanted, effects().harmed_at, steered[1])
+            if isinstance(landing := action.predict(scheduler, pod, lambda: target), Prediction):
+                return steered[0], landing
+        landing = action.predict(
+            scheduler, pod, lambda: Target(effects().wanted, effects().harmed_at)
+        )
+        return None, landing
+
+    def _steering(
+        self, pod: int, action: Action, effects: Callable[[], _Effects]
+    ) -> tuple[Steering, Mask] | None:
+        """To where it harms no rule at all, mends what it can, and has no sibling."""
+        cluster, pods, filters = self._cluster, self._cluster.pods, self._scheduler.filters
+        if pods.pins.get(row := pods.replacement(pod)):
+            return None
+        with self._scheduler.without(pod) if action.disrupts else nullcontext():
+            feasible = filters.feasible(row)
+        if not feasible.any():
+            return None
+        with cluster.ledger.what_if():
+            cluster.ledger.terminate(pod)
+            if action.disrupts and not pods.waits_for_old[pod]:
+                feasible = feasible | filters.feasible(row)
+            worse = [~nodes for _, nodes in self._agenda.worse_nodes(pod)]
+            siblings = cluster.nodes.each.count(cluster.ledger.live[pods.of_owner[pods.owner[pod]]])
+        changes = [(each.topology, each.per_domain) for each in effects().changes.values()]
+        harmless = [topology.per_node(change <= 0) for topology, change in changes]
+        mending = [topology.per_node(change < 0) for topology, change in changes]
+        better = (*harmless, *worse, *mending, siblings[:-1] == 0)
+        return steer(cluster, feasible, effects().wanted, better)
+
+    def _landed(
+        self,
+        goal: Goal,
+        pod: int,
+        action: Action,
+        landing: Prediction,
+        steering: Steering | None,
+        effects: _Effects,
+    ) -> Step | Refusal:
+        fitting = self._cluster.nodes.selected(self._fit_nodes[goal.first.profile])
+        if not (landing.places & fitting).any():
+            return no_place({"DefaultEvictor nodeSelector": int(landing.places.sum())})
         if self._settings.certain_moves_only and not landing.is_certain:
             return refusals.NOT_CERTAIN
-        changes, _, _, wanted = find_effects()
         # Of the nodes that tie, book the least helpful, so that the plan is enough whichever wins.
+        changes = effects.changes
         node = int(landing.best[changes[goal.measure].at(landing.best).argmax()])
         mended = [measure for measure, change in changes.items() if change.at(node) < 0]
-        return self._unless_preempting(
-            Step(
-                pod,
-                self._goals(goal, mended),
-                action,
-                node,
-                is_certain=landing.is_certain,
-                best=landing.best,
-                places=landing.places,
-                wanted=wanted,
-            )
+        step = Step(pod, self._goals(goal, mended), action, node, landing.is_certain)
+        step.best, step.places, step.wanted = landing.best, landing.places, effects.wanted
+        step.steering = steering
+        step.unsure = tuple(
+            each
+            for each in mended
+            if each is not goal.measure
+            and (changes[each].at(landing.places.nonzero()[0]) >= 0).any()
         )
+        return self._completed(step)
 
     def without_landing(self, goal: Goal, pod: int, action: Action) -> Step | Refusal:
         """An eviction whose replacement is not due, or is allowed to stay Pending."""
         measures = self._agenda.touched_by(pod)
         needed = {each: each.cost() for each in measures if each.is_hard and len(each.dependants)}
-        with self._cluster.ledger.trial():
+        with self._cluster.ledger.what_if():
             self._cluster.ledger.terminate(pod)
             if any(measure.cost() > cost for measure, cost in needed.items()):
                 return refusals.NEEDED_NEARBY
@@ -109,21 +160,26 @@ class Appraiser:
             measure
             for measure in measures
             for other in self._agenda.goals_of.get(measure, [])[:1]
-            if other.names_its_pod or measure.pressure(pods)[0]
+            if other.names_its_pod or measure.benefit(pods)[0]
         ]
-        return self._unless_preempting(Step(pod, self._goals(goal, mended), action))
+        return self._completed(Step(pod, self._goals(goal, mended), action))
 
     def _may_wait(self, goal: Goal, pod: int, action: Action) -> bool:
         is_asked = self._settings.surge.wait_for_node_seconds and not action.disrupts
         return bool(is_asked and goal.may_add_node and self._state.scope.may_wait_for_node(pod))
 
-    def _waiting_surge(
-        self, goal: Goal, pod: int, like: Mask, wanted: Mask
-    ) -> Step | Refusal | None:
-        """A node that an autoscaler adds is like one of those that lack only room."""
-        like = like & self._cluster.nodes.is_ready
-        is_own = self._cluster.nodes.mask(self._cluster.pods.node.item(pod))
-        if not (like & wanted).any() or not wanted[like & ~is_own].all():
+    def _waiting_surge(self, goal: Goal, pod: int, wanted: Mask) -> Step | Refusal | None:
+        """An autoscaler adds a node like one that lacks only room, or like a drained one."""
+        cluster, filters = self._cluster, self._scheduler.filters
+        row, home = cluster.pods.replacement(pod), cluster.pods.node.item(pod)
+        like = filters.but_for_room(row) & cluster.nodes.is_ready
+        is_like_others = (like & wanted).any() and wanted[like & ~cluster.nodes.mask(home)].all()
+        if not is_like_others and not (
+            goal.replaces_its_node
+            and not any(
+                nodes[home] for name, nodes in filters.rejected(row).items() if name in _LASTING
+            )
+        ):
             return None
         if self._settings.certain_moves_only or not goal.needs_pending(pod, self._state.unplaced()):
             return None
@@ -132,7 +188,9 @@ class Appraiser:
             step.waits_for_node, step.is_certain, step.wanted = True, False, wanted
         return step
 
-    def _unless_preempting(self, step: Step) -> Step | Refusal:
+    def _completed(self, step: Step) -> Step | Refusal:
+        is_gap = step.action.is_replaced and step.action.disrupts
+        step.leaves_none_ready = is_gap and self._state.availability.is_last(step.pod)
         row, pods = self._scheduler.queue.would_preempt(step.pod, step.node), self._cluster.pods
         return step if row is None else refusals.invites_preemption(pods.key(pods.pod_of(row)))
 
@@ -155,8 +213,10 @@ class Appraiser:
         changes = {measure: measure.change(cluster, pod) for measure in measures}
         binding = [measure for measure in measures if measure.is_hard or is_optional]
         worse = [("its readiness (the node is not Ready)", ~cluster.nodes.is_ready)]
+        if self._settings.to_spot == "forbid" and not cluster.nodes.is_spot[cluster.pods.node[pod]]:
+            worse.append(("its capacity (resettle.toSpot forbids spot)", cluster.nodes.is_spot))
         own = changes[goal.measure]
-        with cluster.ledger.trial():
+        with cluster.ledger.what_if():
             cluster.ledger.terminate(pod)
             worse += self._agenda.worse_nodes(pod) if is_optional else ()
             wanted = goal.wanted(pod, own.topology.per_node(own.per_domain < 0))
@@ -193,4 +253,4 @@ class Appraiser:
         return self._without_room(row, cluster.ledger.version)
 
     def _refuse_for_room(self, row: int, version: int) -> Refusal:
-        return refusals.no_place(self._scheduler.filters.rejections(row, self._cluster.nodes.all))
+        return no_place(self._scheduler.filters.rejections(row, self._cluster.nodes.all))

@@ -21,7 +21,8 @@ def outage(database: Database) -> str | None:
 
 
 class Availability:
-    def __init__(self, database: Database, scope: Scope) -> None:
+    def __init__(self, database: Database, scope: Scope, is_scalable: Mask) -> None:
+        self._is_scalable = is_scalable
         self._settings, self._scope = database.policy.settings, scope
         self._outage = outage(database) if scope.minds_outages else None
         table = database.table("FROM pod_availability ORDER BY pod_id")
@@ -30,14 +31,19 @@ class Availability:
         self._replicas, self._serving, self._waiting = (
             column(table, name) for name in ("replicas", "serving", "waiting")
         )
-        is_asked = self._settings.surge.when != "never"
-        self._surges: dict[int, str | None] = (
-            database.mapping("FROM pod_surges") if is_asked else {}
-        )
+        self._surges: dict[int, str | None] = database.mapping("FROM pod_surges")
         self._stranded: Counter[int] = Counter()  # Ready pods, by controller
 
     def can_surge(self, pod: int) -> bool:
-        return self._surges.get(pod, "") is None
+        return self._settings.surge.when != "never" and self._surges.get(pod, "") is None
+
+    def or_surge(self, pod: int, *, is_critical: bool = False) -> str:
+        """The end of a remedy: the settings, if any, that would let the pod be surged."""
+        surge = self._settings.surge
+        missing = ["when: needed"] * (surge.when == "never")
+        missing += ["criticalPods: true"] * (is_critical and not surge.critical_pods)
+        is_of_use = missing and self._surges.get(pod, "") is None
+        return f", or set resettle.surge: {{{', '.join(missing)}}}" if is_of_use else ""
 
     def why_no_surge(self, pod: int) -> str:
         if self._settings.surge.when == "never":
@@ -74,9 +80,11 @@ class Availability:
             if self._settings.downtime == "forbid":
                 if not self.can_surge(pod):
                     message += f", and it cannot be surged: {self.why_no_surge(pod)}"
-                yield Refusal(
-                    Reason.DOWNTIME, message, "set resettle.downtime to allow, or add a replica"
-                )
+                remedy = "set resettle.downtime to allow" + self.or_surge(pod)
+                if self._is_scalable[pod]:
+                    is_alone = self._replicas[pod] <= 1
+                    remedy += ", or add a replica" if is_alone else ", or mend its other pods"
+                yield Refusal(Reason.DOWNTIME, message, remedy)
             elif not self._scope.may_leave_none_ready(pod):
                 yield Refusal(
                     Reason.DOWNTIME, f"{message}, which the plan did not say", "plan again"

@@ -1,13 +1,13 @@
 """Choosing the pod that goes next for a goal."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
-from resettle.model.arrays import Ints
+from resettle.model.arrays import Ints, among
 from resettle.plan import refusals
 from resettle.plan.goals import Goal
 from resettle.plan.measures import Measure
@@ -15,60 +15,80 @@ from resettle.plan.mover import Mover
 from resettle.plan.ordering import Turn
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.plan.together import Together
 from resettle.refusal import Refusal
 
-# Once this many siblings in like places, or pods of one crowd, have found no place,
-# the rest are not tried.
+# Once this many siblings in like places have been refused, the rest are not tried.
 TRIES_AMONG_SIBLINGS = 3
-# A pod in a clash that has found no node this often is left until the waves have run dry.
-TRIES_IN_A_ROUND = 3
+
+
+class _Siblings:
+    """The refusals of pods that fare alike."""
+
+    def __init__(self) -> None:
+        self._by_node: dict[Hashable, dict[int, Refusal]] = defaultdict(dict)
+
+    def known(self, alike: Hashable, node: int) -> Refusal | None:
+        found = self._by_node[alike]
+        is_enough = len(found) >= TRIES_AMONG_SIBLINGS
+        return found.get(node) or (next(reversed(found.values())) if is_enough else None)
+
+    def add(self, alike: Hashable, node: int, refusal: Refusal) -> None:
+        self._by_node[alike][node] = refusal
 
 
 class Chooser:
-    def __init__(self, state: PlanState, mover: Mover, turns: list[Turn]) -> None:
-        self._state, self._cluster, self._mover = state, state.cluster, mover
+    def __init__(
+        self, state: PlanState, mover: Mover, together: Together, turns: list[Turn]
+    ) -> None:
+        self._state, self._cluster = state, state.cluster
+        self._mover, self._together = mover, together
         self._open_choices = Counter(group for goal, group in turns if not goal.names_its_pod)
-        self._unplaced: dict[int, list[Refusal]] = defaultdict(list)
+        self._tried: dict[Goal, dict[int, tuple[int, Refusal]]] = defaultdict(dict)
 
     def begin_round(self) -> None:
-        self._unplaced.clear()
+        """Where pods clash in pairs, one that was refused is tried again only now."""
+        self._tried.clear()
 
-    def next_step(self, goal: Goal, group: int, failed: dict[int, Refusal]) -> Step | None:
-        """`failed` has the pods that need no second try, and gains those that fail now."""
-        tries: Counter[Hashable] = Counter()
-        known: dict[Hashable, Refusal] = {}
-        tried: list[tuple[int, Refusal]] = []
-        staying: Counter[Hashable] = Counter()
-        unplaced = self._unplaced if goal.has_sides and not goal.may_strand else defaultdict(list)
-        for pod, pressure, others in self._candidates(goal, group):
-            crowd = goal.crowd_of(pod)
-            if crowd is not None and staying[crowd] >= TRIES_AMONG_SIBLINGS:
+    def next_steps(self, goal: Goal, group: int) -> list[Step]:
+        """One, or several that help only together. With none, the goal is told why."""
+        tried = self._tried[goal] if goal.has_sides and not goal.may_strand else {}
+        siblings = _Siblings()
+        for pod, benefit, others in self._candidates(goal, group, tried):
+            if pod in tried:
                 continue
-            if pod not in failed and len(unplaced.get(pod, ())) >= TRIES_IN_A_ROUND:
-                failed[pod] = unplaced[pod][-1]
-            if pod not in failed:
-                alike = self._likeness(goal, pod), pressure, others
-                here = (alike, self._cluster.pods.node.item(pod))
-                refusal = self._mover.forbidden(goal, pod)
-                if refusal is None and (here in known or tries[alike] >= TRIES_AMONG_SIBLINGS):
-                    refusal = known.get(here) or known[alike]
-                if refusal is None:
-                    outcome = self._mover.step(goal, pod, may_wait=True)
-                    if isinstance(outcome, Step):
-                        return outcome
-                    refusal = known[here] = known[alike] = outcome
-                    tries[alike] += 1
-                failed[pod] = refusal._replace(pod=pod)
-                if refusal.may_wait_pending:
-                    unplaced[pod].append(failed[pod])
-            if crowd is not None and failed[pod].may_wait_pending:
-                staying[crowd] += 1
-            self._state.refused[pod] = failed[pod]
-            tried.append((pressure, failed[pod]))
-        goal.refusal, goal.refused = _most_telling(tried), failed
-        if not tried and self._state.is_evicted[goal.pods].any():
+            if len(companions := goal.companions(pod)) > 1:
+                outcome = self._together.all_of(goal, companions)
+            else:
+                companions = np.array([pod])
+                outcome = self._alone(goal, pod, siblings, (benefit, others))
+            if isinstance(outcome, list):
+                return outcome
+            for each in companions.tolist():
+                if each == pod or not goal.is_about(each):
+                    tried[each], self._state.refused[each] = (benefit, outcome), outcome
+        goal.refused = {pod: refusal for pod, (_, refusal) in tried.items()}
+        if tried:
+            goal.refusal = max(tried.values(), key=_how_telling)[1]
+        elif self._state.is_evicted[goal.pods].any():
             goal.refusal = refusals.ALREADY_MOVED
-        return self._stranding_step(goal, [each for _, each in tried]) if goal.may_strand else None
+        else:
+            goal.refusal = self._state.scope.exclusion(goal)
+        step = self._stranding_step(goal, list(goal.refused.values())) if goal.may_strand else None
+        return [step] if step else []
+
+    def _alone(
+        self, goal: Goal, pod: int, siblings: _Siblings, benefits: Hashable
+    ) -> list[Step] | Refusal:
+        alike, node = (self._likeness(goal, pod), benefits), self._cluster.pods.node.item(pod)
+        refusal = self._mover.forbidden(goal, pod) or siblings.known(alike, node)
+        if refusal is None:
+            if isinstance(outcome := self._mover.step(goal, pod, may_wait=True), Step):
+                return [outcome]
+            siblings.add(alike, node, refusal := outcome)
+        if refusal.may_wait_pending:
+            self._state.unplaceable.add(pod)
+        return refusal._replace(pod=pod)
 
     def _stranding_step(self, goal: Goal, tried: list[Refusal]) -> Step | None:
         """An eviction whose replacement will stay Pending."""
@@ -83,21 +103,25 @@ class Chooser:
                 goal.refused[pod] = self._state.refused[pod] = goal.refusal
         return None
 
-    def _candidates(self, goal: Goal, group: int) -> Iterator[tuple[int, int, int]]:
-        """Best first: most pressed by this goal, then by the group's others, then least missed."""
+    def _candidates(
+        self, goal: Goal, group: int, tried: Collection[int]
+    ) -> Iterator[tuple[int, int, int]]:
+        """Best first: of most help to this goal, then to the group's others, then least missed."""
         state = self._state
         pods = state.scope.now(goal, goal.suspects[~state.is_evicted[goal.suspects]])
         if goal.names_its_pod:
             yield from ((pod, 1, 0) for pod in pods.tolist())
             return
-        own = goal.pressure(pods, partial(self._mover.movable, goal))
+        if tried:
+            pods = pods[~among(pods, np.array(sorted(tried)))]
+        own = goal.benefit(pods, partial(self._mover.movable, goal))
         pods, own = pods[own > 0], own[own > 0]
         others = np.zeros(len(pods), np.int64)
         for other in self._related(goal, group, pods):
-            others += other.pressure(pods)
+            others += other.benefit(pods)
         first = own + others if goal.has_sides else own
         loss, is_top = self._cluster.pods.loss_rank, first == first.max(initial=0)
-        # One of the most pressed mostly serves, so the rest are sorted only if none does.
+        # One of the first mostly serves, so the rest are sorted only if none does.
         for tier in map(np.flatnonzero, (is_top, ~is_top)):
             for at in tier[np.lexsort((loss[pods[tier]], -others[tier], -first[tier]))].tolist():
                 yield pods.item(at), own.item(at), others.item(at)
@@ -126,8 +150,6 @@ class Chooser:
         ]
 
 
-def _most_telling(tried: list[tuple[int, Refusal]]) -> Refusal:
-    """Of the pods that would have helped most, the refusal of the one that got furthest."""
-    if not tried:
-        return refusals.NO_CANDIDATE
-    return max(tried, key=lambda each: (each[0], refusals.PROGRESS.index(each[1].reason)))[1]
+def _how_telling(tried: tuple[int, Refusal]) -> tuple[int, int]:
+    """Of the pods that would have helped most, the one that got furthest speaks for the goal."""
+    return tried[0], refusals.PROGRESS.index(tried[1].reason)

@@ -21,11 +21,11 @@ def needed_before(cluster: ClusterModel, filters: Filters, step: Step, is_gone: 
     found = np.concatenate(in_the_way)
     suspects: list[int] = sorted(set(found[is_gone[found] & pods.holds_room[found]].tolist()))
 
-    def is_stuck_behind(stayers: list[int]) -> bool:
-        with ledger.trial():
-            ledger.release(step.pod)
-            for pod in stayers:
-                ledger.release(pods.replacement(pod))
+    def is_stuck_behind(staying: list[int]) -> bool:
+        with ledger.what_if():
+            ledger.delete(step.pod)
+            for pod in staying:
+                ledger.delete(pods.replacement(pod))
                 ledger.place(pod, int(pods.node[pod]))
             return not filters.feasible(row)[step.wanted].any()
 

@@ -1,4 +1,4 @@
-"""Whether a pod may be evicted at all: protections, obstacles, records and caps."""
+"""Whether a pod may be evicted at all: protections, other facts, records and caps."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,13 +12,17 @@ from resettle.model.arrays import Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.plan import refusals
 from resettle.plan.actions import Action
+from resettle.plan.availability import Availability
+from resettle.plan.scope import Scope
 from resettle.policy import rules
 from resettle.records.holds import Hold
 from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
 from resettle.sql.policy_tables import strategies_of
 
-_PROTECTIONS = "SELECT profile, pod_id, protection, message FROM pod_protections ORDER BY ALL"
+_PROTECTIONS = (
+    "SELECT profile, pod_id, protection, message, remedy FROM pod_protections ORDER BY ALL"
+)
 _OBSTACLES = """
     FROM pod_obstacles
     ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle DESC, message
@@ -34,6 +38,7 @@ class _Protection(NamedTuple):
     pod_id: int
     protection: str
     message: str
+    remedy: str
 
 
 class _Obstacle(NamedTuple):
@@ -50,9 +55,11 @@ class Evictability:
         self,
         database: Database,
         cluster: ClusterModel,
+        availability: Availability,
         holds: Sequence[Hold],
-        waits_for_budgets: bool,
+        scope: Scope,
     ) -> None:
+        self._availability, self._has_caps = availability, scope.has_caps
         self._cluster, self._policy = cluster, database.policy
         self._node_limits = {
             strategy_id: strategy.rule.node_eviction_limit
@@ -68,19 +75,21 @@ class Evictability:
             refusal = Refusal(Reason(row.reason), row.message, row.remedy)
             if row.obstacle in _ABOUT_SCHEDULING and row.reason == Reason.UNKNOWN:
                 self.unpredictable[row.pod_id] = refusal
-            if not (waits_for_budgets and row.obstacle in _BUDGET_ALLOWS_NONE):
+            if row.obstacle == "budget-of-zero":
+                refusal = refusal._replace(remedy=row.remedy + availability.or_surge(row.pod_id))
+            if not (scope.waits_for_budgets and row.obstacle in _BUDGET_ALLOWS_NONE):
                 self._obstacles[row.pod_id].append((row, refusal))
         self._holds: dict[tuple[str, str], list[Hold]] = defaultdict(list)
         for hold in holds:
             self._holds[hold.namespace, hold.workload].append(hold)
         self._job_failures: dict[int, int] = database.mapping(_JOBS)
         self.doubted_owners: set[int] = set()
-        self._evicted: Counter[tuple[str, object]] = Counter()
-        self._unhindered = cache(self._find_unhindered)
+        self.evicted: Counter[tuple[str, object]] = Counter()
+        self._unprotected = cache(self._find_unprotected)
 
     def movable(self, finding: Finding, rows: Ints) -> Mask:
         """Whether nothing that is fixed keeps each row where it is. Replacements stay put."""
-        return self._unhindered(finding.profile)[rows]
+        return self._unprotected(finding.profile)[rows]
 
     def refusals(self, finding: Finding, pod: int, action: Action) -> Iterator[Refusal]:
         """Each reason why the pod may not be moved so for this finding."""
@@ -90,7 +99,9 @@ class Evictability:
         }
         for each in self._protections[finding.profile].get(pod, ()):
             if not lifted.get(each.protection):
-                yield refusals.protected(each.protection, each.message)
+                is_critical = each.protection == "SystemCriticalPods"
+                surge = self._availability.or_surge(pod, is_critical=True) if is_critical else ""
+                yield Refusal(Reason.PROTECTED, each.message, each.remedy + surge)
         for row, refusal in self._obstacles.get(pod, ()):
             is_passed = row.obstacle in _BUDGET_ALLOWS_NONE and not action.disrupts
             if not is_passed and (action.is_replaced or not row.is_about_replacement):
@@ -100,9 +111,21 @@ class Evictability:
         if held := self._held(finding, pod):
             yield held
 
+    def is_never_moved(self, pod: int) -> bool:
+        """Whatever the policy, so that nothing else in its way is worth naming."""
+        found = (
+            each.protection for pods in self._protections.values() for each in pods.get(pod, ())
+        )
+        return not {"OwnerlessPods", "MirrorPods", "Terminating"}.isdisjoint(found)
+
+    def is_held_for_good(self, pod: int) -> bool:
+        """Whether its budgets would allow no eviction even with all their pods Ready."""
+        found = (row.obstacle for row, _ in self._obstacles.get(pod, ()))
+        return not {"budget-of-zero", "several-budgets"}.isdisjoint(found)
+
     def record(self, finding: Finding, pod: int, sign: int) -> None:
         for key in self._caps(finding, pod):
-            self._evicted[key] += sign
+            self.evicted[key] += sign
 
     def _held(self, finding: Finding, pod: int) -> Refusal | None:
         if not self._holds:
@@ -115,7 +138,7 @@ class Evictability:
 
     def capped(self, finding: Finding, pod: int) -> Iterator[Refusal]:
         for (name, scope), limit in self._caps(finding, pod).items():
-            if self._evicted[name, scope] < limit:
+            if self.evicted[name, scope] < limit:
                 continue
             if name == _JOB_LIMIT:
                 yield Refusal(
@@ -143,10 +166,11 @@ class Evictability:
             ),
             ("evictionLimits.node", on_node, (finding.strategy_id, node)),
         )
-        return {(name, scope): limit for name, limit, scope in caps if limit is not None}
+        held = caps if self._has_caps else caps[:1]
+        return {(name, scope): limit for name, limit, scope in held if limit is not None}
 
-    def _find_unhindered(self, profile: str) -> Mask:
+    def _find_unprotected(self, profile: str) -> Mask:
         count = self._cluster.pods.count
-        unhindered = np.arange(2 * count) < count
-        unhindered[[*self._protections[profile], *self._obstacles]] = False
-        return unhindered
+        unprotected = np.arange(2 * count) < count
+        unprotected[[*self._protections[profile], *self._obstacles]] = False
+        return unprotected

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.check.findings import Finding, read_findings
+from resettle.check.findings import Finding
 from resettle.errors import InputError
 from resettle.model.arrays import Mask
 from resettle.plan.actions import EVICT, Need
 from resettle.plan.goals import Goal
+from resettle.plan.planner import Planned
 from resettle.plan.scope import Scope
-from resettle.plan.search import Search
 from resettle.plan.state import PlanState
+from resettle.planfile.document import Plan
+from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
 MOST_NODES_NAMED = 10
@@ -29,9 +31,9 @@ _NAMES = """
     SELECT DISTINCT namespace || '/' || unnest([name, workload]) FROM pod_facts
     WHERE namespace = ? OR name = ? ORDER BY ALL
 """
-_HINDRANCES = """
-    SELECT 'protected in profile ' || profile || ': ' || message FROM pod_protections
-    WHERE pod_id = $1
+_REFUSALS = """
+    SELECT 'protected in profile ' || profile || ': ' || message || '; ' || remedy
+    FROM pod_protections WHERE pod_id = $1
     UNION ALL
     SELECT reason || ': ' || message || '; ' || remedy FROM pod_obstacles WHERE pod_id = $1
     ORDER BY ALL
@@ -56,16 +58,17 @@ class _Pod(NamedTuple):
         return f"{self.phase}, on {self.node_name or 'no node'}"
 
 
-def explain(database: Database, key: str) -> str:
+def explain(planned: Planned, key: str) -> str:
     """`key` is NAMESPACE/POD, NAMESPACE/KIND/NAME, or NAMESPACE/NAME of a workload."""
+    plan, solution = planned
+    database, findings = solution.database, solution.findings
     named = database.rows(_Pod, _POD, key)
     pods = named or database.rows(_Pod, _MEMBERS, key)
     if not pods:
         raise InputError(_not_found(database, key))
     if len(workloads := sorted({pod.workload for pod in pods})) > 1:
         raise InputError(f"{key} could be {' or '.join(workloads)}; name it as NAMESPACE/KIND/NAME")
-    findings = read_findings(database)
-    state = PlanState(database, findings, Scope())
+    state = PlanState(database, findings, Scope())  # before any move
     goals = {
         pod: [goal for goal in state.agenda.goals if goal.concerns(pod.pod_id)] for pod in pods
     }
@@ -86,9 +89,11 @@ def explain(database: Database, key: str) -> str:
     else:
         title = f"{first.namespace}/{first.workload}: {len(pods)} pod{'s' * (len(pods) > 1)}"
         sections["Its pods"] = [f"{pod.name}: {pod.where}" for pod in pods]
-    Search(state).run()
+    after = solution.search.state
+    twins = dict(zip(state.agenda.goals, after.agenda.goals, strict=False))
     sections["The plan"] = [
-        f"{pod.name}: " * (not named) + _outcome(state, pod.pod_id, goals[pod]) for pod in pods
+        f"{pod.name}: " * (not named) + _outcome(plan, after, pod, [twins[g] for g in goals[pod]])
+        for pod in pods
     ]
 
     lines = [title]
@@ -107,9 +112,9 @@ def _not_found(database: Database, key: str) -> str:
 def _evictability(state: PlanState, pod: int) -> list[str]:
     has_budget = state.budgets.budget(pod) is not None
     unsafe = state.availability.refusals(pod, EVICT, has_budget, may_strand=False)
-    hindrances = state.database.values(_HINDRANCES, pod)
-    hindrances += [f"{each.reason}: {each.message}; {each.remedy}" for each in unsafe]
-    answer = [f"no, {text}" for text in hindrances] or [
+    found = state.database.values(_REFUSALS, pod)
+    found += [f"{each.reason}: {each.message}; {each.remedy}" for each in unsafe]
+    answer = [f"no, {text}" for text in found] or [
         "yes",
         *state.database.values(_BUDGETS, pod),
     ]
@@ -128,8 +133,8 @@ def _filters(state: PlanState, pod: int, is_bound: bool) -> Iterator[str]:
     row = cluster.pods.replacement(pod) if is_bound else pod
     if unmodelled := cluster.profile(row).unmodelled:
         yield f"its scheduler is not modelled ({unmodelled}); the default filters would say:"
-    with cluster.ledger.trial():
-        cluster.ledger.release(pod)
+    with cluster.ledger.what_if():
+        cluster.ledger.delete(pod)
         results, feasible = filters.rejected(row), filters.feasible(row)
         nodes = np.flatnonzero(feasible)
         totals = state.scheduler.scores.total(row, nodes)
@@ -147,21 +152,22 @@ def _filters(state: PlanState, pod: int, is_bound: bool) -> Iterator[str]:
         yield "no node passes all filters"
 
 
-def _outcome(state: PlanState, pod: int, goals: list[Goal]) -> str:
-    for step in state.steps:
-        if step.pod == pod:
-            start = f"{step.action.name}s it in wave {step.wave} for {step.goals[0].first.rule}"
-            if step.waits_for_node:
-                return f"{start}; its replacement waits for a new node"
-            if step.node is None:
-                is_due = step.action.is_replaced
-                return f"{start}; " + (
-                    "its replacement stays Pending" if is_due else "it is not replaced"
-                )
-            certainty = "certain" if step.is_certain else "likely"
-            node = state.cluster.nodes.names[step.node]
-            return f"{start}; its replacement is expected on {node}, and a mend is {certainty}"
-    if refusal := state.refused.get(pod):
+def _outcome(plan: Plan, state: PlanState, pod: _Pod, goals: list[Goal]) -> str:
+    for move in plan.moves:
+        if (move.namespace, move.pod) == (pod.namespace, pod.name):
+            start = f"{move.action}s it in wave {move.wave} for {move.rule}; "
+            if move.waits_for_node:
+                return f"{start}its replacement waits for a new node"
+            if move.replacement != "scheduled":
+                is_due = move.replacement == "pending"
+                return start + ("its replacement stays Pending" if is_due else "it is not replaced")
+            where = f"{'steered, and ' * bool(move.steering)}expected on {move.predicted_node}"
+            return f"{start}its replacement is {where}, and a mend is {move.certainty}"
+    for left in plan.blocked:
+        if (left.namespace, left.pod) == (pod.namespace, pod.name):
+            detail = Refusal(left.reason, left.message, filters=left.filters).detail
+            return f"leaves it ({left.reason}): {detail}; {left.remedy}"
+    if refusal := state.refused.get(pod.pod_id):
         return f"leaves it ({refusal.reason}): {refusal.detail}; {refusal.remedy}"
     if any(goal.moves for goal in goals):
         return "leaves it, and moves other pods instead"

@@ -1,16 +1,14 @@
 """What the planner works towards: a goal for each finding, or for those that share a measure."""
 
-from collections.abc import Callable, Hashable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import Protocol
 
 import numpy as np
 
 from resettle.check.findings import Finding
-from resettle.model.arrays import Ints, Mask, column
+from resettle.model.arrays import NO_ROWS, Ints, Mask, column
 from resettle.model.cluster import ClusterModel
-from resettle.model.forecast import Scheduler
+from resettle.model.scheduler import Scheduler
 from resettle.plan import refusals
 from resettle.plan.actions import EVICT, REMOVE, Need
 from resettle.plan.measures import Measure
@@ -31,6 +29,7 @@ class Context:
         self.rules = [strategy.rule for _, strategy in strategies_of(database.policy)]
         self.is_evicted = np.zeros(self.cluster.pods.count, np.bool_)  # by the plan so far
         self.refused: dict[int, Refusal] = {}  # why each pod was last left
+        self.unplaceable: set[int] = set()  # pods that have made moves of several fail
         self.watched = cache(self._watched)
 
     def movers(self, finding: Finding, rows: Ints) -> Ints:
@@ -42,9 +41,9 @@ class Context:
         """Whether a row that fits nowhere will once the pods that were terminating have gone."""
         pods, ledger = self.cluster.pods, self.cluster.ledger
         terminating = np.flatnonzero(pods.holds_room & ~pods.is_live).tolist()
-        with ledger.trial():
+        with ledger.what_if():
             for pod in terminating:
-                ledger.release(pod)
+                ledger.delete(pod)
             return bool(terminating and self.scheduler.filters.feasible(row).any())
 
     def _watched(self, strategy_id: int) -> Mask:
@@ -54,18 +53,6 @@ class Context:
         watched = np.zeros(self.cluster.pods.count, np.bool_)
         watched[column(self.database.table(query), "pod_id")] = True
         return watched
-
-
-class Trials(Protocol):
-    """How a goal that needs several moves finds out whether all of them can be made."""
-
-    def trial(self) -> AbstractContextManager[None]: ...
-    def try_move(self, goal: "Goal", pod: int) -> Refusal | None: ...
-    def forbidden(self, goal: "Goal", pod: int) -> Refusal | None: ...
-    def unpredictable(self, pod: int) -> Refusal | None: ...
-    def movable(self, goal: "Goal", pods: Ints) -> Mask: ...
-    def possible(self, goal: "Goal") -> Ints: ...
-    def share_a_limit(self, pods: Ints) -> bool: ...
 
 
 class Goal:
@@ -79,6 +66,8 @@ class Goal:
     has_sides = False  # whether its pods clash in pairs, so that a move alters only its own pairs
     may_strand = False  # the policy asks, in so many words, for evictions that find no place
     may_add_node = True  # whether calling the autoscaler could serve it
+    replaces_its_node = False  # the autoscaler may add a node like the one that its pod leaves
+    follows: Sequence[int] = ()  # pods that are to have moved before its own
     beneficiary: int | None = None  # the pod that it makes room for
     if_idle = refusals.MENDS_ITSELF  # why its findings stand, if it closes with no move of its own
 
@@ -87,7 +76,7 @@ class Goal:
     ) -> None:
         self.context, self.cluster = context, context.cluster
         self.findings, self.measure, self.pods = findings, measure, pods
-        self.suspects = pods  # those that can ever come under pressure
+        self.suspects = pods  # those whose leaving can ever help
         self.first = findings[0]
         self.action = REMOVE if self.first.action == Need.REMOVE else EVICT
         self.first_cost = measure.cost()
@@ -98,10 +87,6 @@ class Goal:
 
     def is_open(self) -> bool:
         return self.measure.cost() > 0
-
-    def prepare(self, trials: Trials) -> bool:
-        """Whether its pods are to be tried now."""
-        return True
 
     def urgency(self) -> tuple[int, ...]:
         """Hard rules before the rest. In each, a flexible pod must not take a picky one's node."""
@@ -119,13 +104,17 @@ class Goal:
         """Roughly, where a replacement could help."""
         return self.context.scheduler.filters.roomy(row)
 
-    def pressure(self, pods: Ints, movable: Movable) -> Ints:
+    def benefit(self, pods: Ints, movable: Movable) -> Ints:
         """Pods are tried in descending order of this, and never at 0."""
-        return self.measure.pressure(pods)
+        return self.measure.benefit(pods)
 
     def concerns(self, pod: int) -> bool:
         """Whether the pod is part of a finding that is about more than itself."""
         return not self.names_its_pod and self.beneficiary is None and pod in self.pods
+
+    def is_about(self, pod: int) -> bool:
+        """Whether one of its findings is the pod's own."""
+        return False
 
     def wanted(self, pod: int, lowered: Mask) -> Mask:
         """Of the nodes on which a landing lowers the measure, those that count as a mend."""
@@ -135,9 +124,9 @@ class Goal:
         """Siblings in the same place fare alike, so that only a few need be tried."""
         return None
 
-    def crowd_of(self, pod: int) -> Hashable:
-        """Equal for pods whose leaving mends nothing unless all of them leave. Else None."""
-        return None
+    def companions(self, pod: int) -> Ints:
+        """Where the pod's leaving mends nothing unless others leave too: all of them."""
+        return NO_ROWS
 
     def needs_pending(self, pod: int, waiting: list[int]) -> bool:
         """Whether evicting the pod serves the goal even if its replacement finds no node."""

@@ -44,7 +44,7 @@ class Measure(ABC):
     def change(self, cluster: ClusterModel, pod: int) -> Change:
         """Of moving a pod that is still in its place. A measure has its own, or a `cost_after`."""
         before = self.cost()
-        with cluster.ledger.trial():
+        with cluster.ledger.what_if():
             cluster.ledger.terminate(pod)
             return Change.by_node(cluster, self.cost_after(pod) - before)
 
@@ -52,8 +52,8 @@ class Measure(ABC):
         """Per node, the cost once the replacement of this terminating pod has landed there."""
         raise NotImplementedError
 
-    def pressure(self, pods: Ints) -> Ints:
-        """How much the rule wants each of these pods to leave; 0 if it would not help."""
+    def benefit(self, pods: Ints) -> Ints:
+        """How much the leaving of each of these pods would help; 0 if not at all."""
         return np.zeros(len(pods), np.int64)
 
     def summary(self) -> Counts | None:
@@ -100,7 +100,7 @@ class OfLivePods(Measure):
     _known_cost = 0, -1  # and the version of the ledger that it is of
 
     def cost(self) -> int:
-        version = self.cluster.ledger.trail.version
+        version = self.cluster.ledger.history.version
         if self._known_cost[1] != version:
             self._known_cost = self.count_cost(), version
         return self._known_cost[0]

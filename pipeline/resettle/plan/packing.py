@@ -1,159 +1,279 @@
-"""Choosing the nodes that ConsolidateNodes empties: the most, then those with the fewest pods."""
+"""Choosing the nodes that one ConsolidateNodes empties, on the cluster as the mends leave it."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Floats, Ints, Mask
-from resettle.model.specs import CPU, MEMORY, PODS
+from resettle.check.findings import read_findings
+from resettle.model.arrays import Floats, Mask
+from resettle.model.constraints import HOSTNAME
 from resettle.plan.availability import outage
-from resettle.plan.cordons import on_spare_nodes
 from resettle.plan.goals import Goal
+from resettle.plan.headroom import Headroom
 from resettle.plan.mover import Mover
-from resettle.plan.scope import Scope
+from resettle.plan.rules.cordon import CordonRules
+from resettle.plan.solution import Solution
 from resettle.plan.state import PlanState
+from resettle.plan.survival import Cluster, Survival
+from resettle.plan.together import Together
 from resettle.policy.rules import Consolidate
-from resettle.records.holds import Hold
-from resettle.refusal import Refusal
-from resettle.sql.database import Database
+from resettle.refusal import Reason, Refusal
+from resettle.sql.database import Emptied
 
-# Once trials of this many moves have emptied no further node, the search ends.
+# Once this many pods have been tried with no further node emptied, the search ends.
 PATIENCE = 3000
+# Where a batch does not survive, it is halved, until it is less than this share of those chosen.
+PRECISION = 1 / 32
 
-_CANDIDATES = "SELECT node_name FROM removable_nodes WHERE strategy_id = ? ORDER BY node_name"
-_RESOURCES = [CPU, MEMORY, PODS]
-_CLOSED = 2**20  # pod slots
+_CANDIDATES = """
+    SELECT node_id, why_kept, coalesce(hourly, 0) AS hourly
+    FROM removable_nodes JOIN node_facts USING (node_name) JOIN node_prices USING (node_name)
+    WHERE strategy_id = ? AND is_open ORDER BY node_id
+"""
+_NOT_TRIED = Refusal(
+    Reason.UNKNOWN, "the search ended before it", "plan again once this is applied"
+)
+
+
+class _Candidate(NamedTuple):
+    node_id: int
+    why_kept: str | None
+    hourly: float
 
 
 class Packing:
-    def __init__(
-        self,
-        database: Database,
-        strategy_id: int,
-        rule: Consolidate,
-        scope: Scope,
-        holds: Sequence[Hold],
-    ) -> None:
-        names = database.values(_CANDIDATES, strategy_id)
-        self._rule, self._state = (
-            rule,
-            PlanState(database, on_spare_nodes(database, names), scope, holds),
+    def __init__(self, solution: Solution, strategy_id: int, rule: Consolidate) -> None:
+        names = solution.search.state.cluster.nodes.names
+        database = solution.afterwards([Emptied(name, strategy_id) for name in names])
+        candidates = database.rows(_Candidate, _CANDIDATES, strategy_id)
+        free = {names[each.node_id] for each in candidates if not each.why_kept}
+        findings = [
+            each
+            for each in read_findings(database)
+            if each.kind == CordonRules.Kind.SPARE and each.node_name in free
+        ]
+        self._state = state = PlanState(
+            database, findings, solution.scope(database), solution.holds
         )
-        self._mover, cluster = Mover(self._state), self._state.cluster
+        state.evictability.evicted.update(solution.search.state.evictability.evicted)
+        self._mover, self._cluster = Mover(state), Cluster(database, state.scheduler)
+        self._headroom = Headroom(state, rule.headroom_percent)
         self._goals: dict[int, list[Goal]] = defaultdict(list)
-        self._pool: Mask = ~cluster.nodes.all  # the open nodes that those pods could use
-        for goal in self._state.agenda.goals:
-            self._goals[cluster.pods.node.item(goal.pods[0])].append(goal)
-            self._pool |= self._state.scheduler.filters.suitable(
-                cluster.pods.replacement(goal.pods[0])
-            )
-        self._pool &= cluster.nodes.is_ready & ~cluster.nodes.is_unschedulable
-        self._urgency = {goal: goal.urgency() for goal in self._state.agenda.goals}
-
-        # What each node offers to other pods than its daemons, once its headroom is set aside.
-        ledger, daemons = (
-            cluster.ledger,
-            np.flatnonzero(cluster.pods.is_daemon & cluster.pods.is_live),
-        )
-        self._offers: Floats = ledger.allocatable[_RESOURCES].astype(np.float64)
-        self._offers[:-1] *= 1 - rule.headroom_percent / 100
-        own = ledger.held_by(daemons)[_RESOURCES]
-        self._offers -= own
-        self._demand: Ints = ((ledger.allocatable - ledger.free)[_RESOURCES] - own) @ self._pool
-
-        awaited = {*ledger.bound_node[self._state.scheduler.queue.rows].tolist()}
-        ids = [] if outage(database) else [cluster.nodes.ids[name] for name in names]
-        self._candidates = [node for node in ids if self._pool[node] and node not in awaited]
-        self._refusals: Counter[tuple[str, str, str]] = Counter()
+        for goal in state.agenda.goals:
+            self._goals[state.cluster.pods.node.item(goal.pods[0])].append(goal)
+        self._urgency = {goal: goal.urgency() for goal in state.agenda.goals}
+        taken = sum(each.strategy_id == strategy_id for each in solution.emptied)
+        self._most = len(names) if rule.max_nodes is None else rule.max_nodes - taken
+        self._prices: Floats = np.zeros(len(names))
+        self._prices[[each.node_id for each in candidates]] = [each.hourly for each in candidates]
+        pods, is_moved = solution.search.state.cluster.pods, solution.search.state.is_evicted
+        unmoved = pods.node[pods.is_live & ~pods.is_daemon & ~is_moved]
+        self._evictions = state.cluster.nodes.each.count(unmoved)  # that emptying each would add
+        self._ranked = self._by_worth([each.node_id for each in candidates])
+        self._never = self._never_emptied(candidates, solution)
+        self._spread = [row for row in self._spread_by_host() if self._has_place(row)]
+        self._refused: dict[int, Refusal] = {}
         self._in_vain = 0
 
+    @property
+    def has_given_up(self) -> bool:
+        return self._in_vain >= PATIENCE
+
     def fewest_nodes(self) -> int:
-        """For each resource, the largest nodes first. Those that no such pod could use all stay."""
-        largest = np.cumsum(-np.sort(-self._offers[:, self._pool]), axis=1)
-        needed = (largest < self._demand[:, None]).sum(axis=1).max() + 1
-        return int(min(needed, self._pool.sum()) + (~self._pool).sum())
+        return self._headroom.fewest_nodes()
 
-    def refusal(self) -> Refusal | None:
-        """What keeps the most nodes in use."""
-        for (reason, message, remedy), nodes in self._refusals.most_common(1):
-            return Refusal(
-                reason, f"no node can be emptied; for a pod on {nodes}, {message}", remedy
-            )
-        return None
+    def most_hourly(self) -> float:
+        """An upper bound: each resource alone, with parts of nodes allowed."""
+        nodes, bounds = np.array(self._ranked, np.int64), list[float]()
+        for offers, spare in zip(self._headroom.offers, self._headroom.spare(), strict=True):
+            sizes = np.maximum(offers[nodes], 1e-9)
+            order = np.argsort(-self._prices[nodes] / sizes)
+            shares = ((spare - np.cumsum(sizes[order])) / sizes[order] + 1).clip(0, 1)
+            bounds.append(float(shares @ self._prices[nodes][order]))
+        return min(bounds)
 
-    def choose(self) -> list[str]:
-        """In the order of their worth. Nodes of nearly one size count as equal."""
-        slack = np.maximum(self._offers @ self._pool - self._demand, 1)
-        size = np.maximum((self._offers / slack[:, None]).max(axis=0), 1e-9)
-        grade = np.round(np.log(size / size[self._pool].max(initial=1e-9)) * 10)
-        queue = sorted(self._candidates, key=lambda node: (grade[node], len(self._goals[node])))
+    def price(self, nodes: list[int]) -> float:
+        return float(self._prices[nodes].sum())
+
+    def kept(self) -> dict[int, Refusal]:
+        """Why each node that the last choice left stays, those with the fewest pods first."""
+        found = self._refused | self._never
+        return {node: found[node] for node in sorted(found, key=lambda n: (self._evictions[n], n))}
+
+    def choose(self, survival: Survival | None = None, barred: set[int] | None = None) -> list[int]:
+        """In the order of their worth: first where the totals say that failures are survived."""
+        queue = [n for n in self._ranked if n not in self._never and n not in (barred or ())]
         chosen: list[int] = []
-        while self._in_vain < PATIENCE and (batch := self._next_batch(chosen, queue)):
-            trying = chosen + batch
-            queue = [node for node in queue if node not in {*batch}]
-            while len(trying) > len(chosen) and (failed := self._try(trying)):
-                trying = [node for node in trying if node not in failed]
-            if len(trying) > len(chosen):
-                chosen, self._in_vain = trying, 0
-        return [self._state.cluster.nodes.names[node] for node in chosen]
+        self._refused, self._in_vain = dict.fromkeys(queue, _NOT_TRIED), 0
+        for failures in [list(survival.failures.values()), []] if survival else [[]]:
+            while self._in_vain < PATIENCE and (batch := self._batch(chosen, queue, failures)):
+                if survival:
+                    batch = self._surviving(survival, chosen, batch, queue, failures)
+                queue = [node for node in queue if node not in {*batch}]
+                if len(emptied := self._emptiable(chosen, batch)) > len(chosen):
+                    chosen, self._in_vain = emptied, 0 if not survival else self._in_vain
+        for node in chosen:
+            del self._refused[node]
+        return chosen
 
-    def _next_batch(self, chosen: list[int], queue: list[int]) -> list[int]:
+    def _by_worth(self, nodes: list[int]) -> list[int]:
+        """The price, or else 1, for the room that it takes. Of nearly equal ones, the emptiest."""
+        spare = np.maximum(self._headroom.spare(), 1)
+        size = np.maximum((self._headroom.offers / spare[:, None]).max(axis=0), 1e-9)
+        if self._prices.any():
+            size = size / np.maximum(self._prices, 1e-9)
+        grade = np.round(np.log(size / size[nodes].max(initial=1e-9)) * 10)
+        return sorted(nodes, key=lambda node: (grade[node], self._evictions[node]))
+
+    def _never_emptied(
+        self, candidates: list[_Candidate], solution: Solution
+    ) -> dict[int, Refusal]:
+        state, nodes = self._state, self._state.cluster.nodes
+        if trouble := outage(state.database):
+            return {each.node_id: Refusal(Reason.OUTAGE, trouble) for each in candidates}
+        found = {c.node_id: Refusal(Reason.PROTECTED, c.why_kept) for c in candidates if c.why_kept}
+        for node in state.cluster.ledger.bound_node[state.scheduler.queue.rows].tolist():
+            found.setdefault(node, Refusal(Reason.NO_GAIN, "a Pending pod is about to take it"))
+        for hold in solution.holds:
+            if (node := nodes.ids.get(hold.workload.removeprefix("Node/"))) is not None:
+                found[node] = Refusal(Reason(hold.reason), hold.message, "wait until then")
+        return {each.node_id: found[each.node_id] for each in candidates if each.node_id in found}
+
+    def _batch(self, chosen: list[int], queue: list[int], failures: list[Mask]) -> list[int]:
         """As many more nodes as the totals, the protections and the caps allow."""
-        slack = self._offers @ self._pool - self._demand
-        most = len(self._pool) if self._rule.max_nodes is None else self._rule.max_nodes
-        taken: list[int] = []
-        for node in (*chosen, *queue):
-            if (
-                len(taken) < most
-                and (self._offers[:, node] <= slack + 1e-6).all()
-                and self._charge(node)
-            ):
-                slack -= self._offers[:, node]
+        slack, taken = self._headroom.slack(failures), list[int]()
+        for node in chosen:
+            slack.take(node)
+            self._charge(self._goals[node], 1)
+        for node in queue:
+            refusal = slack.refusal(node) or self._forbidden(node)
+            if not refusal and len(chosen) + len(taken) >= self._most:
+                refusal = Refusal(Reason.CAP, "the plan has reached maxNodes", "raise maxNodes")
+            if refusal:
+                self._refused[node] = refusal
+            else:
+                slack.take(node)
+                self._charge(self._goals[node], 1)
                 taken.append(node)
-        for node in taken:
-            self._count(self._goals[node], -1)
-        return taken[len(chosen) :]
+        for node in (*chosen, *taken):
+            self._charge(self._goals[node], -1)
+        return taken
 
-    def _charge(self, node: int) -> bool:
-        """Count all its pods against the caps, or none if one may not go."""
-        state, goals = self._state, self._goals[node]
-        for index, goal in enumerate(goals):
+    def _forbidden(self, node: int) -> Refusal | None:
+        """Why one of its pods may not go, once the others have been counted against the caps."""
+        state, goals, refusal = self._state, self._goals[node], None
+        for count, goal in enumerate(goals):
+            pod = int(goal.pods[0])
             is_ours = len(state.scope.now(goal, state.movers(goal.first, goal.pods)))
-            if not is_ours or self._note(self._mover.forbidden(goal, int(goal.pods[0]))):
-                self._count(goals[:index], -1)
-                return False
-            self._count([goal], 1)
-        return True
+            if (
+                refusal := self._mover.forbidden(goal, pod)
+                if is_ours
+                else state.scope.exclusion(goal)
+            ):
+                refusal, goals = self._of_pod(refusal._replace(pod=pod)), goals[:count]
+                break
+            self._charge([goal], 1)
+        self._charge(goals, -1)
+        return refusal
 
-    def _count(self, goals: list[Goal], sign: int) -> None:
+    def _charge(self, goals: list[Goal], sign: int) -> None:
         for goal in goals:
             self._state.evictability.record(goal.first, int(goal.pods[0]), sign)
 
-    def _note(self, refusal: Refusal | None) -> Refusal | None:
-        if refusal:
-            self._refusals[refusal.reason, refusal.detail, refusal.remedy] += 1
-        return refusal
+    def _surviving(
+        self,
+        survival: Survival,
+        chosen: list[int],
+        batch: list[int],
+        queue: list[int],
+        failures: list[Mask],
+    ) -> list[int]:
+        """The nodes that can join the chosen. One that cannot leaves the queue."""
+        joined: list[int] = []
+        size = len(batch)
+        while batch and self._in_vain < PATIENCE:
+            played = self._cluster.pods_played
+            removed = self._mask([*chosen, *joined, *batch[:size]])
+            loss = next(survival.losses(self._cluster, removed), None)
+            if not loss:
+                joined, batch = joined + batch[:size], batch[size:]
+                continue
+            refusal = Refusal(Reason.NO_PLACE, f"without it, {loss}", "take that out of survive")
+            self._refused.update(dict.fromkeys(batch, refusal))
+            if size > max(1, PRECISION * (len(chosen) + len(joined))):
+                size = (min(size, len(batch)) + 1) // 2
+                continue
+            self._in_vain += self._cluster.pods_played - played
+            queue[:] = [node for node in queue if node not in {*batch[:size]}]
+            rest = [node for node in queue if node not in {*joined}]
+            batch = self._batch([*chosen, *joined], rest, failures)
+        return joined
 
-    def _try(self, nodes: list[int]) -> set[int]:
-        """Those that could not be emptied. Each is opened again at once, as it would be."""
-        state, ledger, failed = self._state, self._state.cluster.ledger, set()
-        goals = sorted(
-            (goal for node in nodes for goal in self._goals[node]), key=self._urgency.__getitem__
-        )
+    def _emptiable(self, chosen: list[int], batch: list[int]) -> list[int]:
+        """The chosen, and those of the batch that can be emptied with them."""
+        trying = chosen + batch
+        while len(trying) > len(chosen):
+            failed, refusal = self._attempt(trying)
+            if not (failed or refusal):
+                return trying
+            if refusal and not failed:
+                failed = dict.fromkeys(trying[-max(1, (len(trying) - len(chosen)) // 4) :], refusal)
+            self._refused.update(failed)
+            trying = [node for node in trying if node not in failed]
+        return chosen
+
+    def _attempt(self, nodes: list[int]) -> tuple[dict[int, Refusal], Refusal | None]:
+        """The nodes that fail, each of which is opened again at once, and what else is amiss."""
+        cluster, failed = self._state.cluster, dict[int, Refusal]()
+        goals = [goal for node in nodes for goal in self._goals[node]]
+        goals.sort(key=self._urgency.__getitem__)
         self._in_vain += len(goals)
-        with state.trial():
-            for node in nodes:
-                ledger.add_slots(node, -_CLOSED)
-            for goal in goals:
-                pod = int(goal.pods[0])
-                if (node := state.cluster.pods.node.item(pod)) in failed:
-                    continue
-                if self._note(self._mover.try_move(goal, pod)):
-                    failed.add(node)
-                    ledger.add_slots(node, _CLOSED)
-                else:
-                    state.finish(pod)
-            for node in {*nodes} - failed:
-                ledger.add_slots(node, _CLOSED)
-        return failed
+
+        def reopen(refusal: Refusal) -> bool:
+            failed[cluster.pods.node.item(refusal.pod or 0)] = self._of_pod(refusal)
+            cluster.nodes.change(cordoned=self._mask([n for n in nodes if n not in failed]))
+            return True
+
+        def check() -> Refusal | None:
+            if stuck := next((row for row in self._spread if not self._has_place(row)), None):
+                message = (
+                    "with it cordoned, hard spread over nodes would leave no place for the next"
+                )
+                return self._of_pod(Refusal(Reason.NO_PLACE, f"{message} pod", pod=stuck))
+            return self._headroom.refusal(cluster.nodes.changes.cordoned)
+
+        moves = ((goal, int(goal.pods[0])) for goal in goals)
+        with cluster.what_if():
+            cluster.nodes.change(cordoned=self._mask(nodes))
+            outcome = Together(self._state, self._mover).attempt(
+                "",
+                (move for move in moves if cluster.pods.node.item(move[1]) not in failed),
+                check,
+                in_turn=True,
+                goes_on=reopen,
+            )
+        return failed, outcome if isinstance(outcome, Refusal) else None
+
+    def _spread_by_host(self) -> list[int]:
+        cluster = self._state.cluster
+        rows = map(cluster.pods.replacement, cluster.pods.examples(cluster.pods.is_live))
+        return [
+            row
+            for row in rows
+            for each in cluster.constraints.spreads(
+                row, cluster.specs[row], cluster.profile(row), hard=True
+            )
+            if each.topology.key == HOSTNAME
+        ]
+
+    def _has_place(self, row: int) -> bool:
+        return bool(self._state.scheduler.filters.but_for_room(row).any())
+
+    def _of_pod(self, refusal: Refusal) -> Refusal:
+        pods = self._state.cluster.pods
+        message = f"{pods.key(pods.pod_of(refusal.pod or 0))}: {refusal.detail}"
+        return Refusal(refusal.reason, message, refusal.remedy)
+
+    def _mask(self, nodes: list[int]) -> Mask:
+        return self._state.cluster.nodes.mask(np.array(nodes, np.int64))

@@ -1,43 +1,64 @@
 """From a snapshot and a policy to a plan. The same inputs give the same plan."""
 
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
-from resettle.check.findings import Finding, identity, read_unverified
+from msgspec.structs import replace
+
+from resettle.check.findings import read_unverified
 from resettle.check.notices import read_notices
 from resettle.check.selection import chosen_namespaces, chosen_nodes
-from resettle.plan.account import Account
+from resettle.errors import InputError
 from resettle.plan.availability import outage
-from resettle.plan.cordons import consolidation, cordoned, cordons_of, findings_with
-from resettle.plan.packing import Packing
-from resettle.plan.rules.cordon import CordonRules
-from resettle.plan.rules.utilization import latent_findings
-from resettle.plan.scope import Namespaces, Scope
-from resettle.plan.search import Search
-from resettle.plan.state import PlanState
+from resettle.plan.consolidation import Consolidator
+from resettle.plan.effects import gains, plan_risks
+from resettle.plan.rules.cordon import DRAIN_RULE, CordonRules
+from resettle.plan.solution import Solution
 from resettle.planfile.document import (
     FORMAT_VERSION,
     Baseline,
     Blocked,
     Cluster,
     Cordon,
-    Gain,
+    Drain,
     Move,
     Plan,
+    Remaining,
 )
+from resettle.planfile.wording import counted
 from resettle.policy.convert import to_document
-from resettle.policy.model import Policy
+from resettle.policy.load import for_drains
+from resettle.policy.model import Policy, Profile
+from resettle.policy.rules import Consolidate
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.records.holds import Hold
+from resettle.refusal import Reason
 from resettle.snapshot.folder import Snapshot
-from resettle.sql.database import Database
+from resettle.sql.database import Database, Emptied
+from resettle.sql.policy_tables import strategies_of
 
 _BASELINE = """
     SELECT count(*) AS nodes, count(*) FILTER (NOT is_ready) AS not_ready_nodes,
         (SELECT count(*) FROM pod_facts WHERE is_waiting) AS pending_pods
     FROM nodes
 """
+_CORDONS = """
+    SELECT name AS node, uid, if(strategy_id IS NULL, 'drain', 'consolidate') AS purpose, profile,
+        coalesce(allocatable['cpu'], 0) AS cpu_millicores,
+        coalesce(allocatable['memory'], 0) AS memory_bytes, pool, is_spot, hourly
+    FROM emptied_nodes JOIN node_prices USING (node_name) JOIN nodes ON name = node_name
+    LEFT JOIN policy_strategies USING (strategy_id)
+    ORDER BY purpose DESC, name
+"""
+_NODES = "SELECT node_name, is_selected, is_ready AND NOT is_unschedulable FROM node_facts"
+_GROUPS = "SELECT namespace, labels[?] AS value FROM namespace_labels WHERE value IS NOT NULL"
+
+
+class Planned(NamedTuple):
+    plan: Plan
+    solution: Solution
 
 
 def make_plan(
@@ -45,73 +66,151 @@ def make_plan(
     policy: Policy,
     scheduler: SchedulerConfig | None = None,
     holds: Sequence[Hold] = (),
+    **options: Any,
+) -> Plan:
+    """Takes the options of `plan_in_full`."""
+    plan, solution = plan_in_full(snapshot, policy, scheduler, holds, **options)
+    solution.database.connection.close()  # now, since writing a large plan needs the memory
+    return plan
+
+
+def plan_in_full(
+    snapshot: Snapshot,
+    policy: Policy,
+    scheduler: SchedulerConfig | None = None,
+    holds: Sequence[Hold] = (),
     *,
     drain: Sequence[str] = (),
+    until_empty: bool = False,
+    nodes_at_a_time: int = 3,
     namespaces: Collection[str] = (),
     namespace_selector: str | None = None,
-) -> Plan:
+    warn: Callable[[str], None] = lambda text: None,
+) -> Planned:
     """`drain` has names and label selectors of nodes."""
-    database = Database(snapshot, policy, scheduler)
+    if until_empty and (not drain or namespaces or namespace_selector):
+        raise InputError("--until-empty needs --drain, and takes the pods of every namespace")
+    asked = Drain(selectors=tuple(drain), until_empty=until_empty, nodes_at_a_time=nodes_at_a_time)
+    policy = for_drains(policy, warn) if drain else policy
+    database = Database(snapshot, in_force(policy, until_empty) if drain else policy, scheduler)
     chosen = chosen_namespaces(database, namespaces, namespace_selector)
-    scope = Scope() if chosen is None else Namespaces(database, chosen)
-    notices = read_notices(database, chosen)
-    drained, spare, packing = list[Cordon](), list[str](), None
-    if drain:
-        drained = cordons_of(database, chosen_nodes(database, drain, "--drain"), "drain")
-        database = cordoned(snapshot, policy, scheduler, drained)
-    if asked := consolidation(policy):
-        packing = Packing(database, asked[0], asked[2], scope, holds)
-        spare = packing.choose()
+    holds = [hold for hold in holds if hold.reason == "vetoed" or not until_empty]
+    mended = solution = Solution(
+        database, holds, chosen, until_empty, _drained(database, drain, warn)
+    )
+    consolidator = None
+    if not until_empty and any(isinstance(s.rule, Consolidate) for _, s in strategies_of(policy)):
+        consolidator = Consolidator(mended)
+        solution = consolidator.solution
 
-    unpacked = database
-    while True:  # until each node that is to be emptied is
-        cordons = drained + (cordons_of(database, spare, "consolidate") if spare else [])
-        database = cordoned(snapshot, policy, scheduler, cordons) if spare else unpacked
-        findings = findings_with(database, cordons)
-        findings = [each for each in findings if chosen is None or each.namespace in chosen]
-        agenda = findings + latent_findings(database) * (chosen is None)
-        search = Search(PlanState(database, agenda, scope, holds)) if findings else None
-        if not (search and (kept := _still_occupied(search.run(), spare))):
-            break
-        spare = [node for node in spare if node not in kept[len(kept) // 2 :]]
-
-    distinct = list({identity(each): each for each in findings}.values())
-    moves, blocked, gains = tuple[Move, ...](), dict[Finding, Blocked](), tuple[Gain, ...]()
-    if search:
-        if packing and (refusal := packing.refusal()):
-            search.state.agenda.explain(CordonRules.Kind.SPARE_NODES, refusal)
-        account = Account(search.state, search.mover)
-        moves, blocked = tuple(map(account.move, search.state.steps)), account.blocked(distinct)
-        gains = account.outlook.gains(distinct, list(blocked))
-
-    info = snapshot.info
+    moves, cordons = _moves(solution), _cordons(solution)
+    blocked = _blocked(solution, consolidator)
+    settings, info = policy.settings, snapshot.info
+    lasts = settings.drain.expiry_seconds if until_empty else settings.plan_expiry_seconds
     uids = [] if info.cluster_uid else database.values("SELECT uid FROM nodes ORDER BY uid")
-    latest = datetime.max.replace(tzinfo=UTC) - info.taken_at
     plan = Plan(
         format_version=FORMAT_VERSION,
         cluster=Cluster(name=info.cluster, uid=info.cluster_uid, node_uids=tuple(uids)),
         snapshot_digest=snapshot.digest,
         taken_at=info.taken_at,
-        expires_at=info.taken_at
-        + min(timedelta(seconds=policy.settings.plan_expiry_seconds), latest),
+        expires_at=_after(info.taken_at, lasts),
         baseline=Baseline(**database.table(_BASELINE).to_pylist()[0]),
-        findings=dict(sorted(Counter(each.rule for each in distinct).items())),
-        unverified=read_unverified(database),
+        findings=dict(sorted(Counter(each.rule for each in solution.distinct).items())),
+        unverified=read_unverified(solution.database),
         policy=to_document(policy),
         scheduler_config=database.scheduler,
         moves=moves,
-        blocked=tuple(blocked.values()),
-        cordons=tuple(cordons),
-        fewest_nodes=packing.fewest_nodes() if packing else None,
-        gains=gains,
-        notices=notices,
+        blocked=blocked,
+        cordons=cordons,
+        fewest_nodes=consolidator.fewest_nodes if consolidator else None,
+        consolidation=consolidator.summary() if consolidator else None,
+        gains=gains(solution),
+        risks=tuple(plan_risks(solution, moves, cordons, consolidator)),
+        notices=() if until_empty else read_notices(database, chosen),
         outage=outage(database),
+        drain=asked if drain else None,
+        namespace_groups=_namespace_groups(database, (*moves, *blocked)),
     )
-    database.connection.close()  # now, since writing a large plan needs the memory
-    return plan
+    return Planned(plan, solution)
 
 
-def _still_occupied(state: PlanState, spare: list[str]) -> list[str]:
-    goals = (goal for goal in state.agenda.goals if goal.first.kind == CordonRules.Kind.SPARE)
-    occupied = {goal.first.node_name for goal in goals if goal.is_open()}
-    return [node for node in spare if node in occupied]
+def in_force(policy: Policy, until_empty: bool) -> Policy:
+    """A drain needs no plugin, but always a profile's protections. `until_empty` needs no more."""
+    first, *others = policy.profiles or (Profile("default"),)
+    if not until_empty:
+        return replace(policy, profiles=(first, *others))
+    settings = replace(policy.settings, move_bystanders=0)
+    return replace(policy, profiles=(first, *others), settings=settings)
+
+
+def _drained(
+    database: Database, given: Sequence[str], warn: Callable[[str], None]
+) -> tuple[Emptied, ...]:
+    if not given:
+        return ()
+    names, nodes = chosen_nodes(database, given, "--drain", warn), database.sql(_NODES).fetchall()
+    for name, is_selected, _ in nodes:
+        if name in names and not is_selected:
+            raise InputError(f"--drain: node {name} is outside the policy's nodeSelector")
+    is_any_left = any(is_open and name not in names for name, _, is_open in nodes)
+    if not (is_any_left or database.policy.settings.surge.wait_for_node_seconds):
+        raise InputError(
+            f"--drain: {' and '.join(given)} would leave no node open; check the selector, or "
+            "set resettle.surge.waitForNode if an autoscaler is to add the new nodes"
+        )
+    return tuple(map(Emptied, names))
+
+
+def _moves(solution: Solution) -> tuple[Move, ...]:
+    return tuple(
+        map(solution.account.move, solution.search.state.steps) if solution.findings else ()
+    )
+
+
+def _cordons(solution: Solution) -> tuple[Cordon, ...]:
+    if not solution.emptied:
+        return ()
+    remaining: dict[str | None, list[Remaining]] = defaultdict(list)
+    for finding, blocked in solution.blocked.items():
+        if finding.rule == DRAIN_RULE:
+            remaining[finding.node_name].append(solution.account.remaining(finding, blocked))
+    rows = solution.database.table(_CORDONS).to_pylist()
+    return tuple(Cordon(**row, remaining=tuple(remaining[row["node"]])) for row in rows)
+
+
+def _blocked(solution: Solution, consolidator: Consolidator | None) -> tuple[Blocked, ...]:
+    """That fewer nodes may do is a finding only where a cap stops the plan, or it empties none."""
+    kept = list(consolidator.kept.values()) if consolidator else []
+    capped = [refusal for refusal in kept if refusal.reason == Reason.CAP]
+    has_spared = any(each.strategy_id is not None for each in solution.emptied)
+    found = []
+    for finding, blocked in solution.blocked.items():
+        if finding.kind != CordonRules.Kind.SPARE_NODES:
+            found.append(blocked)
+        elif capped or (kept and not has_spared):
+            why = (capped or kept)[0]
+            start = (
+                f"a cap keeps {counted(len(capped), 'node')}"
+                if capped
+                else "no node can be emptied"
+            )
+            message, remedy = f"{start}; {why.message}", why.remedy or blocked.remedy
+            found.append(
+                replace(blocked, reason=Reason(why.reason), message=message, remedy=remedy)
+            )
+    return tuple(found)
+
+
+def _namespace_groups(database: Database, entries: Sequence[Move | Blocked]) -> dict[str, str]:
+    if not (label := database.policy.settings.namespace_group_label):
+        return {}
+    named = {entry.namespace for entry in entries}
+    return {
+        key: value
+        for key, value in sorted(database.mapping(_GROUPS, label).items())
+        if key in named
+    }
+
+
+def _after(time: datetime, seconds: int) -> datetime:
+    return time + min(timedelta(seconds=seconds), datetime.max.replace(tzinfo=UTC) - time)

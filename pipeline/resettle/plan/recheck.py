@@ -8,21 +8,31 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from resettle.check.findings import Finding, read_findings
 from resettle.model.arrays import Ints, Mask, among
 from resettle.plan.actions import EVICT, SURGE, Action
-from resettle.plan.cordons import cordoned, findings_with
 from resettle.plan.goals import Goal
+from resettle.plan.live import live_database
+from resettle.plan.replan import Replan, replan
+from resettle.plan.risks import Risks
+from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.scope import Scope
 from resettle.plan.search import Search
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
-from resettle.planfile.document import Cordon, Move
-from resettle.planfile.ties import needs
-from resettle.policy import rules
+from resettle.planfile.document import Cordon, Move, Risk, Steering
 from resettle.policy.model import Policy
 from resettle.policy.scheduler.model import SchedulerConfig
+from resettle.refusal import Refusal
 from resettle.snapshot.folder import Snapshot
 
+__all__ = ["Replan", "Verdict", "recheck", "replan", "unemptiable"]
+
+NODE_STAYS = "node-stays"
+_OPTED_OUT = """
+    SELECT node_name, node_name || ' is marked ' || opt_out
+    FROM removable_nodes JOIN emptied_nodes USING (node_name, strategy_id) WHERE opt_out IS NOT NULL
+"""
 _PRESENT = """
     SELECT namespace || '/' || name AS key, * FROM pod_facts
     WHERE namespace || '/' || name IN (SELECT unnest(?::VARCHAR[]))
@@ -40,6 +50,8 @@ class Verdict:
     replacement: Literal["scheduled", "pending", "none"] = "scheduled"
     predicted_node: str | None = None
     mending_nodes: Container[str] | None = None  # None: a landing mends on any node
+    risks: tuple[Risk, ...] = ()  # on the cluster as it is now
+    steering: Steering | None = None  # likewise
 
 
 @dataclass(frozen=True)
@@ -65,7 +77,7 @@ class _Present(NamedTuple):
 class _Approved(Scope):
     """One wave, in which only the approved pods may go, and only for the rules reviewed."""
 
-    waits_for_budgets = True
+    waits_for_budgets = is_one_wave = True
     minds_outages = False  # the brake does: it halts the run, which can then be taken up again
 
     def __init__(
@@ -77,6 +89,7 @@ class _Approved(Scope):
     ) -> None:
         self._approved, self._later = approved, later
         self._at_a_time = policy.settings.workload_evictions_at_a_time
+        self._steers = policy.settings.steer
         self._going: dict[tuple[str, str], list[Action]] = defaultdict(list)
         self._announced = {move.owner_uid for move in reviewed if _announces_gap(move)}
         for_rule = {mend.rule: set[int]() for move in later.values() for mend in move.mends}
@@ -104,12 +117,12 @@ class _Approved(Scope):
         return pod in self._approved and self._approved[pod].replacement == "pending"
 
     def must_wait(self, pod: int, action: Action, is_at_limit: Callable[[int], bool]) -> bool:
-        """A surge is judged with its siblings at rest, so it goes alone."""
-        going = self._going[self._approved[pod].workload_key]
+        """A surge is judged with its siblings at rest, so it goes alone. So does a steered move."""
+        going = self._going[(self._approved.get(pod) or self._later[pod]).workload_key]
         if not (going and action.is_replaced):
             return False
-        has_surge = SURGE in (action, *going)
-        return has_surge or len(going) >= self._at_a_time or is_at_limit(len(going))
+        is_alone = self._steers or SURGE in (action, *going)
+        return is_alone or len(going) >= self._at_a_time or is_at_limit(len(going))
 
     def took(self, step: Step) -> None:
         if step.action.is_replaced:
@@ -128,15 +141,19 @@ def recheck(
     moves: Sequence[Move],
     still_open: Sequence[Move] = (),
     cordons: Sequence[Cordon] = (),
+    *,
+    until_empty: bool = False,
 ) -> list[Verdict]:
     """A verdict for each move, in order. At least one may go, or is skipped.
 
     Moves that need each other take several waves, so the later ones in `still_open` count.
     The nodes of `cordons` are taken to be cordoned, and their pods are to leave.
     """
-    database = cordoned(snapshot, _for_finishing(policy), scheduler, cordons)
-    wave = max((move.wave for move in moves), default=0)
-    later = [move for move in still_open if move.wave > wave and needs(move)]
+    database = live_database(snapshot, policy, scheduler, cordons, until_empty)
+    now = {move.uid for move in moves}
+    later = [
+        m for m in still_open if m.uid not in now and (m.after or m.makes_room_for or m.together)
+    ]
     found = database.rows(_Present, _PRESENT, [move.key for move in (*moves, *later)])
     present = {pod.key: pod for pod in found}
     verdicts: dict[str, Verdict] = {}
@@ -158,39 +175,59 @@ def recheck(
         # The cluster says which pods are siblings, since a plan can be edited.
         live = {id_: replace(m, workload=present[m.key].workload) for id_, m in approved.items()}
         scope = _Approved(policy, live, waiting, [*moves, *still_open])
-        findings = [
-            each for each in findings_with(database, cordons) if each.rule in scope.for_rule
-        ]
-        state = PlanState(database, findings, scope)
-        judged = _staying(state, approved, still_open) or _judge(state, scope, approved)
+        scope.has_caps = not until_empty
+        findings = read_findings(database)
+        state = PlanState(database, [f for f in findings if f.rule in scope.for_rule], scope)
+        staying = _unemptiable(state, findings, [*moves, *still_open])
+        if any(move.node in staying for move in approved.values()):
+            judged = [
+                Verdict(move, "skip", *staying[move.node][:2])
+                if move.node in staying
+                else Verdict(move, "wait")
+                for move in approved.values()
+            ]
+        else:
+            judged = _judge(state, scope, approved)
         verdicts |= {each.move.key: each for each in judged}
     database.connection.close()  # now, not when the collector gets to it: there are many rounds
     return [verdicts[move.key] for move in moves]
 
 
-def _staying(
-    state: PlanState, approved: dict[int, Move], still_open: Sequence[Move]
-) -> list[Verdict]:
-    """No pod leaves a consolidated node on which another, of whatever wave, now has to stay."""
-    packed = {m.key: m for m in still_open if m.rule == rules.Consolidate.plugin}
-    nodes, stayers = {move.node for move in approved.values()}, {}
-    for finding in (goal.first for goal in state.agenda.goals):
-        move = packed.get(f"{finding.namespace}/{finding.pod}")
-        if move and move.node in nodes and finding.rule == move.rule and finding.pod_id is not None:
+def unemptiable(
+    snapshot: Snapshot,
+    policy: Policy,
+    scheduler: SchedulerConfig,
+    cordons: Sequence[Cordon],
+    still_open: Sequence[Move],
+) -> dict[str, Refusal]:
+    """By name, the nodes to be consolidated that the open moves no longer empty."""
+    if all(cordon.purpose != "consolidate" for cordon in cordons):
+        return {}
+    database = live_database(snapshot, policy, scheduler, cordons)
+    scope = _Approved(policy, {}, {}, ())
+    found = _unemptiable(PlanState(database, [], scope), read_findings(database), still_open)
+    database.connection.close()
+    return found
+
+
+def _unemptiable(
+    state: PlanState, findings: list[Finding], still_open: Sequence[Move]
+) -> dict[str, Refusal]:
+    """A node is emptied whole or not at all, and not once it has opted out."""
+    spare = [each for each in findings if each.kind == CordonRules.Kind.SPARE]
+    has_packers = state.database.values("SELECT count(strategy_id) FROM emptied_nodes")[0]
+    why = state.database.mapping(_OPTED_OUT) if has_packers else {}
+    leaving = {move.uid: move for move in still_open}
+    for finding in spare:
+        pod, node = finding.pod_id or 0, finding.node_name
+        message = f"{node} cannot be emptied of {state.cluster.pods.key(pod)}"
+        if (move := leaving.get(state.cluster.pods.identity(pod).uid)) is None:
+            why.setdefault(node, message)
+        elif move.rule == finding.rule:
             action = SURGE if move.action == SURGE.name else EVICT
-            if refusal := next(state.evictability.refusals(finding, finding.pod_id, action), None):
-                stayers[move.node] = move.key, refusal
-
-    def verdict(move: Move) -> Verdict:
-        if move.node not in stayers:
-            return Verdict(move, "wait")
-        key, refusal = stayers[move.node]
-        if key == move.key:
-            return Verdict(move, "skip", refusal.reason, refusal.detail)
-        message = f"{move.node} cannot be emptied of {key}: {refusal.detail}"
-        return Verdict(move, "skip", "node-stays", message)
-
-    return list(map(verdict, approved.values())) if stayers else []
+            if refusal := next(state.evictability.refusals(finding, pod, action), None):
+                why.setdefault(node, f"{message}: {refusal.detail}")
+    return {node: Refusal(NODE_STAYS, message) for node, message in why.items()}
 
 
 def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> list[Verdict]:
@@ -201,7 +238,7 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
             state.take(first)
 
     nodes, steps = state.cluster.nodes, {step.pod: step for step in state.steps}
-    mending = _mending_nodes(state)
+    mending, risks = _mending_nodes(state), Risks(state, steps)
     open_goals = [] if steps else [goal for goal in state.agenda.goals if goal.is_open()]
     still_wanted = {pod for goal in open_goals for pod in scope.now(goal, goal.pods).tolist()}
     verdicts = []
@@ -213,11 +250,15 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
                 replacement=step.replacement,
                 predicted_node=None if step.node is None else nodes.names[step.node],
                 mending_nodes=_NodeSet(nodes.ids, mending[pod]) if pod in mending else None,
+                risks=risks.of(step),
+                steering=step.steering,
             )
         elif steps:
             verdict = Verdict(move, "wait")
         elif refusal := state.refused.get(pod):
-            verdict = Verdict(move, "skip", refusal.reason, refusal.detail)
+            other = None if refusal.pod in (None, pod) else state.cluster.pods.key(refusal.pod or 0)
+            message = ": ".join(filter(None, (other, refusal.detail)))
+            verdict = Verdict(move, "skip", refusal.reason, message)
         elif pod in still_wanted:
             verdict = Verdict(move, "skip", "no-gain", "its finding stands, but it would not help")
         else:
@@ -246,15 +287,3 @@ def _mending_nodes(state: PlanState) -> dict[int, Mask]:
             mending[step.pod] = suitable.copy()
             mending[step.pod][source] &= nodes[source]
     return mending
-
-
-def _for_finishing(policy: Policy) -> Policy:
-    """numberOfNodes decides whether to start. The first moves may well use those nodes up."""
-
-    def relaxed(strategy: rules.Strategy) -> rules.Strategy:
-        if isinstance(strategy.rule, rules.LowUtilization | rules.HighUtilization):
-            return replace(strategy, rule=replace(strategy.rule, number_of_nodes=-1))
-        return strategy
-
-    profiles = [replace(p, strategies=tuple(map(relaxed, p.strategies))) for p in policy.profiles]
-    return replace(policy, profiles=tuple(profiles))

@@ -1,35 +1,18 @@
 """Why a pod is not evicted, in a stable word and in words for people."""
 
-from resettle.model.cluster import ClusterModel
-from resettle.model.forecast import Cause, Miss
 from resettle.refusal import Reason, Refusal
 
 # Where several pods could mend a finding, the one that got furthest speaks for it.
 PROGRESS: tuple[str, ...] = tuple(Reason)
 
 
-_PROTECTION_REMEDIES = {
-    "Terminating": "wait until it has gone",
-    "MirrorPods": "change the manifest on its node",
-    "OwnerlessPods": "move the pod by hand, or give it a controller",
-    "NodeNotReady": "mend or remove the node",
-    "OptOut": "remove the annotation, or list it under resettle.ignoredOptOuts",
-    "PodsWithLocalStorage": "add PodsWithLocalStorage to podProtections.defaultDisabled, "
-    "or name the volume under resettle.disposableVolumes",
-    "PodsWithoutPDB": "give the workload a disruption budget",
-    "SystemCriticalPods": "add SystemCriticalPods to podProtections.defaultDisabled, "
-    "or set resettle.surge.criticalPods if it can be surged",
-    "DaemonSetPods": "add DaemonSetPods to podProtections.defaultDisabled",
-    "FailedBarePods": "add FailedBarePods to podProtections.defaultDisabled",
-    "PodsWithPVC": "take PodsWithPVC out of podProtections.extraEnabled, "
-    "or set ignorePvcPods to false where the policy extends another",
-    "PodsWithResourceClaims": "take PodsWithResourceClaims out of podProtections.extraEnabled",
-}
-
 NO_CANDIDATE = Refusal(
     Reason.PROTECTED,
     "no pod that could mend it is one that the policy may evict for this rule",
     "widen the rule's namespaces or labelSelector, or give the other pods the same constraint",
+)
+LEFT_OUT = Refusal(
+    Reason.PROTECTED, "this plan leaves its namespace out", "plan for its namespace too"
 )
 ALREADY_MOVED = Refusal(
     Reason.NO_GAIN,
@@ -96,9 +79,9 @@ def combined(found: list[Refusal]) -> Refusal:
     )
 
 
-def of_surge(refusal: Refusal) -> Refusal:
+def of_surge(refusal: Refusal, could_wait: bool) -> Refusal:
     remedy = refusal.remedy
-    if refusal.may_wait_pending and refusal.lacks_room:
+    if could_wait and refusal.may_wait_pending and refusal.lacks_room:
         remedy += "; resettle.surge.waitForNode lets an autoscaler add one"
     message = f"while the old pod runs, {refusal.message}"
     return refusal._replace(message=message, remedy=remedy, may_wait_pending=False)
@@ -109,57 +92,10 @@ def invites_preemption(pod: str) -> Refusal:
     return Refusal(Reason.NO_PLACE, message, f"add a node for {pod}")
 
 
-def protected(protection: str, message: str) -> Refusal:
-    remedy = _PROTECTION_REMEDIES.get(protection, f"change DefaultEvictor's {protection}")
-    return Refusal(Reason.PROTECTED, message, remedy)
-
-
-def no_place(filters: dict[str, int], *, may_wait_pending: bool = False) -> Refusal:
-    remedy = "add a node that passes these filters, or loosen the rule behind them"
-    message = "no node would take its replacement"
-    refusal = Refusal(Reason.NO_PLACE, message, remedy, filters, may_wait_pending=may_wait_pending)
-    if refusal.lacks_room:
-        return refusal._replace(remedy="it needs a new node, or room on one that suits it")
-    return refusal
-
-
 def no_room(filters: dict[str, int]) -> Refusal:
     return Refusal(
         Reason.NO_PLACE,
-        "evicting less important pods would not make it fit",
+        "moving the pods that may make way for it would not make it fit",
         "add a node that passes these filters, or lower its requests",
         filters,
-    )
-
-
-def from_miss(miss: Miss, cluster: ClusterModel, harmed: str | None) -> Refusal:
-    """`harmed` is the rule, if any, that a landing on the node that the miss names makes worse."""
-    filters = miss.filters or {}
-    if miss.cause is Cause.NO_NODE:
-        return no_place(filters, may_wait_pending=True)
-    if miss.cause is Cause.PREEMPTS or miss.node is None:
-        return Refusal(
-            Reason.NO_PLACE,
-            "its replacement would preempt other pods",
-            "add a node, or free room on one that suits it",
-            filters,
-        )
-    name = cluster.nodes.names[miss.node]
-    effect = f"makes {harmed} worse" if harmed else "mends nothing"
-    if miss.cause is Cause.NO_WANTED_NODE and filters:
-        return Refusal(
-            Reason.NO_GAIN,
-            f"its replacement could only land where it {effect}, as on {name}; "
-            f"the nodes that would help are ruled out",
-            "make a node that would help pass these filters",
-            filters,
-        )
-    if miss.cause is Cause.NO_WANTED_NODE:
-        message = f"wherever its replacement landed, it {effect}, as on {name}"
-        return Refusal(Reason.NO_GAIN, message, "add a node, or loosen one of the rules")
-    why = "scores only a sample of the nodes, and " if miss.cause is Cause.SAMPLED else ""
-    return Refusal(
-        Reason.NO_GAIN,
-        f"the scheduler {why}may put its replacement on {name}, where it {effect}",
-        "give the pods a rule that steers the scheduler, or pass --scheduler-config if it differs",
     )

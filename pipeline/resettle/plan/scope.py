@@ -5,15 +5,18 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from resettle.model.arrays import Ints, among
+from resettle.plan import refusals
 from resettle.plan.actions import Action
 from resettle.plan.goals import Goal
 from resettle.plan.step import Step
+from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
 
 class Scope:
     waits_for_budgets = False  # whether a budget that is used up may be expected to recover
-    minds_outages = True
+    minds_outages = has_caps = True
+    is_one_wave = False
 
     def now(self, goal: Goal, pods: Ints) -> Ints:
         """Those of these pods that may be evicted for the goal."""
@@ -22,6 +25,14 @@ class Scope:
     def now_or_later(self, goal: Goal, pods: Ints) -> Ints:
         """Those whose leaving may be counted on."""
         return self.now(goal, pods)
+
+    def exclusion(self, goal: Goal) -> Refusal:
+        """Why a goal has no pod to try."""
+        return refusals.NO_CANDIDATE
+
+    def refusal(self, step: Step) -> Refusal | None:
+        """Why a move that is fit to be made may not be."""
+        return None
 
     def is_surged(self, pod: int) -> bool | None:
         """None where there is a choice."""
@@ -51,3 +62,7 @@ class Namespaces(Scope):
 
     def now(self, goal: Goal, pods: Ints) -> Ints:
         return pods[among(pods, self._pods)]
+
+    def exclusion(self, goal: Goal) -> Refusal:
+        is_left_out = len(goal.pods) and not len(self.now(goal, goal.pods))
+        return refusals.LEFT_OUT if is_left_out else super().exclusion(goal)

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from resettle.plan.choice import Chooser
-from resettle.plan.detours import Detours
 from resettle.plan.goals import Goal
 from resettle.plan.mover import Mover, MustWaitError
 from resettle.plan.ordering import Turn, in_order
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.plan.together import Together
 from resettle.refusal import Refusal
 
 # A wave that has turned away this many more moves than it took is full.
@@ -18,11 +20,12 @@ WAVE_PATIENCE = 50
 class Search:
     def __init__(self, state: PlanState) -> None:
         self.state, self.mover = state, Mover(state)
+        self._together = Together(state, self.mover)
         self._turns = in_order(state.agenda.goals, state.cluster)
-        self._chooser = Chooser(state, self.mover, self._turns)
+        self._chooser = Chooser(state, self.mover, self._together, self._turns)
         self._turned_away = 0
 
-    def run(self) -> PlanState:
+    def run(self) -> "Search":
         """Refused goals are tried again whenever the waves run dry, as room may have come free."""
         while True:
             planned, turns = len(self.state.steps), self._turns
@@ -36,13 +39,12 @@ class Search:
                         self.state.take(step)
                         self.state.end_wave()
             if len(self.state.steps) == planned:
-                return self.state
+                return self
 
     def detours(self) -> Iterator[list[Step]]:
         """Moves that help only one after the other, for the hard rules that are still broken."""
-        detours = Detours(self.state, self.mover)
         for goal, _ in self._turns:
-            if goal.first.is_hard and goal.is_open() and (steps := detours.find(goal)):
+            if goal.first.is_hard and goal.is_open() and (steps := self._together.detour(goal)):
                 yield steps
 
     def fill_wave(self, turns: list[Turn] | None = None) -> list[Turn]:
@@ -65,13 +67,42 @@ class Search:
         return waiting
 
     def _serve(self, goal: Goal, group: int) -> None:
-        if not goal.prepare(self.mover):
-            return
-        failed: dict[int, Refusal] = {}
-        while goal.is_open() and (step := self._chooser.next_step(goal, group, failed)):
-            if step.action.is_replaced and not self.state.wave.admit(step):
-                self._turned_away += 1
-                raise MustWaitError
-            self.state.take(step)
-            if not goal.has_sides:  # a move changes the counts that refused the others
-                failed.clear()
+        state = self.state
+        if len(goal.follows) and np.isin(goal.follows, state.moving()).any():
+            raise MustWaitError
+        if goal.beneficiary is None:
+            while goal.is_open() and (steps := self._chooser.next_steps(goal, group)):
+                self._take(steps)
+        elif goal.is_open():
+            outcome = self._together.room_for(goal, goal.beneficiary)
+            if isinstance(outcome, Refusal):
+                goal.refusal = outcome
+                return
+            self._take(outcome)
+            if goal.is_open():  # no later move may take its room
+                node = state.cluster.pods.node.item(outcome[0].pod)
+                state.cluster.ledger.place(goal.beneficiary, node)
+
+    def _take(self, steps: list[Step]) -> None:
+        """Once the first is taken, so are the rest, in further waves if need be."""
+        state = self.state
+        if not self._joins_wave(steps[0]):
+            self._turned_away += 1
+            raise MustWaitError
+        state.take(steps[0])
+        for step in steps[1:]:
+            if not self._joins_wave(step):
+                if state.scope.is_one_wave:
+                    return
+                state.end_wave()
+                self._joins_wave(step)
+            state.take(step)
+
+    def _joins_wave(self, step: Step) -> bool:
+        state, goal = self.state, step.goals[0]
+        if step.together and (
+            not len(state.scope.now(goal, np.array([step.pod])))
+            or self.mover.must_wait(goal, step.pod, step.action)
+        ):
+            return False
+        return not step.action.is_replaced or state.wave.admit(step)

@@ -35,9 +35,9 @@ class PlanState(Context):
         database.need(*_VIEWS)
         super().__init__(database)
         self.scope, self.agenda = scope, Agenda(self, findings)
-        self.evictability = Evictability(database, self.cluster, holds, scope.waits_for_budgets)
+        self.availability = Availability(database, scope, self.cluster.pods.is_replicated)
+        self.evictability = Evictability(database, self.cluster, self.availability, holds, scope)
         self.budgets = Budgets(database, self.cluster, scope.waits_for_budgets)
-        self.availability = Availability(database, scope)
         self.steps: list[Step] = []
         self._places: dict[Hashable, Mask] = {}
         self._is_gone = self.is_evicted.copy()  # evicted in an earlier wave
@@ -55,8 +55,6 @@ class PlanState(Context):
         if self._wave_number and step.node is not None:
             needed = needed_before(self.cluster, self.scheduler.filters, step, self._is_gone)
             step.after = sorted({*step.after, *needed})
-        is_gap = step.action.is_replaced and step.action.disrupts
-        step.leaves_none_ready = is_gap and self.availability.is_last(step.pod)
         row = self.cluster.pods.replacement(step.pod)
         self.cluster.ledger.terminate(step.pod)
         if step.node is not None:
@@ -70,17 +68,22 @@ class PlanState(Context):
         """Apply a step for good. A mask per move would add up, so those of a class are pooled."""
         self.apply(step)
         step.best = step.best.astype(np.min_scalar_type(self.cluster.nodes.count))
-        alike = self.cluster.equivalence_class(self.cluster.pods.replacement(step.pod))
-        if step.places is not None:
+        row = self.cluster.pods.replacement(step.pod)
+        alike = self.cluster.equivalence_class(row), step.goals[0].first.kind
+        if step.places is not None and not step.steering:
             pooled = self._places.setdefault(alike, step.places)
             pooled |= step.places
             step.places = pooled
         self.scope.took(step)
 
     def finish(self, pod: int) -> None:
-        """In a trial: the evicted pod has gone."""
-        self.cluster.ledger.release(pod)
+        """In a what-if: the evicted pod has gone."""
+        self.cluster.ledger.delete(pod)
         self.scheduler.queue.assume_after(pod)
+
+    def moving(self) -> list[int]:
+        """The pods that leave in this wave."""
+        return [step.pod for step in self.steps[self.wave_start :]]
 
     def unplaced(self) -> list[int]:
         """The rows that wait for a node."""
@@ -90,7 +93,7 @@ class PlanState(Context):
     def end_wave(self) -> None:
         if len(self.steps) > self.wave_start:
             for step in self.steps[self.wave_start :]:
-                self.cluster.ledger.release(step.pod)
+                self.cluster.ledger.delete(step.pod)
                 self._is_gone[step.pod] = True
             self.scheduler.queue.assume_all()
             self.budgets.end_wave()
@@ -98,10 +101,10 @@ class PlanState(Context):
             self._wave_number, self.wave_start = self._wave_number + 1, len(self.steps)
 
     @contextmanager
-    def trial(self) -> Iterator[None]:
+    def what_if(self) -> Iterator[None]:
         """Take back, on leaving, the steps that were applied inside. None may strand a pod."""
         count = len(self.steps)
-        with self.cluster.ledger.trial():
+        with self.cluster.what_if():
             try:
                 yield
             finally:

@@ -6,6 +6,8 @@ from typing import Literal
 from resettle.model.arrays import NO_ROWS, Ints, Mask
 from resettle.plan.actions import Action
 from resettle.plan.goals import Goal
+from resettle.plan.measures import Measure
+from resettle.planfile.document import Steering
 
 
 @dataclass
@@ -22,6 +24,9 @@ class Step:
     best: Ints = field(default_factory=NO_ROWS.copy)  # the nodes with the top score
     places: Mask | None = None
     wanted: Mask | None = None
+    steering: Steering | None = None
+    unsure: tuple[Measure, ...] = ()  # that it lowers only on some of `places`
+    together: str | None = None  # shared by steps that help only if all are made
     wave: int = 0
     after: list[int] = field(default_factory=list)
 

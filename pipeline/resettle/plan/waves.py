@@ -148,12 +148,12 @@ class Wave:
         for spread in constraints.spreads(row, spec, cluster.profile(row), hard=True):
             if spread.selector_id is not None:
                 feel(spread.selector_id, everywhere)
-        for term in constraints.carried(row):
+        for term in constraints.terms_of(row):
             if term.weight is None:
                 widest = cluster.nodes.topology(term.topology_key).widest
                 exerts.add(term)
                 feel(term.incoming_selector_id, widest if term.is_anti else everywhere)
-        for term in constraints.about(row):
+        for term in constraints.terms_matching(row):
             if term.is_anti and term.weight is None:
                 feel(term, cluster.nodes.topology(term.topology_key).widest)
         return exerts, feels

@@ -141,6 +141,7 @@ class Cordon(Part, kw_only=True):
     remaining: tuple[Remaining, ...] = ()  # the pods that are still there after all the moves
     pool: str | None = None  # the value of the usual node pool labels
     is_spot: bool = False
+    profile: str | None = None  # whose ConsolidateNodes chose it
     hourly: float | None = None  # its price, where the policy gives one
 
 

@@ -1,25 +1,17 @@
-"""What a trial did to each workload."""
+"""What a failure does to each workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from resettle.model.arrays import NOWHERE
-from resettle.simulate.causes import why_pending
-from resettle.simulate.controllers import Cause, Member
-from resettle.simulate.trial import Trial
+from resettle.model.controllers import Controllers, Member
+from resettle.model.failure import DISK_ATTACHED, Fate, State
+from resettle.refusal import Refusal
 
-_HELD_BACK = Cause(
-    "its StatefulSet makes it only once the pods before it are Ready",
-    "set podManagementPolicy: Parallel",
-)
-_ON_LOST_NODE = Cause(
-    "it tolerates an unreachable node, and is scheduled onto one",
-    "narrow its tolerations",
-)
-_LATE = Cause(
-    "its replacement waits until the pod on the lost node is deleted",
-    "delete the node, or taint it node.kubernetes.io/out-of-service",
+_AT_RISK = Refusal(
+    "order",
+    "room runs out, and the order of arrival decides which of these stay Pending",
+    "add nodes, or give the more important workloads a higher priority",
 )
 
 
@@ -46,6 +38,7 @@ class Impact(NamedTuple):
     is_finding: bool
     why: str
     remedy: str
+    at_risk: int = 0
 
     @property
     def missing(self) -> int:
@@ -53,96 +46,94 @@ class Impact(NamedTuple):
         return max(self.pending - self.pending_before, 0) + self.not_recreated + self.unknown
 
 
-def impacts(trial: Trial, failure: str) -> Iterator[Impact]:
+def impacts(failure: str, fates: Mapping[int, Fate], controllers: Controllers) -> Iterator[Impact]:
     """One for each workload that lost a pod, was to gain one, or had a Pending one placed."""
-    members = trial.controllers.members
-    touched: dict[tuple[str, str], list[Member]] = defaultdict(list)
-    for pod in sorted({*trial.rows, *trial.refused}):
-        member = members[pod]
-        has_changed = pod in trial.lost or member.is_new or trial.node_of(pod) != NOWHERE
-        if has_changed and (pod in trial.lost or not member.belongs_to_node):
-            touched[member.namespace, member.workload].append(member)
-    for key, changed in touched.items():
-        yield _impact(trial, failure, trial.controllers.workloads[key], changed)
+    touched: dict[tuple[str, str], dict[int, Fate]] = defaultdict(dict)
+    charged: Counter[int] = Counter()
+    for pod, fate in fates.items():
+        member = controllers.members[pod]
+        has_changed = member.is_new or fate.state in (State.PLACED, State.UNKNOWN)
+        if fate.is_lost or (has_changed and not member.belongs_to_node):
+            touched[member.namespace, member.workload][pod] = fate
+        if fate.is_lost and member.is_ready:
+            charged.update(controllers.budgets_of.get(pod, ()))
+    budgets = controllers.budgets
+    broken = {
+        pod: budgets[budget].name
+        for budget, pods in charged.items()
+        if pods > budgets[budget].spare
+        for pod in budgets[budget].pods
+    }
+    for key, own in touched.items():
+        impact = _impact(failure, controllers.workloads[key], own, broken)
+        if impact.is_finding or any(fate.state != State.WITH_NODE for fate in own.values()):
+            refusals = list(_refusals(impact, own, controllers))
+            yield impact._replace(
+                why="; ".join(dict.fromkeys(each.message for each in refusals)),
+                remedy="; ".join(dict.fromkeys(each.remedy for each in refusals)),
+            )
 
 
-def _impact(trial: Trial, failure: str, everyone: list[Member], changed: list[Member]) -> Impact:
-    known: dict[Hashable, Cause] = {}
-    fates = [_fate(trial, member, known) for member in changed]
-    counts = Counter(fate for fate, _ in fates)
-    lost = [member for member in changed if member.pod_id in trial.lost]
-    waiting = {each.pod_id for each in everyone if each.node_name is None and not each.is_new}
-    still_waiting = len(waiting.difference(each.pod_id for each in changed))
-    ready = sum(member.is_ready for member in everyone)
-    ready_left = ready - sum(member.is_ready for member in lost)
-    goes_dark = ready > 0 and ready_left == 0 and not everyone[0].is_job
-    broken = [
-        trial.controllers.budgets[budget].name
-        for member in lost
-        for budget in trial.controllers.budgets_of.get(member.pod_id, ())
-        if member.is_ready and trial.spare(budget) < 0
-    ]
-    preemptors = [trial.preempted[each.pod_id] for each in lost if each.pod_id in trial.preempted]
-
-    causes = [cause for fate, cause in fates if cause and fate != "placed"]
-    if preemptors:
-        by = f"{preemptors[0].namespace}/{preemptors[0].workload}"
-        causes.insert(0, Cause(f"it is preempted for {by}", "add nodes, or raise its priority"))
-    elif (goes_dark or broken) and not causes:
-        causes.append(_exposure(ready, ready_left, len(everyone)))
-    causes += [cause for fate, cause in fates if cause and fate == "placed"]
-    placed = counts["placed"]
+def _impact(
+    failure: str, members: list[Member], fates: Mapping[int, Fate], broken: Mapping[int, str]
+) -> Impact:
+    """`broken` has the pods of each budget that the failure breaks."""
+    states = Counter(fate.state for fate in fates.values())
+    waiting = {each.pod_id for each in members if each.node_name is None and not each.is_new}
+    ready = {each.pod_id for each in members if each.is_ready}
+    lost = {pod for pod, fate in fates.items() if fate.is_lost}
+    goes_dark = bool(ready) and ready <= lost and not members[0].is_job
+    below_budget = min((broken[pod] for pod in ready & lost if pod in broken), default=None)
+    at_risk = sum(fate.is_at_risk for fate in fates.values())
+    waits = [f.refusal for f in fates.values() if f.state == State.PLACED and f.refusal]
+    is_short = states[State.PLACED] + states[State.WITH_NODE] < len(fates)
     return Impact(
         failure=failure,
-        namespace=everyone[0].namespace,
-        workload=everyone[0].workload,
-        replicas=len(everyone),
-        ready=ready,
+        namespace=members[0].namespace,
+        workload=members[0].workload,
+        replicas=len(members),
+        ready=len(ready),
         lost=len(lost),
-        preempted=len(preemptors),
-        ready_left=ready_left,
-        placed=placed,
-        waits_for_deletion=fates.count(("placed", _LATE)),
-        pending=counts["pending"] + still_waiting,
+        preempted=sum(fate.preemptor is not None for fate in fates.values()),
+        ready_left=len(ready - lost),
+        placed=states[State.PLACED],
+        waits_for_deletion=len(waits),
+        pending=states[State.PENDING] + len(waiting - fates.keys()),
         pending_before=len(waiting),
-        not_recreated=counts["not_recreated"],
-        unknown=counts["unknown"],
+        not_recreated=states[State.NOT_MADE],
+        unknown=states[State.UNKNOWN],
         goes_dark=goes_dark,
-        stays_dark=goes_dark and not placed and not counts["unknown"],
-        below_budget=min(broken, default=None),
-        is_finding=goes_dark or bool(broken) or placed < len(changed),
-        why="; ".join(dict.fromkeys(cause.message for cause in causes)),
-        remedy="; ".join(dict.fromkeys(cause.remedy for cause in causes)),
+        stays_dark=goes_dark and not states[State.PLACED] and not states[State.UNKNOWN],
+        below_budget=below_budget,
+        is_finding=any((goes_dark, below_budget, is_short, at_risk, DISK_ATTACHED in waits)),
+        why="",
+        remedy="",
+        at_risk=at_risk,
     )
 
 
-def _fate(trial: Trial, member: Member, known: dict[Hashable, Cause]) -> tuple[str, Cause | None]:
-    pod, controllers = member.pod_id, trial.controllers
-    if pod in trial.refused:
-        return "not_recreated", trial.refused[pod]
-    node = trial.node_of(pod)
-    if node != NOWHERE and trial.down[node]:
-        return "pending", _ON_LOST_NODE
-    if pod in controllers.doubts and (node != NOWHERE or pod in controllers.unseen_claims):
-        return "unknown", controllers.doubts[pod]
-    if node != NOWHERE:
-        return "placed", _LATE if pod in trial.late else None
-    if trial.is_held_back(member):
-        return "not_recreated", _HELD_BACK
-    kind = trial.cluster.equivalence_class(trial.rows[pod])
-    if kind not in known:
-        known[kind] = why_pending(trial, trial.rows[pod])
-    return "pending", known[kind]
+def _refusals(
+    impact: Impact, fates: Mapping[int, Fate], controllers: Controllers
+) -> Iterator[Refusal]:
+    """The gravest first."""
+    lasting = [f.refusal for f in fates.values() if f.refusal and f.state != State.PLACED]
+    waits = [f.refusal for f in fates.values() if f.refusal and f.state == State.PLACED]
+    if preemptors := [fate.preemptor for fate in fates.values() if fate.preemptor is not None]:
+        by = controllers.members[preemptors[0]]
+        message = f"it is preempted for {by.namespace}/{by.workload}"
+        yield Refusal("preempted", message, "add nodes, or raise its priority")
+    elif (impact.goes_dark or impact.below_budget) and not (lasting or DISK_ATTACHED in waits):
+        yield Refusal("exposed", *_exposure(impact))
+    yield from [_AT_RISK] * bool(impact.at_risk) + lasting + waits
 
 
-def _exposure(ready: int, ready_left: int, replicas: int) -> Cause:
-    if replicas == 1:
-        return Cause("it has one replica", "run a second, elsewhere")
-    if ready_left:
-        return Cause("too few Ready pods are left", "spread it further, or add replicas")
-    if ready == 1:
-        return Cause("only one of its pods is Ready", "mend the others")
-    return Cause(
-        "all its Ready pods are there",
-        "spread it, as --policy recommended does over nodes and zones",
-    )
+def _exposure(impact: Impact) -> tuple[str, str]:
+    if impact.workload.startswith("DaemonSet/"):
+        return "too many of the nodes that it runs on are gone", "run it on nodes elsewhere too"
+    if impact.replicas == 1:
+        return "it has one replica", "run a second, elsewhere"
+    if impact.ready_left:
+        return "too few Ready pods are left", "spread it further, or add replicas"
+    if impact.ready == 1:
+        return "only one of its pods is Ready", "mend the others"
+    return "all its Ready pods are there", "spread it over nodes and zones"

@@ -12,15 +12,21 @@ MOST_RANKED = 20
 
 def verdict(impact: Impact) -> str:
     """The worst that befalls a workload, in a few words."""
+    if impact.at_risk and impact.at_risk >= impact.missing - impact.not_recreated:
+        return "may stay dark" if impact.goes_dark else "may stay short"
     if impact.stays_dark:
         return "stays dark"
     if impact.goes_dark:
-        return "goes dark"
+        return (
+            "dark until deletion" if 0 < impact.placed == impact.waits_for_deletion else "goes dark"
+        )
     if impact.missing > impact.unknown:
         return "stays short"
     if impact.unknown:
         return "cannot tell"
-    return "below budget" if impact.below_budget else "recovers"
+    if impact.below_budget:
+        return "below budget"
+    return "waits for deletion" if impact.waits_for_deletion else "recovers"
 
 
 def print_outcomes(outcomes: Sequence[Outcome], style: str, *, is_ranking: bool) -> None:
@@ -50,6 +56,7 @@ def _print_ranking(outcomes: Sequence[Outcome], style: str) -> None:
         "go dark": "goes_dark",
         "stay dark": "stays_dark",
         "pods missing": "missing",
+        "pods at risk": "at_risk",
     }
     rows = [
         (each.failure.rpartition("=")[2], each.nodes, *map(each.total, totals.values()))
@@ -85,6 +92,11 @@ def _summary(outcome: Outcome) -> str:
     for noun, counts in (("Pods", pods), ("Workloads", workloads)):
         parts = [f"{count} {words}" for words, count in counts.items() if count]
         lines.append(f"{noun}: {', '.join(parts)}.")
+    if at_risk := sum(each.at_risk > 0 for each in impacts):
+        lines.append(
+            f"That is one order of arrival. Room runs out, and another order could leave pods "
+            f"of any of {at_risk} workloads Pending."
+        )
     return " ".join(lines if total("is_finding") else [*lines, "No findings."])
 
 

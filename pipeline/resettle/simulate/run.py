@@ -1,30 +1,19 @@
-"""A question, and the trials that answer it."""
+"""A question, and the failures that answer it."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from resettle.check.selection import chosen_nodes, label_keys, require_known
+from resettle.check.selection import chosen_nodes, failure_domains
 from resettle.errors import InputError
+from resettle.model import changes
 from resettle.model.cluster import ClusterModel
-from resettle.model.filters import Filters
-from resettle.model.scores import Scores
-from resettle.simulate.changes import changed
-from resettle.simulate.controllers import Controllers, Member
+from resettle.model.controllers import Controllers
+from resettle.model.failure import play_out
+from resettle.model.scheduler import Scheduler
+from resettle.planfile.verify import Review
 from resettle.simulate.impact import Impact, impacts
-from resettle.simulate.outage import FailingNodes
-from resettle.simulate.trial import Trial
 from resettle.sql.database import Database
-
-_BY_LABEL = """
-    SELECT key || '=' || value, list(node_name) FROM node_labels WHERE key = ? GROUP BY ALL
-"""
-_SHORTHANDS = {
-    "node": "SELECT name, [name] FROM nodes",
-    "zone": "SELECT zone, list(node_name) FROM node_zones WHERE zone IS NOT NULL GROUP BY ALL",
-}
 
 
 @dataclass(frozen=True)
@@ -53,29 +42,25 @@ def simulate(
     """One outcome, or with `lose_each` one for each failure, the worst first."""
     if question == Question():
         raise InputError("name a change: --lose, --lose-each, --remove, --add or --scale")
-    removed = chosen_nodes(database, question.remove, "--remove")
-    lost = set(chosen_nodes(database, question.lose, "--lose")).difference(removed)
-    database = changed(database, removed, question.add, question.scale)
+    removed = set(chosen_nodes(database, question.remove, "--remove"))
+    lost = set(chosen_nodes(database, question.lose, "--lose"))
+    if question.add or question.scale:
+        database = database.over(changes.grown(database, question.add, question.scale))
     failures: Mapping[str, list[str]] = {" ".join([*question.lose, *question.remove]): []}
     if question.lose_each is not None:
-        failures = _failures(database, question.lose_each)
+        domains = failure_domains(database, question.lose_each, "--lose-each")
+        failures = {
+            name: nodes for name, nodes in domains.items() if {*nodes} - removed
+        } or failures
 
-    nodes = FailingNodes(database)
-    cluster, controllers = ClusterModel(database, nodes), Controllers(database)
-    scores = Scores(cluster)
-    waiting = _waiting(cluster, controllers)
-    gone = [each for name in removed for each in controllers.on_node[name]]
-    displaced = [each for each in gone if not each.belongs_to_node]
-    outcomes = []
+    scheduler, controllers = Scheduler(ClusterModel(database)), Controllers(database)
+    nodes, waiting, outcomes = scheduler.cluster.nodes, _waiting(scheduler, controllers), []
     for failure, names in sorted(failures.items()):
-        ids = [cluster.nodes.ids[name] for name in lost.union(names)]
-        nodes.lose(nodes.mask(np.array(ids, np.int64)))
-        with cluster.ledger.trial():
-            trial = Trial(cluster, scores, controllers, nodes.down)
-            trial.play(waiting, displaced)
-            found = impacts(trial, failure)
-            shown = [each for each in found if namespaces is None or each.namespace in namespaces]
-        outcomes.append(Outcome(failure, len(ids) + len(removed), sorted(shown, key=_harm)))
+        down = lost.union(names) - removed
+        fates = play_out(scheduler, controllers, nodes.named(down), nodes.named(removed), waiting)
+        found = impacts(failure, fates, controllers)
+        shown = [each for each in found if namespaces is None or each.namespace in namespaces]
+        outcomes.append(Outcome(failure, len(down | removed), sorted(shown, key=_harm)))
     ranks = ("stays_dark", "goes_dark", "missing", "is_finding", "lost")
     return sorted(outcomes, key=lambda outcome: [-outcome.total(name) for name in ranks])
 
@@ -85,23 +70,22 @@ def _harm(impact: Impact) -> tuple[bool, bool, bool, int, int]:
     return *is_spared, -impact.missing, -impact.lost
 
 
-def _failures(database: Database, label: str) -> dict[str, list[str]]:
-    keys = label_keys(database, "node")
-    if label in _SHORTHANDS and label not in keys:
-        if found := database.mapping(_SHORTHANDS[label]):
-            return found
-        raise InputError(f"--lose-each: the snapshot has no {label}")
-    require_known(label, keys, "node label", "--lose-each")
-    return database.mapping(_BY_LABEL, label)
+def after_plan(database: Database, review: Review) -> Database:
+    """The cluster as the approved moves and cordons leave it, if each lands as predicted."""
+    if review.plan.snapshot_digest != database.snapshot.digest:
+        raise InputError("--plan: it was made from another snapshot; plan again from this one")
+    targets = {m.uid: m.predicted_node for m in review.approved if m.replacement != "none"}
+    gone = [move.uid for move in review.approved if move.replacement == "none"]
+    database = database.over(changes.moved(database, targets, gone))
+    return database.over(changes.cordoned(database, [cordon.node for cordon in review.cordons]))
 
 
-def _waiting(cluster: ClusterModel, controllers: Controllers) -> list[Member]:
+def _waiting(scheduler: Scheduler, controllers: Controllers) -> list[int]:
     """The unscheduled pods, but for those that no node has room for even before any is lost."""
-    filters = Filters(cluster)
-
-    def may_fit(pod: int) -> bool:
-        if cluster.profile(pod).unmodelled or cluster.specs[pod].has_scheduling_gates:
-            return False
-        return bool(filters.roomy(pod).any()) or filters.could_preempt(pod)
-
-    return [each for each in controllers.on_node[None] if each.is_new or may_fit(each.pod_id)]
+    filters, queued = scheduler.filters, set(scheduler.queue.rows)
+    return [
+        pod
+        for pod, member in controllers.members.items()
+        if member.is_new
+        or (pod in queued and (filters.roomy(pod) | filters.after_preemption(pod)).any())
+    ]

@@ -8,11 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import duckdb
 import pyarrow as pa
+from msgspec import Struct
 
 from resettle.errors import InputError
 from resettle.policy.model import Policy
 from resettle.policy.rules import RULES
 from resettle.policy.scheduler.model import SchedulerConfig
+from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot
 from resettle.sql import catalog
 from resettle.sql.connection import connect
@@ -28,9 +30,20 @@ _NO_FINDINGS = """
 """
 
 
+class Emptied(Struct):
+    """A row of `emptied_nodes`: a node whose pods a plan is to move."""
+
+    node_name: str
+    strategy_id: int | None = None  # of the ConsolidateNodes that chose it; None for a drain
+
+
 class Database:
     def __init__(
-        self, snapshot: Snapshot, policy: Policy, scheduler: SchedulerConfig | None = None
+        self,
+        snapshot: Snapshot,
+        policy: Policy,
+        scheduler: SchedulerConfig | None = None,
+        emptied: Sequence[Emptied] = (),
     ) -> None:
         self.snapshot = snapshot
         self.policy = policy
@@ -38,6 +51,7 @@ class Database:
         self.connection = connect()
         self.connection.execute(catalog.macros())
         self._policy_tables = policy_tables(policy, self.scheduler)
+        self._policy_tables["emptied_nodes"] = lambda: table_of(Emptied, emptied)
         self._built: set[str] = set()
         enabled = {strategy.rule.table for _, strategy in strategies_of(policy)}
         self._rule_is_enabled = {rule.table: rule.table in enabled for rule in RULES}
@@ -84,9 +98,13 @@ class Database:
     def _fetch(self, text: str, parameters: Sequence[object]) -> list[Any]:
         return self.sql(text, parameters).fetchall()
 
-    def table(self, text: str) -> pa.Table:
+    def table(self, text: str, *parameters: object) -> pa.Table:
         self._need_sources(text)
-        return self.connection.sql(text).to_arrow_table()
+        return self.connection.sql(text, params=parameters or None).to_arrow_table()
+
+    def over(self, snapshot: Snapshot, emptied: Sequence[Emptied] = ()) -> "Database":
+        """Another database, with the same policy and scheduler."""
+        return Database(snapshot, self.policy, self.scheduler, emptied)
 
     def _need_sources(self, text: str) -> None:
         self.need(*sorted(catalog.words_in(text) & self.names()))

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from resettle.check.findings import Finding
-from resettle.model.arrays import NOWHERE, Ints, Mask, among
+from resettle.model.arrays import NO_ROWS, NOWHERE, Ints, Mask, among
 from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import HOSTNAME, Term
 from resettle.model.tally import Tally
@@ -19,60 +19,62 @@ from resettle.policy.model import Evictor
 
 
 class _Neighbours(OfLivePods):
-    """A pod affinity or anti-affinity term: the rows that carry it and those that it matches."""
+    """A pod affinity or anti-affinity term: the rows that declare it and those that it matches."""
 
     def __init__(self, cluster: ClusterModel, term: Term) -> None:
         self.cluster = cluster
         self.name = f"a pod {'anti-' * term.is_anti}affinity over {term.topology_key}"
         self.is_hard = term.weight is None
         self.topology = cluster.nodes.topology(term.topology_key)
-        self.carriers: Ints = np.unique(cluster.constraints.carriers(term.term_id))
-        self.carrying = Tally(cluster.ledger, self.carriers, self.topology)
+        self.declaring: Ints = np.unique(cluster.constraints.declaring(term.term_id))
+        self.declarers = Tally(cluster.ledger, self.declaring, self.topology)
         self.matching = cluster.constraints.tally(term.selector_id, self.topology)
         self.matched = self.matching.rows
         self._both = Tally(
-            cluster.ledger, self.carriers[among(self.carriers, self.matched)], self.topology
+            cluster.ledger, self.declaring[among(self.declaring, self.matched)], self.topology
         )
 
     def _counts(self) -> tuple[Ints, Ints, Ints]:
-        return self.carrying.counts(), self.matching.counts(), self._both.counts()
+        return self.declarers.counts(), self.matching.counts(), self._both.counts()
 
     def _roles(self, row: int) -> tuple[bool, bool]:
-        return row in self.carrying, row in self.matching
+        return row in self.declarers, row in self.matching
 
     def _domains(self, pods: Ints) -> Ints:
         return self.topology.of_node[self.cluster.ledger.live[pods]]
 
 
 class Conflicts(_Neighbours):
-    """cost = the pairs of a carrier and another matched pod in one domain."""
+    """cost = the pairs of a pod that declares it and another matched pod in one domain."""
 
     def count_cost(self) -> int:
         return _pairs(*self._counts())
 
     def change(self, cluster: ClusterModel, pod: int) -> Change:
         source = self.topology.of_node.item(cluster.ledger.live.item(pod))
-        (carried, was_matched), new = self._roles(pod), self._roles(cluster.pods.replacement(pod))
+        (declared, was_matched), new = self._roles(pod), self._roles(cluster.pods.replacement(pod))
         if source == self.topology.size:
             return Change(self.topology, self._pairs_for(*new))
-        ended = self._pairs_for(carried, was_matched).item(source) - 2 * carried * was_matched
+        ended = self._pairs_for(declared, was_matched).item(source) - 2 * declared * was_matched
         change = self._pairs_for(*new) - ended
-        change[source] -= new[0] * was_matched + new[1] * carried
+        change[source] -= new[0] * was_matched + new[1] * declared
         return Change(self.topology, change)
 
-    def _pairs_for(self, carries: bool, is_matched: bool) -> Ints:
+    def _pairs_for(self, declares: bool, is_matched: bool) -> Ints:
         """Per domain, the pairs that one more such row would form."""
-        pairs = self.carrying.counts() if is_matched else np.zeros(self.topology.size + 1, np.int64)
-        return pairs + self.matching.counts() if carries else pairs
+        pairs = (
+            self.declarers.counts() if is_matched else np.zeros(self.topology.size + 1, np.int64)
+        )
+        return pairs + self.matching.counts() if declares else pairs
 
-    def pressure(self, pods: Ints) -> Ints:
+    def benefit(self, pods: Ints) -> Ints:
         """The pairs that each pod is in, which is most for a pod on the smaller side."""
-        return self.pairs_with(pods, self.carrying, self.matching)
+        return self.pairs_with(pods, self.declarers, self.matching)
 
-    def pairs_with(self, pods: Ints, carriers: Tally | None, matched: Tally | None) -> Ints:
-        """The pairs that each pod forms with some of the carriers and of the matched rows."""
+    def pairs_with(self, pods: Ints, declaring: Tally | None, matched: Tally | None) -> Ints:
+        """The pairs that each pod forms with some of the declaring rows and of the matched rows."""
         domains, pairs = self._domains(pods), np.zeros(len(pods), np.int64)
-        for others, role in ((matched, self.carrying), (carriers, self.matching)):
+        for others, role in ((matched, self.declarers), (declaring, self.matching)):
             if others and (has_role := role.has(pods)).any():
                 pairs += has_role * (others.counts()[domains] - others.has(pods))
         return np.maximum(pairs, 0)
@@ -82,7 +84,7 @@ class Conflicts(_Neighbours):
 
 
 class _Distant(Measure):
-    """The required anti-affinities by host that match a pod, but have no carrier on its node.
+    """The required anti-affinities by host that match a pod, but that no pod on its node declares.
 
     The scheduler starts no such conflict, so none will have. They rule nodes out and mend nothing,
     and there may be one for each tenant, so they are counted as one.
@@ -103,8 +105,8 @@ class _Distant(Measure):
 
     def change(self, cluster: ClusterModel, pod: int) -> Change:
         terms, topology = cluster.constraints, cluster.nodes.topology(HOSTNAME)
-        about = terms.about(cluster.pods.replacement(pod))
-        rows = np.concatenate([terms.carriers(t.term_id) for t in about if self.has(t, pod)])
+        about = terms.terms_matching(cluster.pods.replacement(pod))
+        rows = np.concatenate([terms.declaring(t.term_id) for t in about if self.has(t, pod)])
         return Change(topology, topology.count(cluster.ledger.live[rows]))
 
     def _find_hosts(self, term: Term) -> set[int] | None:
@@ -112,49 +114,51 @@ class _Distant(Measure):
         is_required = term.is_anti and term.weight is None and term.topology_key == HOSTNAME
         if not is_required or cluster.nodes.topology(HOSTNAME).widest > 1:
             return None
-        return set(cluster.pods.live_nodes[cluster.constraints.carriers(term.term_id)].tolist())
+        return set(cluster.pods.live_nodes[cluster.constraints.declaring(term.term_id)].tolist())
 
 
 class Separation(_Neighbours):
-    """cost = the carriers that have no other matched pod in their domain."""
+    """cost = the pods that declare it and have no other matched pod in their domain."""
 
     def __init__(self, cluster: ClusterModel, term: Term) -> None:
         super().__init__(cluster, term)
-        self.dependants = self.carriers
+        self.dependants = self.declaring
 
     def count_cost(self) -> int:
-        carriers, matched, both = self._counts()
-        return int(_alone(carriers, matched, both, matched.sum()).sum()) + self._without_key()
+        declaring, matched, both = self._counts()
+        return int(_alone(declaring, matched, both, matched.sum()).sum()) + self._without_key()
 
     def cost_after(self, pod: int) -> Ints:
-        carriers, matched, both = self._counts()
-        carries, is_matched = self._roles(self.cluster.pods.replacement(pod))
+        declaring, matched, both = self._counts()
+        declares, is_matched = self._roles(self.cluster.pods.replacement(pod))
         total = matched.sum() + is_matched
-        now = _alone(carriers, matched, both, total)
-        then = _alone(carriers + carries, matched + is_matched, both + carries * is_matched, total)
+        now = _alone(declaring, matched, both, total)
+        then = _alone(
+            declaring + declares, matched + is_matched, both + declares * is_matched, total
+        )
         after = now.sum() - now + then
-        after[-1] = _alone(carriers, matched, both, matched.sum()).sum() + carries
+        after[-1] = _alone(declaring, matched, both, matched.sum()).sum() + declares
         return self.topology.per_node(after + self._without_key())
 
-    def pressure(self, pods: Ints) -> Ints:
+    def benefit(self, pods: Ints) -> Ints:
         return self.breaking(pods).astype(np.int64)
 
     def breaking(self, pods: Ints) -> Mask:
         matched = self.matching.counts()
-        carries, is_matched = self.carrying.has(pods), self.matching.has(pods)
+        declares, is_matched = self.declarers.has(pods), self.matching.has(pods)
         domains = self._domains(pods)
         is_first = is_matched & (matched.sum() == 1) & (domains < self.topology.size)
         is_live = self.cluster.ledger.live[pods] >= 0
-        breaking: Mask = is_live & carries & (matched[domains] <= is_matched) & ~is_first
+        breaking: Mask = is_live & declares & (matched[domains] <= is_matched) & ~is_first
         return breaking
 
     def _without_key(self) -> int:
-        nodes = self.cluster.ledger.live[self.carriers]
+        nodes = self.cluster.ledger.live[self.declaring]
         return int(np.count_nonzero(~self.topology.covered[nodes[nodes >= 0]]))
 
 
 class _TermGoal(Goal):
-    """The findings of one term, each about a pod that carries it."""
+    """The findings of one term, each about a pod that declares it."""
 
     rank = 1
     has_sides = True
@@ -171,13 +175,16 @@ class _TermGoal(Goal):
         return bool(self.measure.breaking(self._breakers).any())
 
     def concerns(self, pod: int) -> bool:
-        return bool(self.measure.pressure(np.array([pod]))[0])
+        return bool(self.measure.benefit(np.array([pod]))[0])
 
     def place_of(self, pod: int) -> Hashable:
         return int(self.measure.topology.of_node[self.cluster.pods.node[pod]])
 
-    def needs_pending(self, pod: int, waiting: list[int]) -> bool:
+    def is_about(self, pod: int) -> bool:
         return pod in self._by_pod
+
+    def needs_pending(self, pod: int, waiting: list[int]) -> bool:
+        return self.is_about(pod)
 
     def left(self) -> list[Finding]:
         breaking = self.measure.breaking(self._breakers)
@@ -199,22 +206,27 @@ class _TermGoal(Goal):
 
 class _ApartGoal(_TermGoal):
     measure: Conflicts
-    _fixed: list[Tally] | None = None  # the carriers, and the matched rows, that cannot move
+    _fixed: list[Tally] | None = None  # the declaring rows, and the matched rows, that cannot move
 
-    def pressure(self, pods: Ints, movable: Movable) -> Ints:
+    def benefit(self, pods: Ints, movable: Movable) -> Ints:
         measure, breakers = self.measure, self._breaking
         if self._fixed is None:
-            sides = measure.carriers, measure.matched
+            sides = measure.declaring, measure.matched
             self._fixed = [self._tally(rows[~movable(rows)]) for rows in sides]
-        # Only pairs with a carrier that the strategy looks at are its business.
+        # Only pairs with a declaring pod that the strategy looks at are its business.
         is_involved = breakers.has(pods) | (measure.pairs_with(pods, breakers, None) > 0)
         # A pod at odds with one that cannot move has to go in any case, so it goes first.
         is_forced = measure.pairs_with(pods, *self._fixed) > 0
-        pressure: Ints = (measure.pressure(pods) + is_forced * 10**6) * is_involved
-        return pressure
+        benefit: Ints = (measure.benefit(pods) + is_forced * 10**6) * is_involved
+        return benefit
 
-    def crowd_of(self, pod: int) -> Hashable:
-        return None if pod in self.measure.carrying else self.place_of(pod)
+    def companions(self, pod: int) -> Ints:
+        """A pod that breaks the term mends its own finding. Others, only if all of them go."""
+        if pod in self._by_pod:
+            return NO_ROWS
+        rows, domains = self.measure.matched, self.measure.topology.of_node
+        rows = rows[domains[self.cluster.ledger.live[rows]] == self.place_of(pod)]
+        return np.delete(rows, np.flatnonzero(self._breaking.has(rows))[:1])
 
     @cached_property
     def _breaking(self) -> Tally:
@@ -224,12 +236,12 @@ class _ApartGoal(_TermGoal):
         return Tally(self.cluster.ledger, rows, self.measure.topology)
 
     def wanted(self, pod: int, lowered: Mask) -> Mask:
-        """A pod that does not carry the term is not moved only to be in other carriers' way."""
-        carrying = self.measure.carrying
-        if pod in carrying:
+        """A pod that does not declare the term is not moved into the way of others that do."""
+        declarers = self.measure.declarers
+        if pod in declarers:
             return lowered
-        is_free: Mask = carrying.counts() == 0
-        return lowered & carrying.topology.per_node(is_free)
+        is_free: Mask = declarers.counts() == 0
+        return lowered & declarers.topology.per_node(is_free)
 
     def _for_another(self, domain: str) -> str:
         return f"shares {domain} with pods that are to avoid it"
@@ -258,13 +270,13 @@ class AffinityRules(Family):
         term = self._measure(self.cluster.constraints.terms[findings[0].subject_id or 0])
         if findings[0].kind == self.Kind.TOGETHER:
             return _TermGoal(self.context, findings, term, np.array([f.pod_id for f in findings]))
-        unmatched = term.carriers[~term.matching.has(term.carriers)]
+        unmatched = term.declaring[~term.matching.has(term.declaring)]
         rows = np.sort(np.append(term.matched, unmatched), kind="stable")
         goal = _ApartGoal(self.context, findings, term, rows)
         if term.is_hard:
             nodes = self.cluster.pods.live_nodes
-            has_carrier = term.topology.count(nodes[term.carriers]) > 0
-            goal.suspects = goal.pods[has_carrier[term.topology.of_node[nodes[goal.pods]]]]
+            is_declared = term.topology.count(nodes[term.declaring]) > 0
+            goal.suspects = goal.pods[is_declared[term.topology.of_node[nodes[goal.pods]]]]
         return goal
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
@@ -274,9 +286,9 @@ class AffinityRules(Family):
         pods, constraints = self.cluster.pods, self.cluster.constraints
         terms, distant = list[Term](), list[Measure]()
         for row in (pod, pods.replacement(pod)):
-            about = constraints.about(row)
+            about = constraints.terms_matching(row)
             near = [term for term in about if not self._distant.has(term, pod)]
-            terms += (*constraints.carried(row), *near)
+            terms += (*constraints.terms_of(row), *near)
             distant = [self._distant] if len(near) < len(about) else []
         kept = (t for t in terms if t.weight is None or (t.is_anti and self._keeps_preferences))
         return [*map(self._measure, kept), *distant]
@@ -285,10 +297,10 @@ class AffinityRules(Family):
         return (Conflicts if term.is_anti else Separation)(self.cluster, term)
 
 
-def _pairs(carriers: Ints, matched: Ints, both: Ints) -> int:
-    return int(carriers.dot(matched) - both.sum())
+def _pairs(declaring: Ints, matched: Ints, both: Ints) -> int:
+    return int(declaring.dot(matched) - both.sum())
 
 
-def _alone(carriers: Ints, matched: Ints, both: Ints, total: int) -> Ints:
+def _alone(declaring: Ints, matched: Ints, both: Ints, total: int) -> Ints:
     """Per domain. The only matched pod anywhere is the first of its group, and not alone."""
-    return np.where(matched == 0, carriers, both * ((matched == 1) & (total > 1)))
+    return np.where(matched == 0, declaring, both * ((matched == 1) & (total > 1)))

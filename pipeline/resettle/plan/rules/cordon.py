@@ -1,14 +1,38 @@
 """Pods on a node that the plan cordons, to drain it or because the cluster can spare it."""
 
+from collections import defaultdict
 from enum import StrEnum
 
 import numpy as np
 
 from resettle.check.findings import Finding
+from resettle.model.cluster import ClusterModel
 from resettle.plan.goals import Context, Goal, PodGoal
-from resettle.plan.measures import Placement
+from resettle.plan.measures import Change, Measure
 from resettle.plan.rules.family import Family
 from resettle.refusal import Reason
+
+DRAIN_RULE = "DrainNodes"
+
+
+class _Cordon(Measure):
+    """For a pod that tolerates a cordon, and so might come back."""
+
+    name = "the cordon"
+
+    def __init__(self, is_hard: bool) -> None:
+        self.is_hard = is_hard
+
+    def cost(self) -> int:
+        return 1
+
+    def change(self, cluster: ClusterModel, pod: int) -> Change:
+        is_closed = cluster.nodes.is_unschedulable | cluster.nodes.changes.cordoned
+        return Change.by_node(cluster, is_closed.astype(np.int64) - 1)
+
+
+class _DrainGoal(PodGoal):
+    replaces_its_node = True
 
 
 class _PackingGoal(PodGoal):
@@ -16,25 +40,38 @@ class _PackingGoal(PodGoal):
 
     def urgency(self) -> tuple[int, ...]:
         """After every mend, which a cap must not crowd out. Small pods last, to fill the gaps."""
-        row, ledger = self.cluster.pods.replacement(int(self.pods[0])), self.cluster.ledger
-        shares = self.cluster.specs.amounts(row) / np.maximum(ledger.allocatable.max(axis=1), 1)
-        return 5, -int(shares.max() * 10**6), 0, 0, int(self.cluster.pods.loss_rank[self.pods[0]])
+        pod, pods = int(self.pods[0]), self.cluster.pods
+        return 5, -self.cluster.size(pods.replacement(pod)), 0, 0, int(pods.loss_rank[pod])
 
 
 class CordonRules(Family):
     class Kind(StrEnum):
         DRAINED = "on-drained-node"
+        STUCK = "stuck-terminating"
         SPARE = "on-spare-node"
         SPARE_NODES = "spare-nodes"
 
-    remedies = {Kind.SPARE_NODES: (Reason.NO_PLACE, "lower headroomPercent, or widen nodeSelector")}
+    remedies = {
+        Kind.STUCK: (
+            Reason.PROTECTED,
+            "see to its finalizers and its kubelet, or force its deletion",
+        ),
+        Kind.SPARE_NODES: (Reason.NO_PLACE, "lower headroomPercent, or widen nodeSelector"),
+    }
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
-        self._is_cordoned = self.cluster.nodes.is_unschedulable.astype(np.int64)
+        self._replicas: dict[tuple[str | None, str | None], list[int]] = defaultdict(list)
 
     def goal(self, findings: list[Finding]) -> Goal:
-        """The measure is for a pod that tolerates a cordon, and so might come back."""
+        """A primary, which SQL gives an urgency of 1, leaves after its workload's other pods."""
         (finding,) = findings
-        measure = Placement("the cordon", finding.is_hard, 1, self._is_cordoned)
-        return (PodGoal if finding.is_hard else _PackingGoal)(self.context, finding, measure)
+        if not finding.is_hard:
+            return _PackingGoal(self.context, finding, _Cordon(False))
+        goal = _DrainGoal(self.context, finding, _Cordon(True))
+        replicas = self._replicas[finding.namespace, finding.workload]
+        if finding.urgency:
+            goal.rank, goal.follows = 1, replicas
+        else:
+            replicas.append(int(goal.pods[0]))
+        return goal

@@ -39,4 +39,4 @@ class Family(ABC):
         return ()
 
     def record(self, pod: int, node: int | None, sign: int) -> None:  # noqa: B027
-        """Told of each move, with a sign of -1 when a trial takes it back."""
+        """Told of each move, with a sign of -1 when a what-if takes it back."""

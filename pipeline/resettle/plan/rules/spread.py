@@ -38,7 +38,7 @@ _DUPLICATES = """
 class _Group(NamedTuple):
     group_id: int
     selector_id: int
-    is_own: bool  # the pods carry it
+    is_own: bool  # the pods declare it
     is_hard: bool
     topology_key: str
     pool_id: int
@@ -94,15 +94,15 @@ class Skew(OfLivePods):
         changes = find(counts.tobytes(), source, is_counted, self.max_skew, self.min_domains)
         return Change(self.topology, changes)
 
-    def pressure(self, pods: Ints) -> Ints:
+    def benefit(self, pods: Ints) -> Ints:
         if not self.cost():
-            return super().pressure(pods)
+            return super().benefit(pods)
         ledger = self.cluster.ledger
-        per_domain = ledger.while_live(self._pressure_per_domain)
-        pressure: Ints = per_domain[self.topology.of_node[ledger.live[pods]]] * self.tally.has(pods)
-        return pressure
+        per_domain = ledger.while_live(self._benefit_per_domain)
+        benefit: Ints = per_domain[self.topology.of_node[ledger.live[pods]]] * self.tally.has(pods)
+        return benefit
 
-    def _pressure_per_domain(self) -> Ints:
+    def _benefit_per_domain(self) -> Ints:
         """Leaving a domain helps if it is over the limit, or if that can raise the least count."""
         counts = self.tally.counts()
         floor = global_minimum(counts[:-1], self.min_domains)
@@ -190,8 +190,8 @@ class SpreadRules(Family):
 
     def goal(self, findings: list[Finding]) -> Goal:
         group = findings[0].subject_id or 0
-        carriers = self.cluster.pods.of_shape.of_all(np.unique(self._shapes_under[group]))
-        movers = self.context.movers(findings[0], carriers)
+        declaring = self.cluster.pods.of_shape.of_all(np.unique(self._shapes_under[group]))
+        movers = self.context.movers(findings[0], declaring)
         return SpreadGoal(self.context, findings, self._skew(group), movers)
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
@@ -202,6 +202,10 @@ class SpreadRules(Family):
     def touched_by(self, pod: int) -> list[Measure]:
         pods = self.cluster.pods
         return self._skews_of(pods.selectors(pod), pods.selectors(pods.replacement(pod)))
+
+    def skews(self) -> list[Skew]:
+        """All that no move may make worse."""
+        return [self._skew(group) for groups in self._counting.values() for group in groups]
 
     def _find_skews(self, old: frozenset[int], new: frozenset[int]) -> list[Measure]:
         groups = (self._counting.get(selector, ()) for selector in sorted(old | new))
@@ -256,7 +260,7 @@ class DuplicateRules(Family):
         return [*self._of_pod.get(pod, ())]
 
     def worse_nodes(self, pod: int) -> Iterator[tuple[str, Mask]]:
-        """Even where the cost stays: two that leave a crowded node must not crowd another."""
+        """Even where the cost stays: two that leave one node must not meet on another."""
         for skew in self._of_pod.get(pod, ()):
             yield skew.name, skew.counts() >= skew.max_skew
 

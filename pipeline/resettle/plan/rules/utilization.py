@@ -157,21 +157,21 @@ class Overload(Measure):
         if everything.knows_pods:
             is_within = (everything.used <= everything.target).all(axis=0)
             helps = is_within & everything.within_target(pod) & everything.is_measured
-            helps &= self.pressure(np.array([pod]))[0] > 0
+            helps &= self.benefit(np.array([pod]))[0] > 0
         else:
             helps = everything.was_low.copy()
         helps[self._node] = False
         return (~helps).astype(np.int64) * self.cost()
 
-    def pressure(self, pods: Ints) -> Ints:
+    def benefit(self, pods: Ints) -> Ints:
         """How much of the excess each pod would take away, in millionths of the node."""
         is_here: Mask = self._all.cluster.ledger.bound_node[pods] == self._node
         if not self._all.knows_pods:
             return is_here.astype(np.int64)
         relief = np.minimum(self._all.load(pods), self._excess()[:, None])
         shares = relief / self._all.capacity[:, self._node, None]
-        pressure: Ints = np.ceil(shares.sum(axis=0) * 1e6).astype(np.int64) * is_here
-        return pressure
+        benefit: Ints = np.ceil(shares.sum(axis=0) * 1e6).astype(np.int64) * is_here
+        return benefit
 
     def _excess(self) -> Floats:
         over: Floats = self._all.used[:, self._node] - self._all.target[:, self._node]
@@ -188,13 +188,13 @@ class Underload(Measure):
         self.name = f"the utilization of {utilization.cluster.nodes.names[node]}"
 
     def cost(self) -> int:
-        return int(self.pressure(self._pods).sum())
+        return int(self.benefit(self._pods).sum())
 
     def cost_after(self, pod: int) -> Ints:
         is_no_help = (self._all.is_low() | ~self._all.is_measured) & (pod in self._pods)
         return self.cost() + is_no_help.astype(np.int64)
 
-    def pressure(self, pods: Ints) -> Ints:
+    def benefit(self, pods: Ints) -> Ints:
         is_live = self._all.cluster.ledger.live[pods] >= 0
         return (is_live & np.isin(pods, self._pods) & self._all.is_low(self._node)).astype(np.int64)
 

@@ -1,10 +1,17 @@
-"""Changing a snapshot in memory: nodes taken away or added, and workloads scaled."""
+"""The what-ifs that SQL has to see: each gives a database over changed tables, in memory.
 
-from collections.abc import Collection, Mapping
+To cordon, lose or remove nodes with no new database, see `ClusterModel.what_if` and failure.py.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+
+import pyarrow as pa
 
 from resettle.check.selection import require_known
 from resettle.errors import InputError
+from resettle.model.nodes import UNSCHEDULABLE
+from resettle.snapshot.folder import Snapshot
 from resettle.sql.database import Database
 
 # Kubernetes' own limits for one cluster.
@@ -40,28 +47,39 @@ _SCALED_PODS = """
 """  # noqa: E501
 _SCALABLE = """
     SELECT DISTINCT namespace || '/' || workload FROM pod_facts
-    WHERE NOT is_finished AND NOT is_terminating AND NOT is_daemon AND owner_kind <> 'Node'
+    WHERE NOT is_finished AND NOT is_terminating AND NOT is_daemon AND NOT is_static
+        AND owner_kind IS NOT NULL
 """
-# A new node is healthy, and has pulled no image.
+# A new node is healthy, and has pulled no image. It has values of its own for the labels that
+# name its model: by their value, or by tying a volume to that node alone.
 _NODES = """
-    FROM nodes WHERE NOT list_contains(getvariable('removed'), name)
+    WITH own_keys AS (
+        SELECT node_name AS model, list(key) AS own
+        FROM (FROM node_labels QUALIFY count(*) OVER (PARTITION BY key, value) = 1)
+        JOIN node_facts USING (node_name)
+        WHERE value IN (node_name, labels['kubernetes.io/hostname']) OR (
+            NOT regexp_matches(key, 'zone|region') AND key IN (
+                SELECT unnest(flatten([[r.key FOR r IN t.expressions] FOR t IN node_affinity]))
+                FROM volumes
+            )
+        )
+        GROUP BY node_name
+    )
+    FROM nodes
     UNION ALL
     SELECT nodes.* REPLACE (
         new_name AS name,
         new_name AS uid,
         map_from_entries(list_transform(map_entries(labels), lambda label: {
             'key': label.key,
-            'value': if(label.key = 'kubernetes.io/hostname', new_name, label.value)
+            'value': if(list_contains(own, label.key), new_name, label.value)
         })) AS labels,
-        list_filter(taints, lambda taint: NOT matches_any(taint.key, [
-            'node.kubernetes.io/*', 'node.cloudprovider.kubernetes.io/*', '*ClusterAutoscaler',
-            'karpenter.sh/disrupt*'
-        ])) AS taints,
+        list_filter(taints, lambda taint: NOT is_passing(taint.key)) AS taints,
         false AS is_unschedulable,
         true AS is_ready,
         [] AS images
     )
-    FROM nodes JOIN new_nodes ON name = model
+    FROM nodes JOIN new_nodes ON name = model LEFT JOIN own_keys USING (model)
 """
 _ATTACH_LIMITS = """
     FROM attach_limits
@@ -102,39 +120,74 @@ _PODS = f"""
         FROM scaled_pods WHERE place = present
     ) USING (uid)
 """
-# The count moves to the pods' own controller, which would otherwise seem to be scaling down.
+# The count goes to the pods' own controller and to its Deployment.
 _OWNERS = """
     SELECT owners.* REPLACE (coalesce(wanted, replicas) AS replicas)
     FROM owners
     LEFT JOIN (
-        SELECT owner_uid AS uid, max(wanted) AS wanted
-        FROM scaled_pods JOIN pods USING (uid) GROUP BY owner_uid
+        SELECT unnest([direct.uid, direct.owner_uid]) AS uid, max(wanted) AS wanted
+        FROM scaled_pods JOIN pods USING (uid) JOIN owners AS direct ON direct.uid = pods.owner_uid
+        GROUP BY direct.uid, direct.owner_uid QUALIFY row_number() OVER (
+            PARTITION BY coalesce(direct.owner_uid, direct.uid) ORDER BY count(*) DESC, direct.uid
+        ) = 1
     ) USING (uid)
+"""
+# The node lifecycle controller gives a cordoned node this taint.
+_CORDONED = f"""
+    SELECT * EXCLUDE (is_closed) REPLACE (
+        is_unschedulable OR is_closed AS is_unschedulable,
+        if(
+            is_closed AND NOT list_contains([t.key FOR t IN taints], '{UNSCHEDULABLE}'),
+            list_append(taints, {{'key': '{UNSCHEDULABLE}', 'value': '', 'effect': 'NoSchedule'}}),
+            taints
+        ) AS taints
+    )
+    FROM (SELECT *, name IN (SELECT unnest($1::VARCHAR[])) AS is_closed FROM nodes)
+"""
+_MOVED = """
+    WITH moves AS (SELECT unnest($1::VARCHAR[]) AS uid, unnest($2::VARCHAR[]) AS target)
+    FROM pods ANTI JOIN moves USING (uid) WHERE uid NOT IN (SELECT unnest($3::VARCHAR[]))
+    UNION ALL
+    SELECT pods.* REPLACE (
+        target AS node_name,
+        replacement_spec_id AS spec_id,
+        coalesce(replacement_labels, labels) AS labels,
+        if(target IS NULL, 'Pending', 'Running') AS phase,
+        target IS NOT NULL AND is_ready AS is_ready,
+        [] AS containers
+    )
+    FROM pods JOIN moves USING (uid)
 """
 
 
-def changed(
-    database: Database,
-    removed: Collection[str],
-    added: Mapping[str, int],
-    scaled: Mapping[str, int],
-) -> Database:
-    """A database over the changed snapshot. The pods of removed nodes stay, with no node."""
-    if not (removed or added or scaled):
-        return database
+def cordoned(database: Database, nodes: Collection[str]) -> Snapshot:
+    if not nodes:
+        return database.snapshot
+    return _with(database, nodes=database.table(_CORDONED, list(nodes)))
+
+
+def moved(database: Database, targets: Mapping[str, str | None], gone: Sequence[str]) -> Snapshot:
+    """By UID: pods that are replaced on a node or by a Pending pod, and those that are not."""
+    pods = database.table(_MOVED, list(targets), list(targets.values()), list(gone))
+    return _with(database, pods=pods)
+
+
+def grown(database: Database, added: Mapping[str, int], scaled: Mapping[str, int]) -> Snapshot:
+    """With copies of some nodes, and with workloads scaled."""
     names = set(database.values("SELECT name FROM nodes"))
     for name in added:
         require_known(name, names, "node", "--add")
     _require_counts(added, MOST_NODES, "--add")
     _require_counts(scaled, MOST_PODS, "--scale")
     targets = {_workload(database, name): count for name, count in scaled.items()}
-    database.sql("SET VARIABLE removed = $1::VARCHAR[]", [list(removed)])
     database.sql(_NEW_NODES, [list(added), list(added.values())])
     database.sql(_SCALED_PODS, [list(targets), list(targets.values())])
     queries = {"nodes": _NODES, "attach_limits": _ATTACH_LIMITS, "pods": _PODS, "owners": _OWNERS}
-    tables = {name: database.table(query) for name, query in queries.items()}
-    snapshot = replace(database.snapshot, tables={**database.snapshot.tables, **tables})
-    return Database(snapshot, database.policy, database.scheduler)
+    return _with(database, **{name: database.table(query) for name, query in queries.items()})
+
+
+def _with(database: Database, **tables: pa.Table) -> Snapshot:
+    return replace(database.snapshot, tables={**database.snapshot.tables, **tables})
 
 
 def _require_counts(counts: Mapping[str, int], most: int, option: str) -> None:

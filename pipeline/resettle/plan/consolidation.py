@@ -1,0 +1,131 @@
+"""ConsolidateNodes: mend first, choose nodes, and plan again with those cordoned from the start."""
+
+from resettle.model.arrays import Mask
+from resettle.plan.packing import Packing
+from resettle.plan.rules.cordon import CordonRules
+from resettle.plan.solution import Solution
+from resettle.plan.survival import Cluster, Survival
+from resettle.planfile.document import Consolidation, KeptNode
+from resettle.policy.rules import Consolidate
+from resettle.refusal import Reason, Refusal
+from resettle.sql.database import Emptied
+from resettle.sql.policy_tables import strategies_of
+
+# Emptied nodes can make others spare, so the choice is made again on what the plan leaves.
+ROUNDS = 3
+MOST_SEARCHES = 12  # in one round, to find the nodes that the whole plan does not bear out
+MOST_KEPT_NAMED = 10
+
+
+class Consolidator:
+    def __init__(self, mended: Solution) -> None:
+        self.solution, self._mended = mended, mended
+        self.kept: dict[int, Refusal] = {}
+        self.fewest_nodes = mended.search.state.cluster.nodes.count
+        self.unchecked: list[str] = []  # of `survive`, for want of two values
+        self._today = Cluster(mended.database, mended.search.state.scheduler)
+        self._survivals: list[Survival] = []
+        self._barred: dict[int, Refusal] = {}
+        self._most_hourly = self._free_hourly = 0.0
+        self._free_nodes = self._searches = 0
+        for index, (_, strategy) in enumerate(strategies_of(mended.today.policy)):
+            if isinstance(strategy.rule, Consolidate):
+                self._consolidate(index, strategy.rule)
+
+    @property
+    def survives(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(label for each in self._survivals for label in each.labels))
+
+    def summary(self) -> Consolidation:
+        nodes, settings = (
+            self.solution.search.state.cluster.nodes,
+            self._mended.today.policy.settings,
+        )
+        capped = [node for node, refusal in self.kept.items() if refusal.reason == Reason.CAP]
+        named = list(dict.fromkeys([*capped[:1], *self.kept]))[:MOST_KEPT_NAMED]
+        spared = [each for each in self.solution.emptied if each.strategy_id is not None]
+        is_costly = self._free_nodes > 0 and bool(self.survives)
+        return Consolidation(
+            open_nodes=int((nodes.is_ready & ~nodes.is_unschedulable).sum()),
+            survives=self.survives,
+            kept=tuple(
+                KeptNode(
+                    node=nodes.names[n], message=self.kept[n].message, remedy=self.kept[n].remedy
+                )
+                for n in named
+            ),
+            most_hourly=self._most_hourly if settings.prices else None,
+            nodes_without_surviving=max(self._free_nodes, len(spared)) if is_costly else None,
+            hourly_without_surviving=self._free_hourly if is_costly and settings.prices else None,
+        )
+
+    def _consolidate(self, strategy_id: int, rule: Consolidate) -> None:
+        """What one profile is to survive binds those after it too."""
+        labels = dict.fromkeys([*self.survives, *rule.survive])
+        survival = Survival(self._mended.database, self._today, labels)
+        self._survivals = [survival]
+        self.unchecked += [label for label in rule.survive if label not in survival.labels]
+        for number in range(ROUNDS):
+            packing, before = Packing(self.solution, strategy_id, rule), self.solution
+            if not number:
+                self.fewest_nodes = min(self.fewest_nodes, packing.fewest_nodes())
+                self._most_hourly += packing.most_hourly()
+                free = packing.choose() if survival.failures else []
+                self._free_nodes += len(free)
+                self._free_hourly += packing.price(free)
+            chosen = packing.choose(survival if survival.failures else None, set(self._barred))
+            self._searches = MOST_SEARCHES
+            self._confirm(chosen, strategy_id)
+            is_emptied = self._emptied(self.solution)
+            self.kept |= packing.kept() | self._barred
+            self.kept = {node: why for node, why in self.kept.items() if not is_emptied[node]}
+            if self.solution is before or packing.has_given_up:
+                break
+
+    def _confirm(self, nodes: list[int], strategy_id: int) -> None:
+        """Add those that the whole plan empties, with as much mended and every failure survived."""
+        if not nodes or not self._searches:
+            return
+        self._searches -= 1
+        names = self._mended.search.state.cluster.nodes.names
+        solution = self.solution.emptying([Emptied(names[node], strategy_id) for node in nodes])
+        occupied = _occupied(solution)
+        refusal = next(iter(occupied.values()), None) or self._refusal(solution)
+        if refusal is None:
+            self.solution = solution
+        elif len(nodes) == 1:
+            self._barred[nodes[0]] = occupied.get(nodes[0], refusal)
+        elif own := [node for node in nodes if node in occupied]:
+            self._barred |= {node: occupied[node] for node in own[len(own) // 2 :]}
+            self._confirm([node for node in nodes if node not in self._barred], strategy_id)
+        else:
+            part = len(nodes) * 7 // 8 if len(nodes) > 16 else (len(nodes) + 1) // 2
+            self._confirm(nodes[:part], strategy_id)
+            self._confirm(nodes[part:] if len(nodes) <= 16 else [], strategy_id)
+
+    def _refusal(self, solution: Solution) -> Refusal | None:
+        if _unmended(solution) > _unmended(self._mended):
+            return Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less")
+        cluster = Cluster(solution.database, solution.search.state.scheduler)
+        for survival in self._survivals:
+            if loss := next(survival.losses(cluster, self._emptied(solution)), None):
+                return Refusal(Reason.NO_PLACE, f"without it, {loss}", "take that out of survive")
+        return None
+
+    def _emptied(self, solution: Solution) -> Mask:
+        names = (each.node_name for each in solution.emptied if each.strategy_id is not None)
+        return self._mended.search.state.cluster.nodes.named(names)
+
+
+def _occupied(solution: Solution) -> dict[int, Refusal]:
+    pods, found = solution.search.state.cluster.pods, {}
+    for goal in solution.search.state.agenda.goals:
+        if goal.first.kind == CordonRules.Kind.SPARE and goal.is_open() and goal.refusal:
+            pod, refusal = int(goal.pods[0]), goal.refusal
+            message = f"{pods.key(pod)}: {refusal.detail}"
+            found[pods.node.item(pod)] = Refusal(refusal.reason, message, refusal.remedy)
+    return found
+
+
+def _unmended(solution: Solution) -> int:
+    return sum(len(goal.left()) for goal in solution.search.state.agenda.goals)

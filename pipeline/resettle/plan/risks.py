@@ -1,0 +1,89 @@
+"""What a move puts at risk."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import get_args
+
+import numpy as np
+
+from resettle.model.arrays import Ints
+from resettle.plan.state import PlanState
+from resettle.plan.step import Step
+from resettle.planfile.document import Risk
+
+# A drain that plans again adds no move with one of these, unless the review showed it.
+TO_SERVICE_OR_DATA: frozenset[Risk] = frozenset(get_args(Risk)) - {
+    *("no-budget", "to-spot", "past-budget", "degraded", "load-balancer")
+}
+
+_OF_PODS = """
+    WITH balanced AS (
+        SELECT label_set_id FROM selector_label_sets WHERE selector_id IN (
+            SELECT id_of(pod_selector([namespace], NULL, selector)) FROM services
+            WHERE type = 'LoadBalancer'
+        )
+    )
+    SELECT pod_id, list_filter([
+        if(len(pods.claims) > 0, 'disk', NULL),
+        if(is_critical, 'critical', NULL),
+        if(serving < replicas, 'degraded', NULL),
+        if(pods.owner_kind = 'Job', 'job', NULL),
+        if(is_primary(primary_labels, pods.labels), 'primary', NULL),
+        if(NOT starts_with(workload, 'Deployment/') AND (
+            list_contains([volume.kind FOR volume IN local_volumes], 'emptyDir')
+            OR list_contains(unmodelled_volumes, 'ephemeral')
+        ), 'loses-data', NULL),
+        if(label_set_id IN (FROM balanced) AND NOT has_readiness_gates, 'load-balancer', NULL)
+    ], lambda risk: risk IS NOT NULL AND (NOT is_finished OR risk = 'critical'))
+    FROM (FROM pod_facts WHERE pod_id IN (SELECT unnest(?::INTEGER[]))) AS moved
+    JOIN pods USING (uid)
+    JOIN pod_specs ON pod_specs.spec_id = moved.spec_id
+    JOIN pod_shapes USING (pod_id)
+    JOIN pod_availability USING (pod_id)
+    CROSS JOIN policy_settings
+"""
+
+
+class Risks:
+    def __init__(self, state: PlanState, pods: Iterable[int]) -> None:
+        """Of the moves of these pods."""
+        self._state, self._cluster, self._pods = state, state.cluster, list(pods)
+
+    def of(self, step: Step) -> tuple[Risk, ...]:
+        found = {*self._of_pods[step.pod], *self._of_move(step)}
+        if step.action.disrupts:
+            found.discard("load-balancer")
+        return tuple(risk for risk in get_args(Risk) if risk in found)
+
+    @cached_property
+    def _of_pods(self) -> dict[int, list[Risk]]:
+        return self._state.database.mapping(_OF_PODS, self._pods)
+
+    def _of_move(self, step: Step) -> Iterator[Risk]:
+        state, pods, is_spot = self._state, self._cluster.pods, self._cluster.nodes.is_spot
+        goal, action = step.goals[0], step.action
+        if step.leaves_none_ready:
+            yield "only-replica"
+        if action.is_replaced and action.disrupts and state.budgets.budget(step.pod) is None:
+            yield "no-budget"
+        if step.replacement == "pending":
+            yield "stays-pending"
+            if (self._cluster.ledger.live[pods.of_owner[int(pods.owner[step.pod])]] >= 0).any():
+                yield "partly-evicted"
+        if not is_spot[pods.node[step.pod]] and is_spot[self._liked(step)].any():
+            yield "to-spot"
+        if not action.disrupts and state.budgets.allows_none(step.pod):
+            yield "past-budget"
+        if goal.beneficiary is not None and not goal.first.is_hard:
+            yield "bystander"
+
+    def _liked(self, step: Step) -> Ints:
+        """Of the nodes that it may land on, those that it prefers most or that score best."""
+        if step.places is None:
+            return step.best
+        nodes = np.flatnonzero(step.places)
+        preference = self._cluster.specs[self._cluster.pods.replacement(step.pod)].preference_id
+        if preference is None:
+            return nodes
+        weights = self._cluster.nodes.preference(preference)[nodes]
+        return np.union1d(nodes[weights == weights.max()], step.best)
