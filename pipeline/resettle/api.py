@@ -6,7 +6,7 @@
 """
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self, get_type_hints
@@ -14,17 +14,22 @@ from typing import Any, Self, get_type_hints
 import polars as pl
 
 from resettle.errors import InputError, ResettleError
+from resettle.planfile.verify import verify_plan
 from resettle.policy.load import load_policy
 from resettle.policy.scheduler.load import load_scheduler_config
 from resettle.query import cookbook
 from resettle.query.reference import entries
 from resettle.query.session import Session, open_session
+from resettle.query.sources import Key
 from resettle.simulate.impact import Impact
-from resettle.simulate.run import Question, simulate
+from resettle.simulate.run import Question, after_plan, simulate
+from resettle.sql.database import Database
 
 __all__ = ["InputError", "ResettleError", "Snapshots", "open"]
 
 StrPath = str | PathLike[str]
+
+_KEYS: dict[str, Any] = {"cluster": pl.String, "taken_at": pl.Datetime("us", "UTC")}
 
 
 class Snapshots:
@@ -58,20 +63,51 @@ class Snapshots:
         add: Mapping[str, int] | None = None,
         scale: Mapping[str, int] | None = None,
         lose_each: str | None = None,
+        plan: StrPath | None = None,
         scheduler_config: StrPath | None = None,
     ) -> pl.DataFrame:
         """The rows of `resettle simulate`, for each cluster's latest snapshot."""
         question = Question(_listed(lose), _listed(remove), add or {}, scale or {}, lose_each)
-        file = None if scheduler_config is None else Path(scheduler_config)
-        scheduler = load_scheduler_config(file, warnings.warn)
         rows = [
             (*key, *impact)
-            for key, database in self._session.latest_databases(scheduler)
+            for key, database in self._latest(plan, scheduler_config)
             for outcome in simulate(database, question)
             for impact in outcome.impacts
         ]
-        keys: dict[str, Any] = {"cluster": pl.String, "taken_at": pl.Datetime("us", "UTC")}
-        return pl.DataFrame(rows, keys | get_type_hints(Impact), orient="row")
+        return pl.DataFrame(rows, _KEYS | get_type_hints(Impact), orient="row")
+
+    def simulate_manifests(
+        self,
+        path: StrPath,
+        *others: StrPath,
+        namespace: str = "default",
+        only_new: bool = False,
+        lose: Sequence[str] = (),
+        lose_each: str | None = None,
+        scheduler_config: StrPath | None = None,
+    ) -> pl.DataFrame:
+        """The findings of `resettle simulate --manifests`, for each cluster's latest snapshot."""
+        from resettle.manifests.findings import COLUMNS
+        from resettle.manifests.judge import judge
+        from resettle.manifests.reading import read_manifests
+
+        given = read_manifests([Path(each) for each in (path, *others)], namespace, warnings.warn)
+        question = Question(_listed(lose), lose_each=lose_each)
+        rows = [
+            (*key, *finding.row)
+            for key, database in self._latest(None, scheduler_config)
+            for finding in judge(database, given.objects, question, only_new=only_new).findings
+        ]
+        columns = dict.fromkeys(COLUMNS, str) | {"line": int}
+        return pl.DataFrame(rows, _KEYS | columns, orient="row")
+
+    def _latest(
+        self, plan: StrPath | None, scheduler_config: StrPath | None
+    ) -> Iterator[tuple[Key, Database]]:
+        file = None if scheduler_config is None else Path(scheduler_config)
+        scheduler = load_scheduler_config(file, warnings.warn)
+        for key, database in self._session.latest_databases(scheduler):
+            yield key, after_plan(database, verify_plan(Path(plan))) if plan else database
 
     def catalog(self) -> pl.DataFrame:
         """The `name`, `kind` and `summary` of every view, table and recipe."""

@@ -100,7 +100,8 @@ class Loader:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            raise Refusal(f"the alias *{event.anchor} follows no complete anchor", event)
+            # It is not named, as it may be a password that lacks its quotes.
+            raise Refusal("an alias (`*`) follows no complete anchor", event)
         value, values, size, height = self._anchors[event.anchor]
         self._values += values - 1
         self._size += size

@@ -18,6 +18,7 @@ COMMANDS = (
     "plan",
     "explain",
     "simulate",
+    "advise",
     "propose",
     "verify",
     "apply",

@@ -50,6 +50,20 @@ def _counts(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -
     metavar="LABEL",
     help="Lose each value of a node label in turn, and rank them. Also takes `zone` and `node`.",
 )
+@click.option("--plan", type=PATH, help="Ask of the cluster as this plan would leave it.")
+@click.option(
+    "--manifests",
+    multiple=True,
+    type=PATH,
+    help="Deploy these first: a file, a folder, or - for standard input. "
+    "-n then gives the namespace of the objects that name none.",
+)
+@click.option("--only-new", is_flag=True, help="Report only what the change makes worse.")
+@click.option(
+    "--annotate",
+    is_flag=True,
+    help="Also write the findings on manifests to stderr, as GitHub annotations.",
+)
 @policy_option
 @scheduler_option
 @namespace_options
@@ -57,7 +71,8 @@ def _counts(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -
 @click.option(
     "--fail-on-findings",
     is_flag=True,
-    help="Exit 3 if a workload goes dark, falls below its budget, or ends with pods missing.",
+    help="Exit 3 if a workload goes dark, falls below its budget or ends with pods missing, "
+    "or if a manifest has a finding.",
 )
 def command(
     snapshot: Path,
@@ -66,6 +81,10 @@ def command(
     add: dict[str, int],
     scale: dict[str, int],
     lose_each: str | None,
+    plan: Path | None,
+    manifests: tuple[Path, ...],
+    only_new: bool,
+    annotate: bool,
     policy_file: Path | None,
     scheduler_config: Path | None,
     namespaces: tuple[str, ...],
@@ -73,25 +92,52 @@ def command(
     style: str,
     fail_on_findings: bool,
 ) -> None:
-    """Ask what if: lose, remove or add nodes, or scale workloads.
+    """Ask what if: lose, remove or add nodes, scale workloads, or deploy manifests.
 
     The changes can be repeated and combined. They are made in memory, and no plan is written.
     """
     from resettle.check.findings import read_unverified
     from resettle.check.selection import chosen_namespaces
+    from resettle.planfile.verify import verify_plan
     from resettle.policy.scheduler.load import load_scheduler_config
     from resettle.simulate.listing import print_outcomes
-    from resettle.simulate.run import Question, simulate
+    from resettle.simulate.run import Question, after_plan, simulate
     from resettle.snapshot.folder import open_snapshot
     from resettle.sql.database import Database
 
+    if manifests and (namespaces[1:] or namespace_selector is not None):
+        raise click.UsageError("with --manifests, give at most one -n and no --namespace-selector")
+    if annotate and not manifests:
+        raise click.UsageError("--annotate needs --manifests")
+    if only_new and not (manifests or plan or remove or add or scale):
+        raise click.UsageError("--only-new needs --manifests, --plan, --remove, --add or --scale")
     scheduler = load_scheduler_config(scheduler_config, warn)
     database = Database(open_snapshot(snapshot), read_policy(policy_file), scheduler)
-    chosen = chosen_namespaces(database, namespaces, namespace_selector)
+    question = Question(lose, remove, add, scale, lose_each)
     with without_cycle_collection():
-        outcomes = simulate(database, Question(lose, remove, add, scale, lose_each), chosen)
-    print_outcomes(outcomes, style, is_ranking=lose_each is not None)
+        asked = after_plan(database, verify_plan(plan)) if plan else database
+        if manifests:
+            from resettle.manifests.judge import judge
+            from resettle.manifests.listing import annotations, print_verdict
+            from resettle.manifests.reading import read_manifests
+
+            given = read_manifests(manifests, namespaces[0] if namespaces else "default", warn)
+            verdict = judge(asked, given.objects, question, only_new=only_new)
+            print_verdict(verdict, given.passed_over, style)
+            for line in annotations(verdict) if annotate else ():
+                click.echo(line, err=True)
+            has_findings = verdict.has_failed
+        else:
+            outcomes = simulate(
+                asked, question, chosen_namespaces(database, namespaces, namespace_selector)
+            )
+            if only_new:
+                from resettle.manifests.survival import new_impacts
+
+                outcomes = new_impacts(database, question, outcomes)
+            print_outcomes(outcomes, style, is_ranking=lose_each is not None)
+            has_findings = any(outcome.total("is_finding") for outcome in outcomes)
     for message in read_unverified(database):
         warn(message)
-    if fail_on_findings and any(outcome.total("is_finding") for outcome in outcomes):
+    if fail_on_findings and has_findings:
         raise SystemExit(FINDINGS_EXIT_CODE)

@@ -1,0 +1,1 @@
+"""Advice on the manifests of running workloads, as patches and in words."""

@@ -1,0 +1,1 @@
+"""Judging manifests against a snapshot, before they are deployed."""

@@ -1,0 +1,92 @@
+"""Printing a verdict on manifests: for a terminal, as Markdown, and as GitHub annotations."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+
+from resettle.manifests.findings import ACCEPT, COLUMNS, Finding
+from resettle.manifests.judge import Verdict
+from resettle.manifests.reading import STANDARD_INPUT
+from resettle.manifests.workloads import SHORT_LIVED, Workload
+from resettle.output import print_rows, print_text, printable
+
+_LEVELS = {"failed": "error", "unknown": "warning", "accepted": "notice"}
+
+
+def print_verdict(verdict: Verdict, passed_over: Counter[str], style: str) -> None:
+    if style == "json":
+        print_rows(COLUMNS, (each.row for each in verdict.findings), style)
+        return
+    print_text(_summary(verdict), style)
+    if verdict.workloads:
+        print()
+        rows = [("/".join(w.key), _change(w), _result(w, verdict)) for w in verdict.workloads]
+        print_rows(("workload", "change", "findings"), rows, style)
+    for each in verdict.findings:
+        print()
+        place = f"{each.file}:{each.line}: " if each.file else ""
+        print_text(f"{place}{_title(each)}: {each.message}.", style)
+        print_text(_way_on(each), style, indent="  ")
+    if verdict.has_failed:
+        print()
+        print_text(
+            f'To accept a finding, annotate its workload: {ACCEPT}CHECK: "the reason".', style
+        )
+    if passed_over:
+        print()
+        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(passed_over.items()))
+        print_text(f"Passed over: {kinds}.", style)
+
+
+def annotations(verdict: Verdict) -> Iterator[str]:
+    """Workflow commands, which GitHub shows beside the lines of a pull request."""
+    for each in verdict.findings:
+        properties = {"title": _title(each)}
+        if each.file not in (None, STANDARD_INPUT):
+            file = os.path.relpath(str(each.file)).replace(os.sep, "/")
+            properties = {"file": file, "line": str(each.line)} | properties
+        listed = ",".join(f"{key}={_escaped(text, '%:,')}" for key, text in properties.items())
+        message = f"{each.message[0].upper()}{each.message[1:]}. {_way_on(each)}"
+        yield f"::{_LEVELS[each.status]} {listed}::{_escaped(message, '%')}"
+
+
+def _escaped(text: str, special: str) -> str:
+    return printable(text).translate({ord(each): f"%{ord(each):02X}" for each in special})
+
+
+def _title(finding: Finding) -> str:
+    return f"{'/'.join(finding.key)} ({finding.check})"
+
+
+def _way_on(finding: Finding) -> str:
+    if finding.reason:
+        return f"Accepted: {finding.reason.rstrip('.')}."
+    return f"{'Not judged. To judge it' if finding.is_unknown else 'To mend'}: {finding.remedy}."
+
+
+def _summary(verdict: Verdict) -> str:
+    counts = Counter(each.status for each in verdict.findings)
+    parts = [f"Workloads: {len(verdict.workloads)}.", f"Findings: {counts['failed'] or 'none'}."]
+    others = {
+        "Accepted": counts["accepted"],
+        "Not judged": counts["unknown"],
+        "Left out, as the snapshot has them too": verdict.old_findings,
+    }
+    return " ".join(parts + [f"{words}: {count}." for words, count in others.items() if count])
+
+
+def _change(workload: Workload) -> str:
+    count, running = workload.owner.replicas, workload.running
+    if running is None or workload.owner.kind in SHORT_LIVED:
+        start = "applied again" if running else "new"
+        return start if count is None else f"{start}, {count} replica{'s' * (count != 1)}"
+    parts = ["rolls out" if workload.rolls_out else "new template"] if workload.is_changed else []
+    if count != running.owner.replicas and count is not None:
+        parts.append(f"from {running.owner.replicas} to {count} replicas")
+    return ", ".join(parts) or "none seen"
+
+
+def _result(workload: Workload, verdict: Verdict) -> str:
+    own = [each for each in verdict.findings if each.key == workload.key]
+    words = (f"{e.check}" if e.status == "failed" else f"{e.check} ({e.status})" for e in own)
+    return ", ".join(dict.fromkeys(words)) or "none"

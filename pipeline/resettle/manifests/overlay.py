@@ -1,0 +1,151 @@
+"""Adding to a snapshot every pod that the controllers of some workloads may come to make.
+
+They are Pending, and are left out of the scheduler's queue until a controller makes them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from enum import StrEnum
+from typing import Any
+
+from msgspec.structs import replace
+
+from resettle.errors import InputError
+from resettle.manifests.tables import with_rows
+from resettle.manifests.templates import REVISION_LABELS, Template
+from resettle.manifests.workloads import SHORT_LIVED, Key, Workload
+from resettle.model.changes import MOST_PODS
+from resettle.selectors import Requirement
+from resettle.snapshot import rows
+from resettle.sql.database import Database
+
+UNMADE = "manifests/"  # starts the UID of each added pod
+
+
+class Revision(StrEnum):
+    OLD = "old"  # a Deployment scales its old ReplicaSet up before it starts on a new one
+    THIS = "this"
+    NEXT = "next"
+
+
+Batches = dict[tuple[Key, Revision], list[rows.Pod]]
+
+
+def overlay(database: Database, workloads: Sequence[Workload]) -> tuple[Database, Batches]:
+    """The changed snapshot, and the pods that were added."""
+    if sum(each.owner.replicas or 0 for each in workloads) > MOST_PODS:
+        raise InputError(f"the manifests ask for more than the limit of {MOST_PODS:,} pods")
+    nodes: list[str] = database.values("SELECT name FROM nodes ORDER BY name")
+    bound = set(database.values("SELECT (namespace, name) FROM claims WHERE phase <> 'Pending'"))
+    tables: dict[str, list[Any]] = defaultdict(list)
+    batches: Batches = {}
+    specs, owners = {}, {}
+    for workload in workloads:
+        owners[workload.owner.uid] = _controller(workload.owner)
+        for revision, count, template, owner in _revisions(workload):
+            pods = list(_pods(workload, revision, count, template, owner, nodes))
+            batches[workload.key, revision] = pods
+            specs[template.spec.spec_id] = template.spec
+            owners[owner.uid] = _controller(owner)
+            for pod in pods:
+                # A volume that is yet to be made is taken to be made wherever its pod lands.
+                claims = tuple(claim for claim in pod.claims if (pod.namespace, claim) in bound)
+                tables["pods"].append(replace(pod, claims=claims, replacement_claims=claims))
+                if template.refusal:
+                    tables["limit_range_refusals"].append(
+                        rows.LimitRangeRefusal(pod.uid, template.refusal)
+                    )
+    tables |= {"pod_specs": list(specs.values()), "owners": list(owners.values())}
+    return with_rows(database, tables), batches
+
+
+def _controller(owner: rows.Owner) -> rows.Owner:
+    """It has no count, or it would seem to be scaling down from all the pods that it may make."""
+    kind = "Job" if owner.kind == "Pod" else owner.kind
+    return replace(owner, kind=kind, replicas=None, template_spec_id=None)
+
+
+def _revisions(workload: Workload) -> Iterator[tuple[Revision, int, Template, rows.Owner]]:
+    """How many pods of which template each may need, and the owner that would make them."""
+    owner, running = workload.owner, workload.running
+    count = 1 if owner.replicas is None else owner.replicas
+    newest = running.newest if running else None
+    if owner.kind in SHORT_LIVED:
+        yield Revision.THIS, 1, workload.template, _child(owner, "Job", "this")
+        return
+    label = REVISION_LABELS.get(owner.kind)
+
+    def at(revision: str, template: Template) -> tuple[Template, rows.Owner]:
+        made = template.at_revision(label, revision) if label else template
+        return made, _child(owner, "ReplicaSet", revision) if owner.kind == "Deployment" else owner
+
+    if running and running.template and newest and owner.kind == "Deployment":
+        present = running.maker or replace(
+            _child(owner, "ReplicaSet", newest.revision or "old"), uid=newest.owner_uid
+        )
+        missing = max(count - len(running.pods), 0)
+        if workload.rolls_out:
+            yield Revision.OLD, missing, running.template, present
+            yield Revision.THIS, count, *at("this", workload.template)
+        else:
+            template = running.template if workload.is_changed else workload.template
+            yield Revision.THIS, missing, at(newest.revision or "this", template)[0], present
+    else:
+        kept = newest.revision if newest and not workload.is_changed else None
+        yield Revision.THIS, count, *at(kept or "this", workload.template)
+    yield Revision.NEXT, count, *at("next", workload.template)
+
+
+def _child(owner: rows.Owner, kind: str, revision: str) -> rows.Owner:
+    own = Requirement(REVISION_LABELS["Deployment"], "In", (revision,))
+    return rows.Owner(
+        kind,
+        owner.namespace,
+        f"{owner.name}-{revision}",
+        f"{UNMADE}{owner.uid}/{revision}",
+        owner.kind,
+        owner.name,
+        owner.uid,
+        selector=(*(owner.selector or ()), own) if kind == "ReplicaSet" else None,
+        owner_group="apps" if kind == "ReplicaSet" else "batch",
+    )
+
+
+def _pods(
+    workload: Workload,
+    revision: Revision,
+    count: int,
+    template: Template,
+    owner: rows.Owner,
+    nodes: Sequence[str],
+) -> Iterator[rows.Pod]:
+    kind, spec = owner.kind, template.spec
+    for index in range(len(nodes) if kind == "DaemonSet" else count):
+        ordinal = owner.first_ordinal + index
+        name, labels, claims = f"{owner.name}-{ordinal}", dict(template.labels), template.claims
+        if kind == "StatefulSet":
+            labels["statefulset.kubernetes.io/pod-name"] = name
+            labels["apps.kubernetes.io/pod-index"] = str(ordinal)
+            claims += tuple(f"{each}-{name}" for each in template.claim_templates)
+        pin = nodes[index] if kind == "DaemonSet" else workload.owner.template_node_name
+        yield rows.Pod(
+            owner.namespace,
+            name,
+            f"{UNMADE}{workload.owner.uid}/{revision}/{index}",
+            spec.spec_id,
+            spec.spec_id,
+            labels=labels,
+            cpu_millicores=spec.requests.get("cpu", 0),
+            memory_bytes=spec.requests.get("memory", 0),
+            pinned_node=pin,
+            claims=claims,
+            owner_group={"Job": "batch", "ReplicationController": ""}.get(kind, "apps"),
+            owner_kind=kind,
+            owner_name=owner.name,
+            owner_uid=owner.uid,
+            has_controller=True,
+            owner_kinds=(kind,),
+            revision=labels.get(REVISION_LABELS.get(workload.owner.kind, "")),
+            replacement_pinned_node=pin,
+            replacement_claims=claims,
+        )

@@ -1,0 +1,113 @@
+"""Losing nodes once the deploy is done, and which harm the snapshot would not come to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from resettle.manifests.deploy import Deploy
+from resettle.manifests.findings import Check, Finding
+from resettle.manifests.workloads import Key, as_they_run
+from resettle.simulate.impact import Impact
+from resettle.simulate.run import Outcome, Question, simulate
+from resettle.sql.database import Database
+
+_MOST_NAMED = 3
+_UNKNOWN = "whether its pods come back is not known"
+
+
+def new_impacts(database: Database, question: Question, after: list[Outcome]) -> list[Outcome]:
+    """Of the answer to a question, what the same loss would not do to the unchanged snapshot."""
+    loss = Question(question.lose, lose_each=question.lose_each)
+    return _worsened(after, [] if loss == Question() else simulate(database, loss))
+
+
+def _worsened(after: Sequence[Outcome], before: Sequence[Outcome]) -> list[Outcome]:
+    """Only the impacts that are in some way worse than any that the workload has `before`.
+
+    All failures are taken together, or a pod that merely changes zone would be a new finding.
+    """
+    worst: dict[Key, tuple[int, ...]] = defaultdict(lambda: (0,) * 5)
+    for impact in _findings(before):
+        worst[_key(impact)] = tuple(map(max, worst[_key(impact)], _harm(impact)))
+
+    def is_worse(impact: Impact) -> bool:
+        if not impact.is_finding or _key(impact) not in worst:
+            return impact.is_finding
+        return any(new > old for new, old in zip(_harm(impact), worst[_key(impact)], strict=True))
+
+    kept = [each._replace(impacts=list(filter(is_worse, each.impacts))) for each in after]
+    return sorted(kept, key=lambda each: not each.impacts)
+
+
+def failed_survival(
+    database: Database, deploy: Deploy, loss: Question, *, only_new: bool
+) -> tuple[list[Finding], int]:
+    """The findings, and how many were left out as old. Other workloads count only if worse off."""
+    after = simulate(deploy.settled(), loss)
+    worse = after
+    for baseline in _baselines(database, deploy):
+        if any(_findings(worse)):
+            worse = _worsened(worse, simulate(baseline(), loss))
+    manifests = {each.key: each.manifest for each in deploy.workloads}
+    own = _by_workload([each for each in _findings(after) if _key(each) in manifests])
+    found = _by_workload(list(_findings(worse))) | ({} if only_new else own)
+    findings = [
+        replace(_finding(key, impacts), manifest=manifests.get(key))
+        for key, impacts in found.items()
+    ]
+    return findings, len(own.keys() - found.keys())
+
+
+def _baselines(database: Database, deploy: Deploy) -> Iterator[Callable[[], Database]]:
+    """A rollout deals the pods out anew. What a mere restart would do is not the change's fault."""
+    yield lambda: database
+
+    def restarted() -> Database:
+        workloads = as_they_run(database, keys).values()
+        again = Deploy(database, [replace(each, is_changed=True) for each in workloads])
+        again.together()
+        return again.settled()
+
+    if keys := [each.key for each in deploy.workloads if each.rolls_out]:
+        yield restarted
+
+
+def _key(impact: Impact) -> Key:
+    return Key(impact.namespace, impact.workload)
+
+
+def _findings(outcomes: Sequence[Outcome]) -> Iterator[Impact]:
+    return (impact for each in outcomes for impact in each.impacts if impact.is_finding)
+
+
+def _harm(impact: Impact) -> tuple[int, ...]:
+    is_below = impact.below_budget is not None
+    return impact.stays_dark, impact.goes_dark, impact.missing, is_below, impact.at_risk > 0
+
+
+def _by_workload(impacts: Sequence[Impact]) -> dict[Key, list[Impact]]:
+    found = defaultdict(list)
+    for impact in sorted(impacts, key=_harm, reverse=True):
+        found[_key(impact)].append(impact)
+    return dict(found)
+
+
+def _finding(key: Key, impacts: Sequence[Impact]) -> Finding:
+    worst = impacts[0]
+    alike = [each.failure for each in impacts if _harm(each) == _harm(worst)]
+    more = f" or one of {len(alike) - _MOST_NAMED} more" * (len(alike) > _MOST_NAMED)
+    fate = _fate(worst)
+    message = f"without {' or '.join(alike[:_MOST_NAMED])}{more}, {fate or _UNKNOWN}: {worst.why}"
+    return Finding(key, Check.SURVIVAL, message, worst.remedy, is_unknown=fate is None)
+
+
+def _fate(impact: Impact) -> str | None:
+    if impact.stays_dark:
+        return "it is down for good"
+    if impact.goes_dark:
+        return "it has no Ready pod until a replacement starts"
+    if lacking := impact.missing - impact.unknown:
+        return f"it stays {lacking} of {impact.replicas} pods short"
+    if impact.below_budget:
+        return f"it falls below the budget {impact.below_budget}"
+    return None if impact.unknown else "its pods may not all come back"

@@ -1,0 +1,150 @@
+"""A workload as it is asked for, and as the snapshot has it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from resettle.export.objects.base import OwnerReference, uid_of
+from resettle.manifests.reading import Manifest
+from resettle.manifests.templates import Template
+from resettle.snapshot import rows
+from resettle.sql.database import Database
+
+_Row = TypeVar("_Row")
+
+# Their pods come and go, so they hold no room for long and have no rollout.
+SHORT_LIVED = ("Job", "CronJob", "Pod")
+
+# The pods of an operator's Deployment are named after the operator, so owners are followed too.
+_MEMBERS = """
+    WITH named AS (
+        SELECT uid, namespace, workload FROM pod_facts
+        UNION
+        SELECT pod_facts.uid, namespace, ancestor_kind || '/' || ancestor_name
+        FROM pod_facts JOIN owner_chains ON owner_chains.uid = pod_facts.owner_uid
+    )
+    SELECT (namespace, workload), list(uid ORDER BY created_at DESC, name DESC)
+    FROM named
+    SEMI JOIN (SELECT unnest($1::VARCHAR[]) AS namespace, unnest($2::VARCHAR[]) AS workload)
+        USING (namespace, workload)
+    JOIN pods USING (namespace, uid)
+    WHERE deleted_at IS NULL AND phase NOT IN ('Succeeded', 'Failed')
+    GROUP BY ALL
+"""
+_BY = "FROM {} WHERE {} IN (SELECT unnest(?))"
+
+
+class Key(NamedTuple):
+    namespace: str
+    workload: str  # Kind/name
+
+
+@dataclass(frozen=True)
+class Running:
+    """What the snapshot has of a workload."""
+
+    owner: rows.Owner
+    template: Template | None  # None where it is not recorded, as for a CronJob
+    pods: tuple[str, ...] = ()  # their UIDs, the newest first
+    newest: rows.Pod | None = None
+    maker: rows.Owner | None = None  # of the newest pod
+    stated: rows.PodSpec | None = None  # the newest pod's template, before admission
+
+
+@dataclass(frozen=True)
+class Workload:
+    owner: rows.Owner
+    template: Template
+    running: Running | None
+    is_changed: bool  # its template is new, as far as a snapshot shows
+    manifest: Manifest | None = None
+
+    @property
+    def key(self) -> Key:
+        return key_of(self.owner)
+
+    @property
+    def is_recreated_by_hand(self) -> bool:
+        """Its pods stay as they are when its template changes."""
+        return self.owner.is_paused or self.owner.update_strategy in (None, "OnDelete")
+
+    @property
+    def rolls_out(self) -> bool:
+        has_pods = self.running is not None and bool(self.running.pods)
+        return self.is_changed and has_pods and not self.is_recreated_by_hand
+
+
+def key_of(owner: rows.Owner) -> Key:
+    return Key(owner.namespace, f"{owner.kind}/{owner.name}")
+
+
+def fetch(database: Database, kind: type[_Row], text: str, *parameters: object) -> list[_Row]:
+    """Rows of a snapshot's table, as the structs that they were written from."""
+    result = database.sql(text, parameters)
+    names = [column[0] for column in result.description]
+    found: list[dict[str, Any]] = [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+    return [msgspec.convert(row, kind) for row in found]
+
+
+def as_they_run(database: Database, keys: Collection[Key]) -> dict[Key, Workload]:
+    """The workloads that a snapshot has, each as if its own manifest were applied again."""
+    return {
+        key: Workload(each.owner, each.template, each, is_changed=False)
+        for key, each in find_running(database, keys).items()
+        if each.template
+    }
+
+
+def find_running(database: Database, keys: Collection[Key]) -> dict[Key, Running]:
+    def by(kind: type[_Row], table: str, column: str, values: list[Any]) -> list[_Row]:
+        return fetch(database, kind, _BY.format(table, column), values) if values else []
+
+    members = database.mapping(_MEMBERS, [k.namespace for k in keys], [k.workload for k in keys])
+    newest = {p.uid: p for p in by(rows.Pod, "pods", "uid", [uids[0] for uids in members.values()])}
+    names = ["/".join(key) for key in keys]
+    found = by(rows.Owner, "owners", "concat_ws('/', namespace, kind, name)", names)
+    owners = {key_of(each): each for each in found}
+    makers = by(rows.Owner, "owners", "uid", [p.owner_uid for p in newest.values() if p.owner_uid])
+    maker_of = {each.uid: each for each in makers}
+    ids = [each.template_spec_id for each in (*found, *makers) if each.template_spec_id]
+    ids += [pod.replacement_spec_id for pod in newest.values()]
+    specs = {each.spec_id: each for each in by(rows.PodSpec, "pod_specs", "spec_id", ids)}
+
+    running = {}
+    for key in keys:
+        owner, pods = owners.get(key), tuple(members.get(key, ()))
+        if pods:
+            pod = newest[pods[0]]
+            maker = maker_of.get(pod.owner_uid or "")
+            is_current = maker and (
+                maker.kind == "ReplicaSet" or maker.update_revision == pod.revision
+            )
+            stated = specs.get(maker.template_spec_id or 0) if maker and is_current else None
+            template = _template_of(pod, specs[pod.replacement_spec_id])
+            owner = owner or _guessed_owner(key, pod, len(pods))
+            running[key] = Running(owner, template, pods, pod, maker, stated)
+        elif owner:
+            spec = specs.get(owner.template_spec_id or 0)
+            running[key] = Running(owner, Template(spec, owner.template_labels) if spec else None)
+    return running
+
+
+def _template_of(pod: rows.Pod, spec: rows.PodSpec) -> Template:
+    suffix = f"-{pod.name}"
+    own = [claim for claim in pod.replacement_claims if claim.endswith(suffix)]
+    return Template(
+        spec,
+        pod.replacement_labels or pod.labels,
+        tuple(claim for claim in pod.replacement_claims if claim not in own),
+        tuple(claim.removesuffix(suffix) for claim in own),
+    )
+
+
+def _guessed_owner(key: Key, pod: rows.Pod, count: int) -> rows.Owner:
+    """For a kind that was not captured."""
+    kind, _, name = key.workload.partition("/")
+    own = pod.owner_uid if pod.owner_kind == kind else None
+    uid = own or uid_of(kind, key.namespace, OwnerReference(kind, name))
+    return rows.Owner(kind, key.namespace, name, uid, replicas=count)

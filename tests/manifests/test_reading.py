@@ -1,0 +1,155 @@
+"""Reading manifests as tools print them and people save them, and refusing bad ones."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from resettle.errors import InputError
+from resettle.manifests.findings import acceptances
+from resettle.manifests.reading import read_manifests
+from resettle.manifests.validation import validated
+from tests.manifests.shapes import snapshot_in, workload
+from tests.query.fleet import run
+
+WEB = """\
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: web
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: web}
+  template:
+    metadata:
+      labels: {app: web}
+    spec:
+      containers:
+      - name: web
+        image: web:1
+        args: ["--format={{ .Name }}", "${HOME}"]
+        resources:
+          requests: {cpu: 500m}
+"""
+SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {password: hunter2}\n"
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def read(content, namespace="default", warn=print):
+    Path("app.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_manifests([Path("app.yaml")], namespace, warn)
+
+
+def places(found):
+    return [(m.namespace, m.title, m.value.source.name, m.value.node.line) for m in found.objects]
+
+
+def test_helms_output_with_empty_documents_tests_and_other_kinds():
+    test = "apiVersion: v1\nkind: Pod\nmetadata: {name: t, annotations: {helm.sh/hook: test}}\n"
+    knative = "apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: web}\n"
+    parts = ["", "# Source: web/templates/empty.yaml\n", SECRET, WEB, test, knative, ""]
+    found = read("---\n".join(parts), "shop")
+    assert places(found) == [("shop", "Deployment/web", "app.yaml", 9)]
+    assert found.passed_over == {"Secret": 1, "Pod": 1, "Service": 1}
+    assert "hunter2" not in repr(found)
+
+
+def test_lists_and_their_items_lines():
+    item = "  - " + WEB.replace("\n", "\n    ").rstrip() + "\n"
+    bare = item.replace("apiVersion: apps/v1\n    kind: Deployment\n    ", "")
+    text = f"apiVersion: v1\nkind: List\nitems:\n{item}---\n"
+    text += f"apiVersion: apps/v1\nkind: DeploymentList\nitems:\n{bare}---\nkind: List\nitems:\n"
+    assert [place[1::2] for place in places(read(text))] == [
+        ("Deployment/web", 4),
+        ("Deployment/web", 26),
+    ]
+
+
+def test_a_folder_is_read_in_order_without_what_is_hidden_or_no_object():
+    Path("app/b").mkdir(parents=True)
+    Path("app/.git").mkdir()
+    Path("app/b/web.YML").write_text(WEB)
+    Path("app/a.json").write_text(json.dumps(workload("api"), indent=2))
+    Path("app/.git/x.yaml").write_text("{{")
+    Path("app/README.md").write_text("{{")
+    Path("app/values.yaml").write_text("replicas: 3\n")
+    warnings = []
+    assert places(read_manifests([Path("app")], "default", warnings.append)) == [
+        ("shop", "Deployment/api", "app/a.json", 1),
+        ("default", "Deployment/web", "app/b/web.YML", 1),
+    ]
+    assert warnings == ["app/values.yaml:1: passed over, as it is not a Kubernetes object"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        WEB.encode("utf-16"),
+        WEB.encode("utf-8-sig"),
+        WEB.replace("\n", "\r\n").encode(),
+        ("# caf\xe9\n" + WEB).encode("latin-1"),
+        f"Warning: something is deprecated\n{WEB}".encode(),
+        json.dumps(yaml.safe_load(WEB)).encode(),
+        WEB.replace("replicas: 2", "replicas: 2e+00\n  paused:").encode(),
+    ],
+)
+def test_however_it_was_saved_it_reads_alike(saved):
+    (found,) = read(saved).objects
+    assert validated(found) == yaml.safe_load(WEB)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("replicas: 2", "replicas: {{ .Values.count }}", "app.yaml:6: this is a template"),
+        ("  replicas: 2", "  {{- if .Values.count }}", "app.yaml:6: not valid YAML"),
+        ("web:1", '"web:{{ .Values.tag }}"', "app.yaml:15: spec.template.spec.containers[0].image"),
+        ("500m", '"${CPU}"', "requests.cpu: '${CPU}' is not filled in"),
+        ("  name: web\nspec", "  name: '{{ .Release.Name }}'\nspec", "app.yaml:4: metadata.name"),
+        ("replicas: 2", "replica: 2", "app.yaml:6: spec.replica: unknown field; did you mean repl"),
+        ("requests:", "request:", "app.yaml:18: spec.template.spec.containers[0].resources.req"),
+        ("replicas: 2", "replicas: two", "app.yaml:6: spec.replicas: expected a whole number"),
+        ("replicas: 2", "replicas: -1", "app.yaml:6: spec.replicas: expected a number from 0"),
+        ("500m", "500mi", "'500mi' is not a quantity"),
+        ("500m}", "2}\n          limits: {cpu: 1}", "requests.cpu: is above its limit of 1"),
+        ("      labels: {app: web}", "      labels: {app: 1.10}", "app.yaml:11: spec.template."),
+        ("replicas: 2", "strategy: {type: Rolling}", "did you mean RollingUpdate?"),
+        ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 0%}}", "both"),
+        ("        image: web:1\n", "", "app.yaml:14: spec.template.spec.containers[0]: `image` is"),
+        ("kind: Deployment", "kind: Deploymnet", "app.yaml:2: kind: unknown kind 'Deploymnet'"),
+        ("kind: Deployment\n", "", "app.yaml:1: this object has no `kind`"),
+        ("apps/v1", "extensions/v1beta1", "app.yaml:1: apiVersion: a Deployment needs `apiVersion"),
+        ("500m}\n", "500m}\n" + SECRET, "app.yaml:19: apiVersion: is given twice"),
+        (WEB, "---\n# nothing\n", "app.yaml: holds no Kubernetes objects"),
+        (WEB, "# " + "x" * 2**23, "app.yaml: larger than the limit of 8 MiB"),
+        ("web\nspec", "web\n  annotations: {resettle.io/accept-fits: x}\nspec", "accept-fit?"),
+        ("web\nspec", "web\n  annotations: {resettle.io/accept-fit: ''}\nspec", "give the reason"),
+    ],
+    ids=lambda given: given[:30],
+)
+def test_a_fault_is_refused_with_its_line(old, new, message):
+    assert old in WEB
+    with pytest.raises(InputError) as refusal:
+        for each in read(WEB.replace(old, new)).objects:
+            validated(each), acceptances(each)
+    assert message in str(refusal.value)
+
+
+def test_a_broken_secret_is_not_quoted():
+    with pytest.raises(InputError, match=r"app\.yaml:4") as refusal:
+        read(SECRET.replace("hunter2", "*hunter2"))
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_the_command_reads_standard_input_and_exits_2_on_a_selector_that_misses(tmp_path):
+    snapshot, text = snapshot_in(tmp_path, {"a1": {}}), WEB.replace("Labels: {app", "Labels: {ap")
+    refused = run("simulate", snapshot, "--manifests", "-", stdin=text, code=2)
+    assert refused.stderr == (
+        "error: standard input:7: spec.selector: does not match the labels of the template\n"
+    )
