@@ -6,6 +6,7 @@ The checks rest on what the proxy and a watch of all pods saw, not on what apply
 """
 
 import argparse
+import itertools
 import multiprocessing
 import os
 import random
@@ -23,7 +24,7 @@ from resettle.cli import main as resettle
 from resettle.errors import InputError
 from resettle.records.folder import RECEIPT_FILE
 from tests import builders
-from tests.apply.stage import Stage, is_ready, with_hashes
+from tests.apply.stage import EMPTY, Stage, is_ready, with_hashes
 from tests.support.api import ApiError
 from tests.support.cluster import Cluster
 from tests.support.kubelets import running_status
@@ -39,18 +40,25 @@ WORKLOADS = {
     "cart": {"pods": {"a1": 2, "b1": 1}, "budget": {"maxUnavailable": 0}} | SURGED,
     "lone": {"pods": {"a1": 1}} | SURGED,
     "guarded": {"pods": {"a1": 1, "b1": 1}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+    # It comes during the review of a drain, and could move only with downtime that nobody saw.
+    "solo": {"pods": {}, "kind": "Deployment", "ownerSpec": {"strategy": {"type": "Recreate"}}},
 }
 NODES = ("a1", "b1", "c1")
 OPTIONS = ("--lease-duration=1", "--api-timeout=20", "--ready-timeout=6", "--budget-timeout=10")
+KINDS = ("mend", "steer", "drain")  # of plans, in turn
 IN_FLIGHT_SECONDS = 0.5  # for a change to reach the applier, and a request to leave it
 BREACHES = (
     "unapproved evictions",
+    "evictions from a node that was not approved and cordoned",
     "pods evicted twice",
     "evictions with nowhere to land",
     "budgets broken",
     "last Ready pods lost",
     "surged workloads below their Ready count",
     "stray pods",
+    "steering entries left behind",
+    "nodes wrongly labelled or reported",
+    "marks left by a call-off",
     "unreadable receipts",
     "receipts that disagree with the cluster",
     "approved evictions left undone",
@@ -67,6 +75,7 @@ class Witness:
 
     def __init__(self, tally):
         self.approved, self.departed = set(), set()
+        self.drained, self.vetoed = set(), set()  # a drain approves nodes, but for vetoed pods
         self.replicas = {name: sum(given["pods"].values()) for name, given in WORKLOADS.items()}
         self.asked_at = {}  # by UID: when its last eviction request reached the proxy
         self.ready = defaultdict(set)
@@ -88,12 +97,13 @@ class Witness:
             if was_ready and uid not in ready:  # not the applier's doing, but it may take no more
                 self._hurt_at[name] = time.monotonic()
                 self.floor[name] = min(self.floor[name], len(ready))
-        elif uid not in self.departed:
+        elif uid not in self.departed and self.replicas[name]:
             self.departed.add(uid)
             # A Deployment's pods also go by rollouts, scaling and undone surges.
             if uid in self.asked_at or not is_surged(name):
                 self._tally["evictions"] += 1
-                self._tally["unapproved evictions"] += uid not in self.approved
+                is_drained = pod["spec"].get("nodeName") in self.drained and uid not in self.vetoed
+                self._tally["unapproved evictions"] += not (uid in self.approved or is_drained)
             is_late = self.asked_at.get(uid, 0) > self.closed_at + IN_FLIGHT_SECONDS
             self._tally["evictions with nowhere to land"] += is_late and not is_surged(name)
             if was_ready and len(ready) < max(self.floor[name], 1):
@@ -159,6 +169,18 @@ class Meddler:
         witness.floor[name] = min(witness.floor[name], count)
         self._cluster.patch("Deployment", "shop", name, {"spec": {"replicas": count}})
 
+    def deploy_during_review(self, chance):
+        """Pods that no plan has listed land on the nodes that are to be drained."""
+        for name in set(NODES) - self._witness.drained:
+            self._cluster.patch("Node", None, name, {"spec": {"unschedulable": True}})
+        self.scale_solo(1)
+        self.rollout(chance)
+        self.mend()
+
+    def scale_solo(self, count):
+        self._witness.replicas["solo"] = count
+        self._cluster.patch("Deployment", "shop", "solo", {"spec": {"replicas": count}})
+
     def mend(self):
         cluster, witness = self._cluster, self._witness
         cluster.kubelets.behaviours.clear()
@@ -174,10 +196,19 @@ class Meddler:
             cluster.settle(0.4)
             owned = [pod for pod in cluster.items("Pod") if not is_stray(pod)]
             counts = Counter(pod["metadata"]["labels"]["workload"] for pod in owned)
-            return all(map(is_ready, owned)) and counts == witness.replicas
+            return all(map(is_ready, owned)) and counts == +Counter(witness.replicas)
 
         wait_for(is_whole, "every workload to be whole")
         self.touched.clear()
+
+    def is_closed(self, request):
+        """Whether the pod that an eviction is for has gone, or is on an approved, cordoned node."""
+        pods = (pod for pod in self._cluster.items("Pod") if pod["metadata"]["uid"] == request.uid)
+        return all(
+            node in self._witness.drained
+            and self._cluster.get("Node", None, node)["spec"].get("unschedulable")
+            for node in (pod["spec"]["nodeName"] for pod in pods)
+        )
 
     def _pick(self, chance, names):
         self.touched.add(name := chance.choice(names))
@@ -210,6 +241,13 @@ class Saboteur:
                 self._witness.asked_at[request.uid] = time.monotonic()
                 earlier = {done.uid for done in self._proxy.evictions}
                 self._tally["pods evicted twice"] += request.uid in earlier
+                if self._witness.drained and not self._meddler.is_closed(request):
+                    self._tally["evictions from a node that was not approved and cordoned"] += 1
+            self._tally["steering entries written"] += (
+                request.method == "PATCH"
+                and "/steerings/" in request.path
+                and "dryRun" not in request.path
+            )
             self._tally["releases asked for"] += request.is_release
             self._meddles_in -= "/shop/" in request.path
             if self._meddles_in == 0:
@@ -251,14 +289,18 @@ class Saboteur:
         return faults[name]
 
 
+def _workload(move):
+    return move["workload"].split("/")[1]
+
+
 def _apply(arguments, log):
     sys.stdout = sys.stderr = log.open("a", buffering=1)
     resettle(arguments)
 
 
 class FaultRun:
-    def __init__(self, stage, seed):
-        self.tally = Counter()
+    def __init__(self, stage, seed, kinds=KINDS):
+        self.tally, self._kinds = Counter(), itertools.cycle(kinds)
         self._stage, self._random = stage, random.Random(seed)
         self._witness = Witness(self.tally)
         self._meddler = Meddler(stage.cluster, self._witness, self.tally)
@@ -283,7 +325,7 @@ class FaultRun:
             cluster.load(with_hashes(builders.manifests({name: {} for name in NODES}, WORKLOADS)))
             breaches = {}
             while self.tally["applies"] < applies:
-                self._see_through(self._propose())
+                self._see_through(self._propose(next(self._kinds)))
                 earlier, breaches = breaches, {n: self.tally[n] for n in BREACHES if self.tally[n]}
                 log = self._stage.home / "apply.log"
                 if breaches != earlier:
@@ -294,52 +336,91 @@ class FaultRun:
             cluster.kubelets.observers.remove(self._witness)
         return self.tally
 
-    def _propose(self):
-        """Taint the fullest node, plan, and veto at random. Returns the approved UIDs."""
-        stage = self._stage
+    def _propose(self, kind):
+        """Taint or drain the fullest nodes, plan, and veto at random. Returns the moves."""
+        stage, witness = self._stage, self._witness
         pods = Counter(pod["spec"].get("nodeName") for pod in stage.cluster.items("Pod"))
+        fullest = sorted(NODES, key=pods.__getitem__, reverse=True)
         for name in NODES:
-            is_fullest = name == max(NODES, key=pods.__getitem__)
-            taints = [{"key": "retiring", "effect": "NoSchedule"}] if is_fullest else None
+            is_tainted = name == fullest[0] and kind != "drain"
+            taints = [{"key": "retiring", "effect": "NoSchedule"}] if is_tainted else None
             stage.cluster.patch("Node", None, name, {"spec": {"taints": taints}})
         shutil.rmtree(stage.folder, ignore_errors=True)
-        stage.plan(resettle={"surge": {"when": "always"}})
-        self._witness.begin()
+        settings = {"surge": {"when": "always"}, "steer": kind == "steer"}
+        witness.drained = set(fullest[: self._random.randint(1, 2)] if kind == "drain" else ())
+        if kind == "drain":
+            options = [*(f"--drain={name}" for name in sorted(witness.drained)), "--until-empty"]
+            stage.plan(options=options, resettle=settings | {"downtime": "allow"})
+            witness.begin()
+            self._meddler.deploy_during_review(self._random)
+        else:
+            stage.plan(resettle=settings)
+        if kind == "steer":  # every move, and not only those that the planner finds to need it
+            away = {"avoided": {builders.ZONE: [fullest[0][0]]}}
+            stage.edit_plan(lambda plan: [m.setdefault("steering", away) for m in plan["moves"]])
+        witness.begin()
         stage.proxy.requests.clear()
-        approved = set()
-        for move in stage.document["moves"]:
-            if self._random.random() < 0.2:
+        moves = stage.document["moves"]
+        witness.vetoed = {move["uid"] for move in moves if self._random.random() < 0.2}
+        for move in moves:
+            if move["uid"] in witness.vetoed:
                 stage.veto(move["pod"])
-                self.tally["vetoes"] += 1
-            else:
-                approved.add(move["uid"])
-        self._witness.approved = approved
-        self.tally["plans"] += 1
-        return approved
+        witness.approved = {move["uid"] for move in moves} - witness.vetoed
+        self.tally["vetoes"] += len(witness.vetoed)
+        self.tally[f"plans: {kind}"] += 1
+        return moves
 
-    def _see_through(self, approved):
-        stage, is_whole = self._stage, True
+    def _see_through(self, moves):
+        stage, witness, is_whole = self._stage, self._witness, True
         for _ in range(50):
-            if 0 in self._apply_once():
+            codes, receipt = self._apply_once(), self._read_receipt()
+            if 0 in codes or (witness.drained and receipt and receipt.reason == "failures"):
                 break
-            if self._read_receipt() and self._random.random() < 0.25:
+            if receipt and self._random.random() < 0.25:
                 (stage.folder / RECEIPT_FILE).unlink()
                 self.tally["receipts deleted"] += 1
                 is_whole = False
         stage.cluster.settle(0.3)
         self.tally["stray pods"] += sum(map(is_stray, stage.cluster.items("Pod")))
-        moves, touched = stage.document["moves"], self._meddler.touched
-        calm = {move["uid"] for move in moves if move["workload"].split("/")[1] not in touched}
-        departed, receipt = self._witness.departed, self._read_receipt()
+        if any("steering" in move for move in moves):
+            self.tally["steering entries left behind"] += len(stage.cluster.items("Steering"))
         entries = receipt.evictions if receipt else ()
         claimed = {entry.uid for entry in entries if entry.evicted_at}
-        is_truthful = claimed <= departed and (not is_whole or departed & calm <= claimed)
+        calm = {move["uid"] for move in moves if _workload(move) not in self._meddler.touched}
+        if witness.drained:
+            moved = {request.uid for request in stage.proxy.evictions}
+            self._check_drain(receipt, {_workload(m) for m in moves if m["uid"] in witness.vetoed})
+        else:
+            moved = witness.departed & calm
+            undone = witness.approved & calm - witness.departed
+            self.tally["approved evictions left undone"] += len(undone)
+        is_truthful = claimed <= witness.departed and (not is_whole or moved <= claimed)
         self.tally["receipts that disagree with the cluster"] += not is_truthful
-        self.tally["approved evictions left undone"] += len(approved & calm - departed)
-        self.tally["surges finished"] += sum(
-            e.action == "surge" and e.uid in claimed for e in entries
-        )
+        for entry in (entry for entry in entries if entry.evicted_at):
+            self.tally["surges finished"] += entry.action == "surge"
+            self.tally["pods moved that no plan listed"] += entry.is_unlisted
+        self._meddler.scale_solo(0)
         self._meddler.mend()
+
+    def _check_drain(self, receipt, vetoed):
+        """Then call it off, which gives the next plan its nodes back."""
+        stage, drained = self._stage, self._witness.drained
+        left = [pod for pod in stage.cluster.items("Pod") if pod["spec"].get("nodeName") in drained]
+        empty = drained - {pod["spec"]["nodeName"] for pod in left}
+        reported = {entry.node for entry in receipt.cordons if entry.state == "empty"}
+        self.tally["nodes emptied"] += len(empty)
+        self.tally["nodes wrongly labelled or reported"] += len((stage.labelled | reported) - empty)
+        if receipt.reason == "failures":
+            self.tally["drains stopped by a failed move"] += 1
+        else:
+            spared = {"guarded", "solo", *vetoed, *self._meddler.touched}
+            undone = [pod for pod in left if pod["metadata"]["labels"]["workload"] not in spared]
+            self.tally["approved evictions left undone"] += len(undone)
+        stage.proxy.fault = lambda _: None
+        stage.apply("--call-off")
+        for node in stage.cluster.items("Node"):
+            marks = node["metadata"]["labels"].keys() & {EMPTY, "resettle.io/cordoned"}
+            self.tally["marks left by a call-off"] += len(marks)
 
     def _apply_once(self):
         """Returns the exit codes. Now and then two appliers start together."""
@@ -348,7 +429,7 @@ class FaultRun:
         stage.proxy.fault = saboteur = Saboteur(
             stage.proxy, self._witness, self._meddler, self.tally, self._random.random()
         )
-        arguments = list(map(str, stage.arguments(*OPTIONS)))
+        arguments = list(map(str, stage.arguments(*OPTIONS, "--drain-timeout=3")))
         count = 2 if self._random.random() < 0.1 else 1
         processes = [
             self._processes.Process(target=_apply, args=(arguments, log)) for _ in range(count)
@@ -378,15 +459,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--applies", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     options = parser.parse_args()
     started = time.monotonic()
     with (
         Cluster() as cluster,
         Proxy(cluster) as proxy,
         cluster.granting("surge"),
+        cluster.granting("cordon"),
+        cluster.granting("steer"),
         tempfile.TemporaryDirectory() as home,
     ):
-        tally = FaultRun(Stage(cluster, proxy, Path(home)), options.seed).run(options.applies)
+        tally = FaultRun(Stage(cluster, proxy, Path(home)), options.seed, options.kinds).run(
+            options.applies
+        )
     for name in (*sorted(tally.keys() - set(BREACHES)), *BREACHES):
         print(f"{tally[name]:6}  {name}")
     print(f"{time.monotonic() - started:6.0f}  seconds")

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from resettle.apply import rounds
+from resettle.apply import verdicts
 from resettle.apply.executors import Attempt
 from resettle.apply.invalidator import Invalidator
 from resettle.planfile.document import Move
@@ -99,8 +99,8 @@ def test_no_eviction_follows_the_cordon_of_the_only_destination(stage):
 
 def test_pods_that_come_and_go_on_the_destination_hold_up_no_move(stage, monkeypatch):
     stage.prepare({f"web{index}": on_a1() for index in range(8)})
-    rechecks, real, is_done = [], rounds.recheck, threading.Event()
-    monkeypatch.setattr(rounds, "recheck", lambda *a, **k: rechecks.append(1) or real(*a, **k))
+    rechecks, real, is_done = [], verdicts.recheck, threading.Event()
+    monkeypatch.setattr(verdicts, "recheck", lambda *a, **k: rechecks.append(1) or real(*a, **k))
 
     def churn():
         for index in itertools.takewhile(lambda _: not is_done.wait(0.05), itertools.count()):
@@ -121,13 +121,13 @@ def test_pods_that_come_and_go_on_the_destination_hold_up_no_move(stage, monkeyp
 
 def test_a_move_whose_verdict_never_lasts_is_skipped_in_the_end(stage, monkeypatch):
     stage.prepare({"web": on_a1()})
-    count, real = itertools.count(), rounds.recheck
+    count, real = itertools.count(), verdicts.recheck
 
     def recheck(*arguments, **more):
         stage.cluster.patch("Node", None, "b1", {"metadata": {"labels": {"n": str(next(count))}}})
         return real(*arguments, **more)
 
-    monkeypatch.setattr(rounds, "recheck", recheck)
+    monkeypatch.setattr(verdicts, "recheck", recheck)
     result = stage.apply("--budget-timeout", "0")
 
     assert (stage.outcomes, stage.evicted) == ({"web-0": ("skipped", "changed")}, [])

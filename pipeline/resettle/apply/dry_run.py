@@ -9,26 +9,29 @@ from resettle.apply import brake
 from resettle.apply.executors.cordon import why_in_use
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
-from resettle.apply.journal import now
+from resettle.apply.journal import now, plan_mark
 from resettle.apply.lister import Lister
+from resettle.apply.objects import PLAN
 from resettle.apply.patcher import Patcher
 from resettle.apply.run import Run
 from resettle.apply.steering import NOT_INSTALLED, find_entries
 from resettle.apply.stop import Stop
 from resettle.apply.sweep import find_leftovers
-from resettle.plan.recheck import recheck
-from resettle.planfile.document import Cordon, Move
+from resettle.apply.verdicts import judge
+from resettle.plan.recheck import replan
+from resettle.planfile.document import Cordon, Move, Remaining
 from resettle.planfile.verify import Reviewed, require_unexpired
 from resettle.snapshot.folder import Snapshot
 
+UNLISTED = "not in the plan"
 _REASONS_THAT_MOVES_CHANGE = ("no-place", "no-gain")
 
 
 class Preview(NamedTuple):
-    subject: Move | Cordon
+    subject: Move | Cordon | Remaining
     outcome: str
     reason: str = ""
-    node: str | None = None
+    node: str | None = None  # where the replacement is expected, or where a remaining pod is
 
 
 def preview(run: Run) -> list[Preview]:
@@ -47,6 +50,7 @@ def preview(run: Run) -> list[Preview]:
     if names := ", ".join(each.name for each in leftovers):
         warn(f"a real run would first finish or undo what was begun on {names}")
     lister = informer.lister
+    brake.check_called_off(lister, reviewed)
     brake.check_pause(lister.namespaces.values(), options.namespaces)
     try:
         brake.check_window(policy.settings, now())
@@ -56,11 +60,57 @@ def preview(run: Run) -> list[Preview]:
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
         brake.check_health(lister, reviewed, expected, reviewed.approved)
+    if plan.until_empty:
+        return list(_drain_previews(reviewed, lister, informer.snapshot(), can_steer))
     previews = _with_cordons(
         reviewed, lister, list(_previews(reviewed, informer.snapshot(), can_steer))
     )
     previews += [Preview(move, "skipped", "after-vetoed") for move in reviewed.dropped]
     return previews + [Preview(move, "vetoed") for move in reviewed.vetoed]
+
+
+def _drain_previews(
+    reviewed: Reviewed, lister: Lister, snapshot: Snapshot, can_steer: bool
+) -> Iterator[Preview]:
+    """All nodes at once, and as after the wait for Jobs."""
+    lost = {c.node: why for c in reviewed.cordons if (why := _why_lost(c, reviewed, lister))}
+    cordons = [cordon for cordon in reviewed.cordons if cordon.node not in lost]
+    result = replan(snapshot, reviewed, cordons, [c.node for c in cordons], waits_for_jobs=False)
+    listed, kept = {move.uid for move in reviewed.plan.moves}, set()
+    for move in result.moves:
+        going = _going(move, move.predicted_node, can_steer or not move.steering)
+        if going.outcome == "skipped":
+            kept.add(move.node)
+        yield going._replace(reason=going.reason or ("" if move.uid in listed else UNLISTED))
+    for cordon in reviewed.plan.cordons:
+        pods = result.remaining.get(cordon.node, ())
+        for pod in pods:
+            outcome = "would be waited for" if pod.is_temporary else "would stay"
+            yield Preview(pod, outcome, f"{pod.reason}: {pod.message}", cordon.node)
+        if cordon not in cordons:
+            yield Preview(
+                cordon, "skipped" if cordon.node in lost else "vetoed", lost.get(cordon.node, "")
+            )
+        elif cordon.node in kept or not all(pod.is_temporary for pod in pods):
+            yield Preview(cordon, "would be stuck")
+        else:
+            yield Preview(cordon, "undecided" if pods else "would be emptied")
+
+
+def _why_lost(cordon: Cordon, reviewed: Reviewed, lister: Lister) -> str | None:
+    if not (node := lister.nodes.get(cordon.uid)):
+        return "not-cordoned: the node has gone"
+    was_closed = node.metadata.annotations.get(PLAN) == plan_mark(reviewed)
+    is_opened = was_closed and not node.spec.unschedulable
+    return "not-cordoned: someone has uncordoned it" if is_opened else None
+
+
+def _going(move: Move, node: str | None, has_rights: bool) -> Preview:
+    if not has_rights:
+        return Preview(move, "skipped", f"{NOT_INSTALLED.reason}: {NOT_INSTALLED.message}")
+    return Preview(
+        move, "would be surged" if move.action == "surge" else "would be evicted", "", node
+    )
 
 
 def _with_cordons(reviewed: Reviewed, lister: Lister, moves: list[Preview]) -> list[Preview]:
@@ -87,14 +137,10 @@ def _previews(reviewed: Reviewed, snapshot: Snapshot, can_steer: bool) -> Iterat
     for _, wave in groupby(reviewed.approved, key=lambda move: move.wave):
         moves = list(wave)
         while moves:
-            rules = reviewed.policy, reviewed.plan.scheduler_config
-            verdicts = recheck(snapshot, *rules, moves, reviewed.approved, reviewed.cordons)
+            verdicts = judge(snapshot, reviewed, moves, reviewed.approved, reviewed.cordons)
             for each in verdicts:
-                if each.action == "go" and each.move.steering and not can_steer:
-                    yield Preview(each.move, "skipped", ": ".join(NOT_INSTALLED[:2]))
-                elif each.action == "go":
-                    verb = "surged" if each.move.action == "surge" else "evicted"
-                    yield Preview(each.move, f"would be {verb}", node=each.predicted_node)
+                if each.action == "go":
+                    yield _going(each.move, each.predicted_node, can_steer or not each.steering)
                 elif follows_others and each.reason in _REASONS_THAT_MOVES_CHANGE:
                     yield Preview(each.move, "undecided", "it rests on the moves before it")
                 elif each.action == "skip":

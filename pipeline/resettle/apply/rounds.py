@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from resettle.apply import brake
 from resettle.apply.backoff import Backoff
+from resettle.apply.drain import Drain
 from resettle.apply.empty_label import EmptyLabels
 from resettle.apply.eviction import Sender
 from resettle.apply.executors import Attempt, Executor
@@ -21,13 +22,14 @@ from resettle.apply.executors.surge import Surge
 from resettle.apply.expectations import Expectations
 from resettle.apply.informer import Informer
 from resettle.apply.journal import Journal
-from resettle.apply.objects import Object
+from resettle.apply.objects import EMPTY, Object
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
 from resettle.apply.progress import Progress
 from resettle.apply.steering import Steerer, one_steering_per_owner
 from resettle.apply.stop import Stop, halt
-from resettle.plan.recheck import Verdict, recheck
+from resettle.apply.verdicts import judge
+from resettle.plan.recheck import Verdict
 from resettle.planfile.document import Move
 from resettle.planfile.verify import Reviewed
 from resettle.snapshot.folder import Snapshot
@@ -83,7 +85,10 @@ class Rounds:
             self._expectations.resume()
             self._settle()
             self._cordon()
-            self._make_listed_moves()
+            if self._reviewed.plan.until_empty:
+                self._empty_nodes()
+            else:
+                self._make_listed_moves()
             brake.check_called_off(self._informer.lister, self._reviewed)
             self._update_progress()
         except Stop as stop:
@@ -114,6 +119,36 @@ class Rounds:
                 self._check_brake()
                 self._informer.refresh_metrics()
                 self._evict(self._judge(self._informer.snapshot(), moves, self._reviewed.approved))
+
+    def _empty_nodes(self) -> None:
+        """Plan again before each round, so that no move rests on older risks than its verdict."""
+        books = self._journal, self._informer.lister, self._cordons, self._progress
+        drain = Drain(self._reviewed, self._options, *books, self._checks.alive)
+        while True:
+            self._label_empty_nodes()
+            self._await_fresh_state()
+            brake.check_called_off(self._informer.lister, self._reviewed)
+            self._may_leave(self._left(self._journal.open_moves()))
+            self._update_progress()
+            if not drain.nodes_in_use():
+                break
+            self._check_brake()
+            wave = drain.next_wave(snapshot := self._informer.snapshot())
+            self._update_progress()
+            if wave:
+                self._evict(self._judge(snapshot, wave, drain.planned))
+            elif pause := drain.pause():
+                self._wait(pause)
+            else:
+                break
+        drain.finish()
+
+    def _label_empty_nodes(self) -> None:
+        lister = self._informer.lister
+        for cordon in self._cordons.in_force():
+            is_labelled = EMPTY in lister.nodes[cordon.uid].metadata.labels
+            if is_labelled == bool(lister.pods_using(cordon.node)):
+                self._labels.correct(cordon.node, cordon.uid)
 
     def _update_progress(self) -> None:
         if self._informer.is_fresh:
@@ -146,19 +181,12 @@ class Rounds:
         self, snapshot: Snapshot, moves: Sequence[Move], planned: Sequence[Move]
     ) -> list[Attempt]:
         """`planned` are all the waves that `moves` are one of."""
-        reviewed, is_open = self._reviewed, self._expectations.is_open
+        is_open = self._expectations.is_open
         moves = self._doubts_first(list(filter(is_open, moves)))
         if not moves:
             return []
         still_open = [move for move in planned if move.uid not in self._journal or is_open(move)]
-        rules = reviewed.policy, reviewed.plan.scheduler_config
-        verdicts = recheck(
-            snapshot,
-            *rules,
-            moves,
-            still_open,
-            self._cordons.in_force(),
-        )
+        verdicts = judge(snapshot, self._reviewed, moves, still_open, self._cordons.in_force())
         nodes = _mending_nodes([verdict for verdict in verdicts if verdict.action == "go"])
         attempts = []
         for verdict in verdicts:
@@ -187,8 +215,8 @@ class Rounds:
             earlier_pods=lister.uids_of(move.owner_uid),
             predicted_node=verdict.predicted_node,
             earlier_shortfall=lister.shortfall(move.owner_uid) or 0,
-            steering=move.steering,
-            risks=move.risks,
+            steering=verdict.steering,
+            risks=verdict.risks,
         )
 
     def _evict(self, attempts: list[Attempt]) -> None:
@@ -298,6 +326,11 @@ class Rounds:
             self._tick()
         if self._stop:
             raise self._stop
+
+    def _wait(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self._tick()
 
     def _await_fresh_state(self) -> None:
         self._tick()

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from resettle.apply.dry_run import Preview
+from resettle.apply.dry_run import UNLISTED, Preview
 from resettle.output import print_rows, printable
-from resettle.planfile.document import Cordon
+from resettle.planfile.document import Cordon, Remaining
 from resettle.records.documents import CALLED_OFF, Receipt
 from resettle.records.summary import node_outcome, pod_outcome, tally, tally_outcomes
 
@@ -41,6 +41,8 @@ def print_previews(previews: Sequence[Preview]) -> None:
     for subject, outcome, reason, node in previews:
         if isinstance(subject, Cordon):
             nodes.append((subject.node, subject.purpose, outcome, reason))
+        elif isinstance(subject, Remaining):
+            pods.append((f"{subject.namespace}/{subject.pod}", outcome, reason, node or "", ""))
         else:
             pods.append((subject.key, outcome, reason, subject.node or "", node or ""))
     _print_nodes(nodes)
@@ -50,7 +52,7 @@ def print_previews(previews: Sequence[Preview]) -> None:
 
 
 def _name(key: str, is_unlisted: bool) -> str:
-    return f"{key} (not in the plan)" if is_unlisted else key
+    return f"{key} ({UNLISTED})" if is_unlisted else key
 
 
 def _print_nodes(rows: Sequence[tuple[str, ...]]) -> None:

@@ -38,6 +38,12 @@ _OPTIONS = (
     context_option,
     kept_policy_option,
     click.option(
+        "--unattended",
+        is_flag=True,
+        help="Nobody reviewed the plan, so make only the moves that resettle.autoMerge calls safe "
+        "on the cluster as it is. Needs --policy.",
+    ),
+    click.option(
         "--dry-run", is_flag=True, help="Say what would happen, and write nothing at all."
     ),
     click.option("--metrics-file", type=PATH, help="Write the outcome here as Prometheus text."),
@@ -110,6 +116,7 @@ def apply_plan(
     dry_run: bool,
     metrics_file: Path | None,
     call_off: bool = False,
+    unattended: bool = False,
     **flags: Any,
 ) -> None:
     from resettle.apply.dry_run import preview
@@ -120,7 +127,8 @@ def apply_plan(
     if call_off and dry_run:
         raise InputError("--call-off has no dry run; leave out one of the two flags")
     try:
-        reviewed = verify_plan(folder, read_policy(policy_file) if policy_file else None)
+        kept = read_policy(policy_file) if policy_file else None
+        reviewed = verify_plan(folder, kept, unattended)
     except InputError:
         if not dry_run:  # what a killed applier has left does not wait for a sound plan
             applier_of(**flags).clean_up()
@@ -139,6 +147,7 @@ def apply_plan(
 def applier_of(kubeconfig: Path | None, context: str | None, **tuning: Any) -> Applier:
     from resettle.apply.run import Applier
 
+    tuning.pop("unattended", None)  # which bears on a plan
     options = Options(**{field: value for field, value in tuning.items() if value is not None})
     return Applier(kubeconfig, context, options, _carefree(note), _carefree(warn))
 

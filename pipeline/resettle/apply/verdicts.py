@@ -1,0 +1,41 @@
+"""The recheck, as a real run and a dry run both ask it."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from resettle.plan.recheck import Verdict, recheck
+from resettle.planfile.automerge import why_unsafe
+from resettle.planfile.document import Cordon, Move
+from resettle.planfile.verify import Reviewed
+from resettle.snapshot.folder import Snapshot
+
+
+def judge(
+    snapshot: Snapshot,
+    reviewed: Reviewed,
+    moves: Sequence[Move],
+    still_open: Sequence[Move],
+    cordons: Sequence[Cordon],
+) -> list[Verdict]:
+    """A verdict for each move. One that nobody reviewed must be safe on the cluster as it is."""
+    plan = reviewed.plan
+    rules = reviewed.policy, plan.scheduler_config
+    verdicts = recheck(snapshot, *rules, moves, still_open, cordons, until_empty=plan.until_empty)
+    unsafe = {each.move.uid: why for each in verdicts if (why := _why_unsafe(each, reviewed))}
+    if not unsafe:
+        return verdicts
+    # The others were judged as going together with these, so they are judged again.
+    return [
+        Verdict(move, "skip", "unsafe", f"it needs a review: {unsafe[move.uid]}")
+        if move.uid in unsafe
+        else Verdict(move, "wait")
+        for move in moves
+    ]
+
+
+def _why_unsafe(verdict: Verdict, reviewed: Reviewed) -> str | None:
+    if not (reviewed.is_unattended and verdict.action == "go"):
+        return None
+    move = replace(verdict.move, replacement=verdict.replacement)
+    return why_unsafe(move, verdict.risks, reviewed.policy.settings)
