@@ -164,3 +164,15 @@ def test_after_a_kill_the_next_run_follows_a_pod_that_no_plan_listed(stage):
 
     assert sorted(stage.evicted) == ["db-0", "db-1", "web-0"]
     assert set(stage.outcomes.values()) == {READY}
+
+
+def test_a_primary_on_the_first_node_goes_after_its_replica_on_another(stage):
+    db = {"kind": "StatefulSet", "pods": {"a1": 1, "a2": 1, "b1": 1}}
+    primary = {"primaryLabels": ["role=primary"]}
+    nodes = {"a1": OLD, "a2": OLD, "b1": {}}
+    items = builders.manifests(nodes, {"db": db, "api": pair("a2")})
+    builders.find(items, "Pod", "db-0")["metadata"]["labels"]["role"] = "primary"
+    stage.cluster.load(items)
+    stage.plan(options=["--drain", "pool=old", "--until-empty"], resettle={"drain": primary})
+    stage.apply()
+    assert stage.evicted == ["db-1", "db-0", "api-0"]

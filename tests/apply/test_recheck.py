@@ -198,3 +198,30 @@ def test_pending_pods_halt_unless_the_plan_expected_them(stage):
     stage.apply()
     unawaited = {f"big-{index}": ("evicted", "not-awaited") for index in range(3)}
     assert stage.outcomes == unawaited | {"web-0": READY}
+
+
+def test_an_unattended_plan_is_judged_by_the_live_risks_and_not_by_its_own_words(stage):
+    pair = {"pods": {"a1": 1, "b1": 1}}
+    workloads = {"web": pair, "hurt": {"pods": {"a1": 1, "b1": 2}}, "solo": on_a1()}
+    stage.prepare(workloads, resettle={"autoMerge": {}, "downtime": "allow"})
+    for move in stage.document["moves"]:
+        assert ("only-replica" in move.get("risks", ())) == (move["pod"] == "solo-0")
+    stage.edit_plan(lambda plan: [move.pop("risks", None) for move in plan["moves"]])
+    stage.cluster.set_status("Pod", "shop", "hurt-1", running_status(is_ready=False))
+    options = "--unattended", "--policy", stage.home / "policy.yaml"
+
+    assert "1 would be evicted" in stage.apply("--dry-run", *options).stdout
+    stage.apply(*options)
+
+    assert stage.evicted == ["web-0"]
+
+
+def test_an_unattended_move_with_a_hidden_disk_is_skipped_as_unsafe(stage):
+    db = {"kind": "StatefulSet", "pods": {"a1": 1, "b1": 1}, "zonalDisk": True}
+    stage.prepare({"db": db}, NODES | {"a2": {}}, resettle={"autoMerge": {}})
+    stage.edit_plan(lambda plan: [plan["moves"][0].pop(key, None) for key in ("risks", "cautions")])
+
+    stage.apply("--unattended", "--policy", stage.home / "policy.yaml")
+
+    assert (stage.outcomes, stage.evicted) == ({"db-0": ("skipped", "unsafe")}, [])
+    assert "the risk disk" in stage.receipt.evictions[0].message

@@ -49,7 +49,9 @@ class Drain:
         """Those that were begun come first, so that a later run finishes them before others."""
         begun = self._progress.begun()
         nodes = [c.node for c in self._cordons.in_force() if self._lister.pods_using(c.node)]
-        return sorted(nodes, key=lambda node: node not in begun)
+        return sorted(
+            nodes, key=lambda node: (node not in self._progress.active, node not in begun)
+        )
 
     def next_wave(self, snapshot: Snapshot) -> list[Move]:
         """Empty if no pod can leave any node now."""
@@ -105,22 +107,23 @@ class Drain:
         return waited.total_seconds() < self._reviewed.policy.settings.drain.job_seconds
 
     def _plan(self, snapshot: Snapshot, nodes: Sequence[str]) -> list[Move]:
-        """Returns the first wave."""
+        """Returns the first wave. The replicas of a primary go before it, from any approved node."""
         self._check_alive()
         reviewed, entries = self._reviewed, self._journal.receipt.evictions
         replacements = {entry.replacement_uid for entry in entries}
-        pods = [pod for node in nodes for pod in self._lister.pods_using(node)]
+        cordons = self._cordons.in_force()
+        pods = [pod for cordon in cordons for pod in self._lister.pods_using(cordon.node)]
         spared = {p.metadata.uid: why for p in pods if (why := _why_spared(p, replacements))}
         tried = {e.uid for e in entries if e.outcome in ("evicted", "failed", "skipped")}
         result = replan(
             snapshot,
             reviewed,
-            self._cordons.in_force(),
+            cordons,
             nodes,
             waits_for_jobs=self._waits_for_jobs(),
             left_alone=tried | spared.keys(),
         )
-        # Whatever the planner says, only a pod on one of these nodes goes, and none that is vetoed.
+        # Whatever the planner says, only a pod on one of those nodes goes, and none that is vetoed.
         allowed = {(pod.metadata.uid, pod.spec.node_name) for pod in pods}
         barred = tried | spared.keys() | {move.uid for move in reviewed.vetoed}
         self.planned = [
