@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from resettle.apply import brake
-from resettle.apply.executors.cordon import why_in_use
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
 from resettle.apply.journal import now, plan_mark
@@ -17,10 +16,11 @@ from resettle.apply.run import Run
 from resettle.apply.steering import NOT_INSTALLED, find_entries
 from resettle.apply.stop import Stop
 from resettle.apply.sweep import find_leftovers
-from resettle.apply.verdicts import judge
+from resettle.apply.verdicts import judge, nodes_to_keep
 from resettle.plan.recheck import replan
 from resettle.planfile.document import Cordon, Move, Remaining
 from resettle.planfile.verify import Reviewed, require_unexpired
+from resettle.refusal import Refusal
 from resettle.snapshot.folder import Snapshot
 
 UNLISTED = "not in the plan"
@@ -60,90 +60,86 @@ def preview(run: Run) -> list[Preview]:
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
         brake.check_health(lister, reviewed, expected, reviewed.approved)
+    snapshot = informer.snapshot()
+    skipped = {c.node: why for c in reviewed.cordons if (why := _why_lost(c, reviewed, lister))}
+    skipped |= nodes_to_keep(snapshot, reviewed, reviewed.approved)
+    cordons = [cordon for cordon in reviewed.cordons if cordon.node not in skipped]
+    previews = [Preview(c, "vetoed") for c in plan.cordons if c not in reviewed.cordons]
+    subjects: list[Move | Cordon] = [*reviewed.cordons, *reviewed.approved]
+    for subject in subjects:
+        if refusal := skipped.get(subject.node or ""):
+            previews.append(_skipped(subject, refusal))
     if plan.until_empty:
-        return list(_drain_previews(reviewed, lister, informer.snapshot(), can_steer))
-    previews = _with_cordons(
-        reviewed, lister, list(_previews(reviewed, informer.snapshot(), can_steer))
-    )
-    previews += [Preview(move, "skipped", "after-vetoed") for move in reviewed.dropped]
-    return previews + [Preview(move, "vetoed") for move in reviewed.vetoed]
+        return [*previews, *_drain_previews(reviewed, snapshot, cordons, can_steer)]
+    moves = [move for move in reviewed.approved if move.node not in skipped]
+    return [
+        *previews,
+        *(Preview(cordon, "would be cordoned") for cordon in cordons),
+        *_previews(reviewed, snapshot, cordons, moves, can_steer),
+        *(Preview(move, "skipped", "after-vetoed") for move in reviewed.dropped),
+        *(Preview(move, "vetoed") for move in reviewed.vetoed),
+    ]
 
 
-def _drain_previews(
-    reviewed: Reviewed, lister: Lister, snapshot: Snapshot, can_steer: bool
+def _previews(
+    reviewed: Reviewed,
+    snapshot: Snapshot,
+    cordons: list[Cordon],
+    planned: list[Move],
+    can_steer: bool,
 ) -> Iterator[Preview]:
-    """All nodes at once, and as after the wait for Jobs."""
-    lost = {c.node: why for c in reviewed.cordons if (why := _why_lost(c, reviewed, lister))}
-    cordons = [cordon for cordon in reviewed.cordons if cordon.node not in lost]
-    result = replan(snapshot, reviewed, cordons, [c.node for c in cordons], waits_for_jobs=False)
-    listed, kept = {move.uid for move in reviewed.plan.moves}, set()
-    for move in result.moves:
-        going = _going(move, move.predicted_node, can_steer or not move.steering)
-        if going.outcome == "skipped":
-            kept.add(move.node)
-        yield going._replace(reason=going.reason or ("" if move.uid in listed else UNLISTED))
-    for cordon in reviewed.plan.cordons:
-        pods = result.remaining.get(cordon.node, ())
-        for pod in pods:
-            outcome = "would be waited for" if pod.is_temporary else "would stay"
-            yield Preview(pod, outcome, f"{pod.reason}: {pod.message}", cordon.node)
-        if cordon not in cordons:
-            yield Preview(
-                cordon, "skipped" if cordon.node in lost else "vetoed", lost.get(cordon.node, "")
-            )
-        elif cordon.node in kept or not all(pod.is_temporary for pod in pods):
-            yield Preview(cordon, "would be stuck")
-        else:
-            yield Preview(cordon, "undecided" if pods else "would be emptied")
-
-
-def _why_lost(cordon: Cordon, reviewed: Reviewed, lister: Lister) -> str | None:
-    if not (node := lister.nodes.get(cordon.uid)):
-        return "not-cordoned: the node has gone"
-    was_closed = node.metadata.annotations.get(PLAN) == plan_mark(reviewed)
-    is_opened = was_closed and not node.spec.unschedulable
-    return "not-cordoned: someone has uncordoned it" if is_opened else None
-
-
-def _going(move: Move, node: str | None, has_rights: bool) -> Preview:
-    if not has_rights:
-        return Preview(move, "skipped", f"{NOT_INSTALLED.reason}: {NOT_INSTALLED.message}")
-    return Preview(
-        move, "would be surged" if move.action == "surge" else "would be evicted", "", node
-    )
-
-
-def _with_cordons(reviewed: Reviewed, lister: Lister, moves: list[Preview]) -> list[Preview]:
-    leaving = {each.subject.uid for each in moves if each.outcome != "skipped"}
-    previews, refusals = [], dict[str | None, str]()
-    for cordon in reviewed.plan.cordons:
-        gone = None if cordon.uid in lister.nodes else ("not-cordoned", "the node has gone")
-        if cordon not in reviewed.cordons:
-            previews.append(Preview(cordon, "vetoed"))
-        elif refusal := gone or why_in_use(reviewed, cordon, lister, leaving):
-            refusals[cordon.node] = ": ".join(refusal[:2])
-            previews.append(Preview(cordon, "skipped", refusals[cordon.node]))
-        else:
-            previews.append(Preview(cordon, "would be cordoned"))
-    for each in moves:
-        reason = each.outcome != "skipped" and refusals.get(each.subject.node)
-        previews.append(Preview(each.subject, "skipped", reason) if reason else each)
-    return previews
-
-
-def _previews(reviewed: Reviewed, snapshot: Snapshot, can_steer: bool) -> Iterator[Preview]:
     """Round by round as in a real run, but each on the cluster as it is now."""
     follows_others = False
-    for _, wave in groupby(reviewed.approved, key=lambda move: move.wave):
+    for _, wave in groupby(planned, key=lambda move: move.wave):
         moves = list(wave)
         while moves:
-            verdicts = judge(snapshot, reviewed, moves, reviewed.approved, reviewed.cordons)
+            verdicts = judge(snapshot, reviewed, moves, planned, cordons)
             for each in verdicts:
                 if each.action == "go":
                     yield _going(each.move, each.predicted_node, can_steer or not each.steering)
                 elif follows_others and each.reason in _REASONS_THAT_MOVES_CHANGE:
                     yield Preview(each.move, "undecided", "it rests on the moves before it")
                 elif each.action == "skip":
-                    yield Preview(each.move, "skipped", f"{each.reason}: {each.message}")
+                    yield _skipped(each.move, Refusal(each.reason, each.message))
             follows_others |= any(each.action == "go" for each in verdicts)
             moves = [each.move for each in verdicts if each.action == "wait"]
+
+
+def _drain_previews(
+    reviewed: Reviewed, snapshot: Snapshot, cordons: list[Cordon], can_steer: bool
+) -> Iterator[Preview]:
+    """All nodes at once, and as after the wait for Jobs."""
+    result = replan(snapshot, reviewed, cordons, [c.node for c in cordons], waits_for_jobs=False)
+    listed = {move.uid for move in reviewed.plan.moves}
+    for move in result.moves:
+        going = _going(move, move.predicted_node, can_steer or not move.steering)
+        yield going if going.reason or move.uid in listed else going._replace(reason=UNLISTED)
+    unsteered = {move.node for move in result.moves if move.steering and not can_steer}
+    for cordon in cordons:
+        pods = result.remaining.get(cordon.node, ())
+        for pod in pods:
+            outcome = "would be waited for" if pod.is_temporary else "would stay"
+            yield Preview(pod, outcome, f"{pod.reason}: {pod.message}", cordon.node)
+        if cordon.node in unsteered or not all(pod.is_temporary for pod in pods):
+            yield Preview(cordon, "would be stuck")
+        else:
+            yield Preview(cordon, "undecided" if pods else "would be emptied")
+
+
+def _why_lost(cordon: Cordon, reviewed: Reviewed, lister: Lister) -> Refusal | None:
+    if not (node := lister.nodes.get(cordon.uid)):
+        return Refusal("not-cordoned", "the node has gone")
+    was_closed = node.metadata.annotations.get(PLAN) == plan_mark(reviewed)
+    is_opened = was_closed and not node.spec.unschedulable
+    return Refusal("not-cordoned", "someone has uncordoned it") if is_opened else None
+
+
+def _going(move: Move, node: str | None, has_rights: bool) -> Preview:
+    verb = "surged" if move.action == "surge" else "evicted"
+    return (
+        Preview(move, f"would be {verb}", "", node) if has_rights else _skipped(move, NOT_INSTALLED)
+    )
+
+
+def _skipped(subject: Move | Cordon, refusal: Refusal) -> Preview:
+    return Preview(subject, "skipped", f"{refusal.reason}: {refusal.message}")

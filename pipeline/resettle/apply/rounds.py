@@ -28,7 +28,7 @@ from resettle.apply.patcher import Patcher
 from resettle.apply.progress import Progress
 from resettle.apply.steering import Steerer, one_steering_per_owner
 from resettle.apply.stop import Stop, halt
-from resettle.apply.verdicts import judge
+from resettle.apply.verdicts import judge, nodes_to_keep
 from resettle.plan.recheck import Verdict
 from resettle.planfile.document import Move
 from resettle.planfile.verify import Reviewed
@@ -102,8 +102,14 @@ class Rounds:
 
     def _cordon(self) -> None:
         """All of them before any pod moves, so that none moves twice."""
+        if not self._reviewed.cordons:
+            return
+        self._await_fresh_state()
+        kept = nodes_to_keep(self._informer.snapshot(), self._reviewed, self._journal.open_moves())
+        for node, refusal in kept.items():
+            self._journal.mark_cordon(node, "skipped", refusal.reason, refusal.message)
         for cordon in self._reviewed.cordons:
-            is_done = False
+            is_done = cordon.node in kept
             while not is_done:
                 self._await_fresh_state()
                 self._check_brake()
@@ -155,7 +161,7 @@ class Rounds:
             self._progress.update()
 
     def _may_leave(self, moves: Sequence[Move]) -> list[Move]:
-        """Skips the moves from a node that is not cordoned as planned, or cannot be emptied."""
+        """Skips the moves from a node that is not cordoned as planned."""
         refusals = self._cordons.refusals(moves)
         for move in moves:
             if refusal := refusals.get(move.node or ""):
@@ -195,8 +201,7 @@ class Rounds:
                 self._journal.finish(move, "skipped", verdict.reason or "unknown", verdict.message)
             elif verdict.action == "go" and (pod := self._informer.lister.pod(move.uid)):
                 attempts.append(self._attempt(verdict, pod, nodes.get(move.owner_uid, ())))
-        going = {move.uid for move in self._may_leave([attempt.move for attempt in attempts])}
-        attempts = one_steering_per_owner([each for each in attempts if each.move.uid in going])
+        attempts = one_steering_per_owner(attempts)
         if not attempts and all(map(self._expectations.is_open, moves)):
             raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
         self._informer.invalidator.watch(attempts, snapshot, self._informer.pods())

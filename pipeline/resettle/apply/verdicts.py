@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from resettle.plan.recheck import Verdict, recheck
+from resettle.plan.recheck import Verdict, recheck, unemptiable
 from resettle.planfile.automerge import why_unsafe
 from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed
+from resettle.refusal import Refusal
 from resettle.snapshot.folder import Snapshot
 
 
@@ -32,6 +33,14 @@ def judge(
         else Verdict(move, "wait")
         for move in moves
     ]
+
+
+def nodes_to_keep(
+    snapshot: Snapshot, reviewed: Reviewed, still_open: Sequence[Move]
+) -> dict[str, Refusal]:
+    """Those that were to be consolidated, and can no longer be emptied."""
+    rules = reviewed.policy, reviewed.plan.scheduler_config
+    return unemptiable(snapshot, *rules, reviewed.cordons, still_open)
 
 
 def _why_unsafe(verdict: Verdict, reviewed: Reviewed) -> str | None:

@@ -1,6 +1,6 @@
 """Cordon: close the plan's nodes before any pod moves, and open again what cannot be emptied."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -29,7 +29,6 @@ from resettle.refusal import Refusal
 MARK, EMPTYING = "resettle.io/cordoned", "emptying"
 _CORDONED_AT = "resettle.io/cordoned-at"
 _OPENED = "not-cordoned"
-_OPT_OUTS = ("karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/scale-down-disabled")
 
 
 @dataclass
@@ -42,9 +41,6 @@ class Cordons:
     def start(self, cordon: Cordon, may_send: Callable[[], bool]) -> bool:
         """Blocks. Returns whether the cordon has an outcome; if not, `may_send` held it back."""
         journal, was_held_back = self._journal, False
-        if refusal := why_in_use(self._reviewed, cordon, self._lister, self._open_moves()):
-            journal.mark_cordon(cordon.node, "skipped", refusal.reason, refusal.message)
-            return True
         mark = "drain" if cordon.purpose == "drain" else EMPTYING
         entry = journal.cordons[cordon.node]  # as the last run left it
         was_closed = mark == "drain" and (entry.outcome == "cordoned" or entry.reason == _OPENED)
@@ -107,7 +103,6 @@ class Cordons:
     def refusals(self, moves: Iterable[Move]) -> dict[str, Refusal]:
         """By node: why no pod may leave it."""
         nodes, in_force, found = {move.node for move in moves}, self.in_force(), {}
-        leaving = self._open_moves()
         for cordon in (each for each in self._reviewed.cordons if each.node in nodes):
             entry = self._journal.cordons[cordon.node]
             if entry.outcome == "skipped":
@@ -116,12 +111,7 @@ class Cordons:
                 found[cordon.node] = Refusal(reason or "", message)
             elif cordon not in in_force:
                 found[cordon.node] = Refusal("not-cordoned", f"{cordon.node} has been uncordoned")
-            elif refusal := why_in_use(self._reviewed, cordon, self._lister, leaving):
-                found[cordon.node] = refusal
         return found
-
-    def _open_moves(self) -> set[str]:
-        return {move.uid for move in self._journal.open_moves()}
 
 
 def closed_at(nodes: Iterable[Object], plan_mark: str) -> datetime | None:
@@ -134,32 +124,13 @@ def closed_at(nodes: Iterable[Object], plan_mark: str) -> datetime | None:
     return max(times, default=None)
 
 
-def why_in_use(
-    reviewed: Reviewed, cordon: Cordon, lister: Lister, leaving: Container[str]
-) -> Refusal | None:
-    """A node is consolidated whole or not at all, and not once it has opted out."""
-    if cordon.purpose != "consolidate" or cordon.uid not in lister.nodes:
-        return None
-    notes = lister.nodes[cordon.uid].metadata.annotations
-    for key in _OPT_OUTS:
-        is_heeded = key not in reviewed.policy.settings.ignored_opt_outs
-        if is_heeded and notes.get(key, "").lower() == "true":
-            return Refusal("node-stays", f"{cordon.node} is marked {key}")
-    pods = filter(_occupies, lister.pods_using(cordon.node))
-    names = [
-        f"{p.metadata.namespace}/{p.metadata.name}" for p in pods if p.metadata.uid not in leaving
-    ]
-    return (
-        Refusal("node-stays", f"{cordon.node} cannot be emptied of {min(names)}") if names else None
-    )
-
-
 def settle(
     patcher: Patcher, node: Object, is_needed: bool
 ) -> Literal["emptied", "lifted", "cordoned"] | None:
     """End the emptying of a node. `cordoned`: by someone else now. None: the node has gone."""
     name = node.metadata.name
-    is_empty = not any(map(_occupies, patcher.find(PODS, fieldSelector=f"spec.nodeName={name}")))
+    pods = patcher.find(PODS, fieldSelector=f"spec.nodeName={name}")
+    is_empty = not any(pod.keeps_node_in_use and not pod.is_leaving for pod in pods)
 
     def change(now: Object) -> Patch | None:
         if now.metadata.labels.get(MARK) != EMPTYING:
@@ -196,7 +167,3 @@ def is_cordoned_by_us(node: Object) -> bool:
 
 def _may_lift(node: Object) -> bool:
     return is_cordoned_by_us(node) and node.metadata.labels[MARK] == EMPTYING
-
-
-def _occupies(pod: Object) -> bool:
-    return pod.keeps_node_in_use and not pod.is_leaving
