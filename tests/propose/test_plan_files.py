@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from resettle.errors import InputError
 from resettle.planfile.document import Drain, Steering
@@ -22,6 +23,13 @@ def with_plugin(name, **args):
     return plan_of(policy={"profiles": [profile]})
 
 
+def emptied_by(name):
+    config = [{"name": "ConsolidateNodes"}]
+    profiles = [{"name": each, "pluginConfig": config} for each in ("first", "second")]
+    node = replace(cordon("a1", "consolidate"), profile=name)
+    return plan_of(cordons=(node,), policy={"profiles": profiles})
+
+
 @pytest.mark.parametrize(
     ("plan", "version"),
     [
@@ -37,6 +45,8 @@ def with_plugin(name, **args):
         (with_plugin("RemoveDuplicates", topologyKey="zone"), 3),
         (with_plugin("ConsolidateNodes", maxNodes=1, survive=["zone"]), 3),
         (with_plugin("MakeRoomForPendingPods"), 3),
+        (emptied_by("first"), 2),
+        (emptied_by("second"), 3),
         (plan_of(move("web-1", action="surge", risks=("degraded", "job"))), 2),
         (plan_of(move("web-1", action="surge", risks=("load-balancer",))), 3),
         (plan_of(move("web-1", steering=Steering(labels={"zone": ("b",)}))), 3),

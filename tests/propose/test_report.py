@@ -244,8 +244,8 @@ def test_the_saving_is_by_pool_and_capacity_beside_its_bound_and_the_cost_of_sur
         "| `web` | 146.00 (2 nodes) | 14.60 (1 node) |\n"
         "| no pool label | no price (1 node) |  |\n"
         "| **All pools** | 1,606.00 (4 nodes) | 14.60 (1 node) |\n\n"
-        "**Without the emptied nodes, losing any one zone or value of `example.com/rack` strands "
-        "no pod that it does not strand today.** That costs 73.00 a month,"
+        "**Without the emptied nodes, losing any one zone or value of `example.com/rack` leaves "
+        "no more pods short of a node than it does today.** That costs 73.00 a month,"
     ) in render_report(plan)
     assert "saves 1,620.60 a month" in summary(plan)
 
@@ -260,12 +260,19 @@ def test_without_prices_surviving_costs_nodes(nodes, words):
     assert words in report and "a month" not in report
 
 
+def test_prices_that_match_no_emptied_node_are_told():
+    packed = Consolidation(open_nodes=4, most_hourly=0.0)
+    assert "No saving is given" in render_report(
+        plan_of(cordons=(spare("a1"),), consolidation=packed)
+    )
+
+
 def test_where_no_node_is_emptied_the_reasons_are_in_view():
     young = (KeptNode(node=node, message="it is younger than 30m") for node in ("a1", "a2"))
     kept = (*young, KeptNode(node="b1", message="it has a local volume", remedy="move the data"))
     packed = Consolidation(open_nodes=3, survives=("zone",), kept=kept)
     report = visible(render_report(plan_of(consolidation=packed)))
-    assert "**No node is emptied.**" in report and "strands no pod" not in report
+    assert "**No node is emptied.**" in report and "short of a node" not in report
     assert (
         "- `a1`, `a2`: it is younger than 30m.\n"
         "- `b1`: it has a local volume. To free it: move the data.\n"

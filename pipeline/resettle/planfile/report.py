@@ -166,7 +166,10 @@ def _totals(plan: Plan, workloads: Sequence[_Workload]) -> dict[str, Any]:
         "better": [gain for gain in plan.gains if gain.after < gain.before],
         "worse": [gain for gain in plan.gains if gain.after > gain.before],
         "saving": savings.saving_of(plan),
-        "is_likely": any(move.certainty == "likely" for move in plan.moves),
+        "is_likely": any(
+            move.certainty == "likely" or (move.landing and move.landing.nodes > 1)
+            for move in plan.moves
+        ),
         "steered": any(move.steering for move in plan.moves),
         "settle": _settle(plan) if at_risk["load-balancer"] else "",
         "all_workloads": len(workloads),

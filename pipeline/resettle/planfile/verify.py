@@ -106,8 +106,8 @@ def verify_plan(folder: Path, policy: Policy | None = None, unattended: bool = F
     if file.is_symlink():
         raise InputError(f"{file}: is a symbolic link, so it is not what was reviewed")
     plan = read_plan(folder)
-    _refuse(f"{file}: {fault}" for fault in (*_faults_in_plan(plan), *_faults_in_drain(plan)))
     used = from_document(plan.policy, f"{file}: policy")
+    _refuse(f"{file}: {fault}" for fault in (*_faults_in_plan(plan), *_faults_in_drain(plan)))
     key, lasts = _expiry(plan, used.settings)
     if (plan.expires_at - plan.taken_at).total_seconds() > lasts:
         raise InputError(

@@ -85,8 +85,16 @@ def format_of_actions(plan: Plan) -> int:
     # One of format 2 would neither steer, nor wait for a load balancer.
     if plan.until_empty or any(one.steering or "load-balancer" in one.risks for one in plan.moves):
         return 3
+    # It would also judge every emptied node by the first profile that has ConsolidateNodes.
+    first = next((p.get("name") for p in plan.policy.get("profiles", ()) if _consolidates(p)), None)
+    if any(cordon.profile not in (None, first) for cordon in plan.cordons):
+        return 3
     is_plain = all(move.action == "evict" and "bystander" not in move.risks for move in plan.moves)
     return 1 if is_plain and not plan.cordons else 2
+
+
+def _consolidates(profile: Json) -> bool:
+    return any(plugin["name"] == "ConsolidateNodes" for plugin in profile.get("pluginConfig", ()))
 
 
 def does_more_than_evict(plan: Plan) -> bool:

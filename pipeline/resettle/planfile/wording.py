@@ -26,7 +26,9 @@ RISKS = {
     ),
     "partly-evicted": RiskWords("Partly evicted", "the workload cannot be evicted wholly"),
     "only-replica": RiskWords("Downtime", "no pod is Ready until the replacement is"),
-    "loses-data": RiskWords("Loses data", "what its emptyDir or ephemeral volume holds is lost"),
+    "loses-data": RiskWords(
+        "Loses data", "what it keeps on its node or in an ephemeral volume is left behind"
+    ),
     "primary": RiskWords("Primary", "a label marks it as the primary, so expect a failover"),
     "degraded": RiskWords("Degraded", "its workload already has fewer Ready pods than it wants"),
     "job": RiskWords("Running Job", "the work that the pod has done so far is lost"),
@@ -147,9 +149,6 @@ def figure(gain: Gain) -> str:
 def risks_of(move: Move) -> list[str]:
     found = {*move.risks, "new-node" if move.waits_for_node else None}
     return [risk for risk in RISKS if risk in found]
-
-
-flags = risks_of
 
 
 def place(moves: Sequence[Move]) -> str:
