@@ -22,6 +22,7 @@ NODES = {
     "b2": ON_DEMAND,
 }
 RESIDENT = {"resident": {"kind": "Pod", "pods": {"b2": 1}, "cpu": 5, "memory": "40Gi"}}
+STEER = {"steer": True, "toSpot": "forbid"}
 MARK = {"key": "resettle.io/steered", "operator": "DoesNotExist"}
 OWN_TERM = {
     "weight": 1,
@@ -38,13 +39,7 @@ def steerable(cluster):
 
 
 def prepare(stage, workloads, **settings):
-    stage.prepare(workloads | RESIDENT, NODES, resettle={"steer": True, **settings})
-    stage.edit_plan(
-        lambda plan: [
-            move.setdefault("steering", {"labels": {CAPACITY: ["on-demand"]}})
-            for move in plan["moves"]
-        ]
-    )
+    stage.prepare(workloads | RESIDENT, NODES, resettle=STEER | settings)
     assert all("steering" in move for move in stage.document["moves"])
 
 
@@ -129,7 +124,7 @@ def test_an_entry_goes_once_the_replacement_is_made_and_steers_no_later_pod(stag
 
 
 def test_without_the_role_or_the_definition_a_steered_move_is_skipped(stage):
-    prepare(stage, {"web": on_a1(2)})
+    prepare(stage, {"web": on_a1()})
     assert "no-steer-role" in stage.apply("--dry-run").stdout
     assert "deploy/steer.yaml" in stage.apply().stderr
     assert set(stage.outcomes.values()) == {("skipped", "no-steer-role")}
