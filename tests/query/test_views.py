@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ from resettle.query.describe import reference_markdown
 from resettle.query.reference import entries
 from resettle.snapshot.folder import write_snapshot
 from resettle.sql import catalog
-from tests.builders import HOST, TAKEN_AT, ZONE, find, manifests, snapshot_of
+from tests.builders import HOST, TAKEN_AT, ZONE, find, manifests, policy_document, snapshot_of
 from tests.query.fleet import rows
 
 PUBLIC = [name for name, view in catalog.views().items() if view.layer == "views"]
@@ -194,3 +195,21 @@ def test_a_static_pod_without_an_owner_is_no_workload(folder_of):
         assert cluster.view(name).is_empty()
     assert cluster.recipe("zone-headroom")["displaced_cpu_millicores"].sum() == 0
     assert cluster.sql("SELECT name, workload FROM pods").rows() == [("etcd-0", None)]
+
+
+def test_a_node_costs_the_first_price_that_matches_it(folder_of, tmp_path):
+    spot = {"karpenter.sh/capacity-type": "spot", "karpenter.sh/nodepool": "web"}
+    nodes = {"a1": {"labels": spot}, "a2": {"labels": {"karpenter.sh/nodepool": "web"}}, "b1": {}}
+    prices = [
+        {"nodeSelector": "karpenter.sh/capacity-type=spot", "hourly": 0.1},
+        {"nodeSelector": "karpenter.sh/nodepool=web", "hourly": 0.3},
+    ]
+    policy = tmp_path / "policy.yaml"
+    policy.write_text(
+        json.dumps(policy_document({"RemoveDuplicates": {}}, resettle={"prices": prices}))
+    )
+    assert rows(api.open(folder_of(nodes), policy=policy).view("node_costs")) == [
+        ("a1", "a", "web", True, 0.1, 73.0),
+        ("a2", "a", "web", False, 0.3, 219.0),
+        ("b1", "b", None, False, None, None),
+    ]
