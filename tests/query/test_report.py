@@ -254,7 +254,7 @@ def test_a_plan_of_another_snapshot_is_refused(folder, folder_of, default_policy
 
 def test_the_picture_shows_a_workloads_pods_before_and_after(show, folder):
     page = show(folder / "page.html")
-    assert page.locator("#picture h3").all_inner_texts() == ["no pool label", "spot"]
+    assert page.locator("#picture h3").all_inner_texts() == ["apps", "apps, spot", "data"]
     page.locator("#gathered").get_by_role("link", name="shop/web").click()
     expect(page.locator("#whereabouts")).to_be_in_viewport()
 
@@ -285,10 +285,18 @@ def test_what_goes_dark_comes_before_what_stays_short_and_columns_sort(show, fol
         )
     )
     first, second = table(page, "impacts")[:2]
-    assert (first[0], first[2], second[2]) == ("shop/zoo StatefulSet", "goes dark", "stays short")
+    assert (first[0], first[2]) == ("shop/zoo StatefulSet", "dark until deletion")
+    assert second[2] == "stays short"
     page.locator("#impacts").get_by_role("button", name="Workload").click()
     page.reload()
     assert names(page, "impacts")[::2] == [f"shop/app{n}" for n in range(5)]
+
+
+def test_where_room_runs_out_no_one_outcome_is_given_as_fact(show, folder_of):
+    workloads = {name: {"pods": {"a1": 1}, "cpu": 3} for name in ("api", "web")}
+    page = show(folder_of({"a1": {}, "b1": {"cpu": 4}}, workloads))
+    assert [row[2] for row in table(page, "impacts")] == ["may stay dark"] * 2
+    expect(page.locator("#losses")).to_contain_text("The counts are of one such order.")
 
 
 def test_on_a_phone_each_workload_is_beside_its_answers(show, folder):

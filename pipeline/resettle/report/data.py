@@ -50,12 +50,11 @@ _LATEST = {
         GROUP BY ALL ORDER BY max(priority) DESC, namespace, workload, message
     """,
     "nodes": """
-        SELECT node_name AS name, coalesce(zone, '') AS zone, '' AS pool,
-            node_name IN (FROM spot_nodes) AS is_spot,
+        SELECT node_name AS name, coalesce(zone, '') AS zone, coalesce(pool, '') AS pool, is_spot,
             CASE WHEN NOT is_ready THEN 'NotReady' WHEN is_unschedulable THEN 'cordoned' END
                 AS state,
             pods, cpu_requested_percent AS cpu, memory_requested_percent AS memory
-        FROM node_utilization ORDER BY name
+        FROM node_utilization JOIN node_prices USING (node_name) ORDER BY name
     """,
 }
 # Over every snapshot. Each query's first column is the cluster.
@@ -73,7 +72,7 @@ _HISTORY = {
 }
 _IMPACT = (
     *("failure", "namespace", "workload", "ready", "ready_left", "missing"),
-    *("goes_dark", "stays_dark", "why", "remedy"),
+    *("goes_dark", "stays_dark", "at_risk", "why", "remedy"),
 )
 _IS_SHOWN = """
     CREATE OR REPLACE MACRO is_shown(namespace) AS

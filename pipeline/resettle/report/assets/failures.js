@@ -62,8 +62,9 @@ function losses(view) {
 
   const rows = ranked(view.own(cluster.losses.impacts), harm);
   const total = (table, zoneColumn, name) => (row) => sum(table.filter((each) => each[zoneColumn] === row.zone).map((each) => each[name]));
-  const [dark, staysDark, missing] = ["goes_dark", "stays_dark", "missing"].map((name) => total(rows, "failure", name));
+  const [dark, staysDark, missing, atRisk] = ["goes_dark", "stays_dark", "missing", "at_risk"].map((name) => total(rows, "failure", name));
   const lost = total(view.own(cluster.losses.lost), "zone", "pods");
+  const isShort = rows.some((row) => row.at_risk);
   const down = view.own(cluster.workloads).filter(isDown);
   const warning = (name, count) => numberColumn(name, count, (row) => alarm(numberText(count(row)), count(row) > 0));
   return [
@@ -83,8 +84,10 @@ function losses(view) {
         warning("Workloads that go dark", dark),
         warning("That stay dark", staysDark),
         numberColumn("Pods that do not come back", missing),
+        ...(isShort ? [numberColumn("Pods at risk", atRisk)] : []),
       ],
     }),
+    isShort && sentence("Room would run out, and the order in which pods arrive decides which of those at risk get a node. The counts are of one such order."),
     !rows.length && sentence(`Whichever zone is lost, no workload${view.where} loses its last Ready pod or breaks its budget, and each gets its pods back.`),
     table(view, "impacts", {
       rows,
@@ -105,7 +108,16 @@ function losses(view) {
   ];
 }
 
-const harm = (row) => [row.stays_dark, row.goes_dark, row.goes_dark && row.ready, row.missing, isSystem(row), row.ready - row.ready_left];
+const harm = (row) => [
+  row.verdict === "stays dark",
+  row.verdict === "may stay dark",
+  row.verdict === "dark until deletion",
+  row.goes_dark ? row.ready : 0,
+  row.missing,
+  row.at_risk,
+  isSystem(row),
+  row.ready - row.ready_left,
+];
 const isService = (row) => !/^(DaemonSet|Job|CronJob)\//.test(row.workload);
 const isDown = (row) => isService(row) && !row.ready;
 
