@@ -12,6 +12,8 @@ from resettle.planfile.verify import verify_plan
 from resettle.refusal import Reason
 from tests.propose.plans import blocked, cordon, move, plan_of
 
+SKEWED = {"namespace": "shop", "maxSkewPercent": 50}
+
 
 def rewrite(file, old, new):
     assert old in file.read_text()
@@ -42,7 +44,7 @@ def emptied_by(name):
         (plan_of(cordons=(cordon("a1"),)), 2),
         (plan_of(blocked=(blocked("web-1", "downtime"),)), 2),
         (with_plugin("ConsolidateNodes"), 2),
-        (with_plugin("RemoveDuplicates", topologyKey="zone"), 3),
+        (with_plugin("TopologySpreadConstraint", constraints=[SKEWED]), 2),
         (with_plugin("ConsolidateNodes", maxNodes=1, survive=["zone"]), 3),
         (with_plugin("MakeRoomForPendingPods"), 3),
         (emptied_by("first"), 2),

@@ -6,6 +6,7 @@ it and would act on it rightly. In format 1, the settings that came with format 
 the policy, under `laterSettings`.
 """
 
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,60 +25,16 @@ _RISK_KEYS = {
 }
 _LATER_RISKS = "laterRisks"
 
-# All that follows is the vocabulary of released formats, and never changes.
-_REASONS = {
-    **dict.fromkeys(("protected", "unknown", "rollout", "vetoed", "cooldown", "budget"), 1),
-    **dict.fromkeys(("cap", "no-gain", "no-place"), 1),
-    **dict.fromkeys(("outage", "downtime"), 2),
+# What came after format 1. A test holds every key of the policy to this, or to an older format.
+_REASONS_OF_2 = ("outage", "downtime")
+_SETTINGS_OF_2 = ("outage", "surge", "downtime", "moveBystanders", "pace")
+_FORMAT_OF_KEY = {
+    "ConsolidateNodes": 2,
+    **dict.fromkeys(("MakeRoomForPendingPods", "ConsolidateNodes.survive"), 3),
+    **dict.fromkeys(("ConsolidateNodes.minNodeAge", "ConsolidateNodes.leaveRunningJobs"), 3),
+    **dict.fromkeys(("drainPolicy", "drain", "prices", "steer", "toSpot", "autoMerge"), 3),
+    **dict.fromkeys(("namespaceGroupLabel", "surge.settle", "disposableVolumes.ephemeral"), 3),
 }
-# The keys under `resettle:` in format 1. Beneath these three, only the keys given.
-_SETTINGS = {
-    "brake": "notReadyNodesPercent unexpectedPendingPods failures",
-    "disposableVolumes": "memoryBacked annotated names",
-    "evictionsPerWorkload": "atATime total",
-    **dict.fromkeys(("certainMovesOnly", "controllers", "cooldown", "ignoredOptOuts")),
-    **dict.fromkeys(("maintenanceWindows", "namespaceGroups", "planExpiry", "rules")),
-    **dict.fromkeys(("schedulers", "vetoExpiry")),
-}
-_SETTINGS_OF_2 = {
-    "disposableVolumes": "ofDeployments",
-    "outage": "toleratedNodes toleratedPercent",
-    "pace": "rate concurrency readyTimeout budgetTimeout",
-    "surge": "when waitForNode criticalPods",
-    **dict.fromkeys(("downtime", "moveBystanders")),
-}
-_SCOPE = "namespaces evictableNamespaces labelSelector"
-_ARGUMENTS = {
-    "AuditAddOnPriority": "addOns",
-    "DefaultEvictor": "podProtections priorityThreshold namespaceLabelSelector minReplicas "
-    "minPodAge noEvictionPolicy nodeFit nodeSelector",
-    "HighNodeUtilization": "thresholds numberOfNodes evictionModes",
-    "LowNodeUtilization": "thresholds numberOfNodes targetThresholds useDeviationThresholds "
-    "evictionLimits metricsUtilization",
-    "MakeRoomForCriticalPods": "",
-    "PodLifeTime": "maxPodLifeTimeSeconds states conditions ownerKinds exitCodes "
-    "includingEphemeralContainers includingInitContainers",
-    "RemoveDuplicates": "excludeOwnerKinds",
-    "RemoveFailedPods": "minPodLifetimeSeconds excludeOwnerKinds reasons exitCodes "
-    "includingInitContainers",
-    "RemoveMisplacedDaemonSetPods": "",
-    "RemovePodsDriftedFromTemplate": "",
-    "RemovePodsHavingTooManyRestarts": "podRestartThreshold states includingInitContainers",
-    "RemovePodsViolatingInterPodAffinity": "includePreferredAntiAffinity",
-    "RemovePodsViolatingInterPodAntiAffinity": "includePreferred",
-    "RemovePodsViolatingNodeAffinity": "nodeAffinityType enableFullEviction",
-    "RemovePodsViolatingNodeTaints": "includePreferNoSchedule excludedTaints includedTaints "
-    "enableFullEviction",
-    "RemovePodsViolatingServiceAffinity": "affinityLabels antiAffinityLabels",
-    "RemovePodsViolatingTopologySpreadConstraint": "constraints topologyBalanceNodeFit",
-    "TopologySpreadConstraint": "constraints",
-}
-_ARGUMENTS_OF_2 = _ARGUMENTS | {"ConsolidateNodes": "headroomPercent nodeSelector maxNodes"}
-_CONSTRAINT = (
-    "namespace topologyKey maxSkew whenUnsatisfiable labelSelector matchLabelKeys minDomains "
-    "nodeAffinityPolicy nodeTaintsPolicy"
-)
-_CONSTRAINT_OF_2 = f"{_CONSTRAINT} namespaceSelector maxSkewPercent"
 
 
 def format_of_actions(plan: Plan) -> int:
@@ -85,16 +42,8 @@ def format_of_actions(plan: Plan) -> int:
     # One of format 2 would neither steer, nor wait for a load balancer.
     if plan.until_empty or any(one.steering or "load-balancer" in one.risks for one in plan.moves):
         return 3
-    # It would also judge every emptied node by the first profile that has ConsolidateNodes.
-    first = next((p.get("name") for p in plan.policy.get("profiles", ()) if _consolidates(p)), None)
-    if any(cordon.profile not in (None, first) for cordon in plan.cordons):
-        return 3
     is_plain = all(move.action == "evict" and "bystander" not in move.risks for move in plan.moves)
     return 1 if is_plain and not plan.cordons else 2
-
-
-def _consolidates(profile: Json) -> bool:
-    return any(plugin["name"] == "ConsolidateNodes" for plugin in profile.get("pluginConfig", ()))
 
 
 def does_more_than_evict(plan: Plan) -> bool:
@@ -103,29 +52,27 @@ def does_more_than_evict(plan: Plan) -> bool:
 
 def format_of(plan: Plan) -> int:
     """The oldest format that holds the plan."""
-    reasons = (_REASONS.get(one.reason, NEWEST_FORMAT) for one in plan.blocked)
-    return max((format_of_actions(plan), *reasons, *_formats_in(plan.policy)))
+    reasons = (2 for one in plan.blocked if one.reason in _REASONS_OF_2)
+    # An applier of format 2 judges every emptied node by the first profile that consolidates.
+    first = next((p.get("name") for p in plan.policy.get("profiles", ()) if _consolidates(p)), None)
+    cordons = (3 for cordon in plan.cordons if cordon.profile not in (None, first))
+    return max((format_of_actions(plan), *reasons, *cordons, *_formats_in(plan.policy)))
+
+
+def _consolidates(profile: Json) -> bool:
+    return any(plugin["name"] == "ConsolidateNodes" for plugin in profile.get("pluginConfig", ()))
 
 
 def _formats_in(policy: Json) -> Iterator[int]:
-    _, later = _parted(policy.get("resettle", {}), _SETTINGS)
-    if _parted(later, _SETTINGS_OF_2)[1]:
-        yield NEWEST_FORMAT
-    for profile in policy.get("profiles", ()):
-        for plugin in profile.get("pluginConfig", ()):
-            name, arguments = plugin["name"], plugin.get("args", {})
-            is_spread = name == "TopologySpreadConstraint"
-            constraints = arguments.get("constraints", ()) if is_spread else ()
-            keys = {key for constraint in constraints for key in constraint}
-            if not (_has(_ARGUMENTS_OF_2, name, arguments) and keys <= {*_CONSTRAINT_OF_2.split()}):
-                yield NEWEST_FORMAT
-            elif not (_has(_ARGUMENTS, name, arguments) and keys <= {*_CONSTRAINT.split()}):
-                yield 2
-            yield from (2 for constraint in constraints if "namespace" not in constraint)
-
-
-def _has(plugins: dict[str, str], name: str, arguments: Json) -> bool:
-    return name in plugins and arguments.keys() <= {*plugins[name].split(), *_SCOPE.split()}
+    profiles = policy.get("profiles", ())
+    plugins = [
+        (p["name"], p.get("args", {})) for one in profiles for p in one.get("pluginConfig", ())
+    ]
+    for name, value in (*policy.get("resettle", {}).items(), *plugins):
+        inner = (f"{name}.{key}" for key in (value if isinstance(value, dict) else ()))
+        yield from (_FORMAT_OF_KEY.get(key, 1) for key in (name, *inner))
+        for one in value.get("constraints", ()) if name == "TopologySpreadConstraint" else ():
+            yield 1 if "namespace" in one and "maxSkewPercent" not in one else 2
 
 
 def part_risks(move: Json) -> None:
@@ -145,23 +92,14 @@ def join_risks(document: Any) -> None:
 
 def part_settings(policy: Json) -> tuple[Json, Json]:
     """The policy as format 1 knows it, and the later settings that were taken out of it."""
-    known, later = _parted(policy.get("resettle", {}), _SETTINGS)
+    known = copy.deepcopy(policy.get("resettle", {}))
+    later = {key: known.pop(key) for key in _SETTINGS_OF_2 if key in known}
+    if "ofDeployments" in (volumes := known.get("disposableVolumes", {})):
+        later["disposableVolumes"] = {"ofDeployments": volumes.pop("ofDeployments")}
     if not later:
         return policy, {}
     rest = {key: value for key, value in policy.items() if key != "resettle"}
     return rest | ({"resettle": known} if known else {}), later
-
-
-def _parted(settings: Json, vocabulary: dict[str, Any]) -> tuple[Json, Json]:
-    known: Json = {}
-    later: Json = {}
-    for key, value in settings.items():
-        if inner := vocabulary.get(key):
-            for name, item in value.items():
-                (known if name in inner.split() else later).setdefault(key, {})[name] = item
-        else:
-            (known if key in vocabulary else later)[key] = value
-    return known, later
 
 
 def join_settings(policy: Json, later: object) -> Json:
