@@ -1,5 +1,6 @@
 """What is advised, which patches are written, and that kubectl and Kustomize take them."""
 
+import json
 import subprocess
 from datetime import timedelta
 
@@ -20,6 +21,8 @@ from tests.support.programs import program
 NODES = {"a1": {}, "b1": {}, "c1": {}}
 EVERYWHERE = dict.fromkeys(NODES, 1)
 ALWAYS = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
+NOT_THESE = {"key": "workload", "operator": "NotIn", "values": ["0o7", "1e3", "y"]}
+AMBIGUOUS = {"selector": {"matchLabels": {"workload": "hard"}, "matchExpressions": [NOT_THESE]}}
 SOFT = [each | {"whenUnsatisfiable": "ScheduleAnyway"} for each in BY_ZONE + BY_HOST]
 
 
@@ -39,6 +42,7 @@ def snapshot(tmp_path_factory):
             "logs": {"kind": "DaemonSet", "pods": EVERYWHERE},
         },
     )
+    find(items, "PodDisruptionBudget", "hard")["spec"] |= AMBIGUOUS
     find(items, "Deployment", "operated")["metadata"]["ownerReferences"] = [
         reference("Cache", "cache", api_version="example.test/v1")
     ]
@@ -106,7 +110,7 @@ def test_the_patches(advice):
         "poddisruptionbudget-bare.yaml": budget("bare", **ALWAYS)["spec"],
         "poddisruptionbudget-db.yaml": budget("db", **ALWAYS)["spec"],
         "poddisruptionbudget-hard.yaml": budget(
-            "hard", minAvailable=2, unhealthyPodEvictionPolicy="AlwaysAllow"
+            "hard", minAvailable=2, unhealthyPodEvictionPolicy="AlwaysAllow", **AMBIGUOUS
         )["spec"],
     }
     assert "the Helm release store" in written["deployment-bare.yaml"]
@@ -145,10 +149,15 @@ def test_kubectl_and_kustomize_merge_a_patch_and_lose_nothing(cluster, advice, t
         command = [program("kubectl"), *own, *words]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    base = [workload("hard", 3, spread=BY_ZONE + SOFT[1:]), budget("hard", minAvailable=2)]
+    base = [
+        workload("hard", 3, spread=BY_ZONE + SOFT[1:]),
+        budget("hard", minAvailable=2, **AMBIGUOUS),
+    ]
     spreads = base[0]["spec"]["template"]["spec"]["topologySpreadConstraints"]
     wanted = [spreads[0] | {"nodeTaintsPolicy": "Honor"}, spreads[1]]
-    (tmp_path / "base.yaml").write_text(yaml.safe_dump_all(base))
+    (tmp_path / "base.yaml").write_text(
+        json.dumps({"apiVersion": "v1", "kind": "List", "items": base})
+    )
     patches = sorted(advice.glob("shop/*-hard.yaml"))
     listed = {"resources": ["base.yaml"], "patches": [{"patch": p.read_text()} for p in patches]}
     (tmp_path / "kustomization.yaml").write_text(yaml.safe_dump(listed))

@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from resettle import api
-from tests.builders import ZONE, manifest, template
+from resettle.snapshot.folder import write_snapshot
+from tests.builders import CREATED, ZONE, find, manifest, manifests, snapshot_of, template
 from tests.manifests.shapes import (
     BY_HOST,
     BY_ZONE,
@@ -123,11 +124,26 @@ def test_fit_and_preemption(tmp_path):
         ("three", "fit"): f"1 of 3 {no_cpu}",
         ("nowhere", "fit"): "its pod would not start: no node suits its node selector, "
         "node affinity and tolerations",
-        ("urgent", "preemption"): "it would preempt pods of shop/Deployment/batch (batch-0); "
-        "1 would not run again",
+        ("urgent", "preemption"): "it would preempt batch-0 of shop/Deployment/batch, "
+        "and 1 would get no other node",
         ("meshed", "fit"): f"1 of 3 {no_cpu}",
         ("nightly", "fit"): "its pod would not start: no node that it may use has the cpu to spare",
     }
+
+
+def test_the_default_priority_and_pods_on_their_way_out(tmp_path):
+    default = manifest(
+        "scheduling.k8s.io/v1", "PriorityClass", "usual", value=5, globalDefault=True
+    )
+    running = {
+        "low": deployment({"a-low": 1}, cpu=8, podOnly={"priority": 0}, **on("low")),
+        "going": deployment({"a-going": 1}, cpu=8, **on("going")),
+    }
+    items = manifests(pool("low", "a") | pool("going", "a"), running, [default])
+    find(items, "Pod", "going-0")["metadata"]["deletionTimestamp"] = CREATED
+    write_snapshot(snapshot_of(items, captured="all"), tmp_path / "snapshot")
+    documents = [workload("first", cpu=3, **on("low")), workload("second", cpu=3, **on("going"))]
+    assert list(judged(tmp_path / "snapshot", documents)) == [("first", "preemption")]
 
 
 def test_this_rollout_and_the_next(tmp_path):
@@ -196,6 +212,45 @@ def test_this_rollout_and_the_next(tmp_path):
 
     only_new = judged(snapshot, documents, "--only-new", "--add", "a-stuck=1")
     assert {name for name, _ in only_new} == {"new", "db", "daemon", "disk"}
+
+
+def test_the_other_kinds_and_strategies(tmp_path):
+    ordered = {"podManagementPolicy": "OrderedReady"}
+    running = {
+        name: {"kind": "StatefulSet", "pods": {"a1": 3}} for name in ("by-hand", "staged", "shrunk")
+    }
+    unready = {"conditions": [{"type": "Ready", "status": "False"}]}
+    running["hurt"] = {"kind": "StatefulSet", "pods": {"a1": 2}, "status": unready}
+    running |= {"paused": deployment({"a1": 1}), "off": deployment({"a1": 2})}
+    running |= {"set": {"pods": {"a1": 1}}, "patched": deployment({"a1": 1}, cpu=2)}
+    snapshot = snapshot_in(tmp_path, {"a1": {}}, running)
+    huge = template("huge", {"cpu": 64})
+
+    def stateful(name, replicas, cpu=64, **spec):
+        return workload(name, replicas, "StatefulSet", cpu=cpu, ownerSpec=spec)
+
+    found = judged(
+        snapshot,
+        [
+            stateful("by-hand", 3, updateStrategy={"type": "OnDelete"}),
+            stateful("staged", 3, updateStrategy={"rollingUpdate": {"partition": 3}}),
+            stateful("shrunk", 1, "50m"),
+            stateful("hurt", 2, "50m", **ordered),
+            workload("paused", cpu=64, ownerSpec={"paused": True}),
+            workload("off", 0, cpu=64),
+            workload("set", 2, "ReplicaSet", cpu=64),
+            written("ReplicationController", "controller", {"template": huge}),
+            written("Pod", "pod", huge["spec"]),
+            written("Job", "suspended", {"suspend": True, "template": huge}, "batch/v1"),
+            written("Deployment", "patched", {"replicas": 5}, "apps/v1"),
+        ],
+    )
+    assert set(found) == {
+        *((name, "next-rollout") for name in ("by-hand", "staged", "paused")),
+        *((name, "fit") for name in ("set", "controller", "pod", "patched")),
+        ("hurt", "rollout"),
+    }
+    assert found["hurt", "rollout"]["message"].endswith("a pod that is not Ready today")
 
 
 def test_budgets_autoscalers_and_accepted_findings(tmp_path):
@@ -271,19 +326,26 @@ def test_only_new_also_serves_for_other_changes(three_zones):
     assert {row["workload"] for row in rows} == {"Deployment/pinned", "Deployment/hard"}
 
 
+def test_manifests_are_judged_after_a_plan(tmp_path):
+    snapshot = snapshot_in(tmp_path, {"a1": {}, "b1": {}}, {"web": deployment({"a1": 1, "b1": 1})})
+    run("plan", snapshot, "--drain", "a1", "--out", tmp_path / "plan")
+    found = judged(snapshot, [workload("new", cpu="7900m")], "--plan", tmp_path / "plan")
+    assert list(found) == [("new", "fit")]
+
+
 def test_the_gate_with_markdown_and_annotations(three_zones, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     huge = workload("huge", 2, cpu=64)
     del huge["metadata"]["namespace"]
     known = workload("known", cpu=64, notes={"resettle.io/accept-fit": "@all\n::error::<b>50%"})
     (tmp_path / "a,b.yaml").write_text(f"# Ours\n{yaml.safe_dump_all([huge, known])}")
-    options = "-n", "web", "--format", "markdown", "--annotate", "--fail-on-findings"
+    options = "-n", "shop", "--format", "markdown", "--annotate", "--fail-on-findings"
     done = run("simulate", three_zones, "--manifests", tmp_path / "a,b.yaml", *options, code=3)
-    assert "| web/Deployment/huge | new, 2 replicas | fit |" in done.stdout
+    assert "| shop/Deployment/huge | new, 2 replicas | fit |" in done.stdout
     assert "<b>" not in done.stdout and "@all" not in done.stdout
     error, notice = done.stderr.splitlines()
     assert error.startswith(
-        "::error file=a%2Cb.yaml,line=2,title=web/Deployment/huge (fit)::2 of 2"
+        "::error file=a%2Cb.yaml,line=2,title=shop/Deployment/huge (fit)::2 of 2"
     )
     assert notice.startswith("::notice ") and notice.endswith(r"@all\n::error::<b>50%25.")
 

@@ -10,7 +10,7 @@ import pytest
 from tests.manifests.rollouts import disagreements
 
 AT_ONCE = 25
-FIRST, LAST = map(int, os.environ.get("RESETTLE_ROLLOUT_SEEDS", "0-20").split("-"))
+FIRST, LAST = map(int, os.environ.get("RESETTLE_ROLLOUT_SEEDS", "0-25").split("-"))
 
 
 @pytest.mark.parametrize("start", range(FIRST, LAST, AT_ONCE))

@@ -31,6 +31,13 @@ A patch to a Deployment or StatefulSet replaces its pods, as any change to its t
 """
 
 
+class _Dumper(yaml.SafeDumper):
+    """It also quotes what only kubectl would take for a boolean or a number, such as y or 1e3."""
+
+
+_Dumper.add_implicit_resolver("!quoted", re.compile(r"[yYnN]$|[0-9.]"), list("yYnN0123456789."))
+
+
 def kept_patches(advised: Sequence[Advised]) -> dict[PurePosixPath, Patch]:
     patches = (patch for each in advised for _, patch in each.advice if patch)
     return {_path(patch): patch for patch in patches if not patch.dropped_for}
@@ -83,7 +90,7 @@ def _patch_text(patch: Patch) -> str:
         lines += (f"# {line}" for line in textwrap.wrap(note, 98, break_on_hyphens=False))
     # YAML allows no U+FFFE or U+FFFF, even in a comment.
     comment = re.sub("[\ufffe\uffff]", "?", "\n".join(map(printable, lines)))
-    return f"{comment}\n{yaml.safe_dump(patch.document, sort_keys=False)}"
+    return f"{comment}\n{yaml.dump(patch.document, Dumper=_Dumper, sort_keys=False)}"
 
 
 def _readme(advised: Sequence[Advised], info: SnapshotInfo) -> Iterator[str]:

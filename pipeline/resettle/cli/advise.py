@@ -36,6 +36,7 @@ def command(
     from resettle.check.findings import read_unverified
     from resettle.check.selection import chosen_namespaces
     from resettle.files import require_replaceable
+    from resettle.manifests.judge import unrecorded
     from resettle.policy.scheduler.load import load_scheduler_config
     from resettle.snapshot.folder import open_snapshot
     from resettle.sql.database import Database
@@ -47,7 +48,7 @@ def command(
     with without_cycle_collection():
         advised = advise(database, chosen, records)
     write_advice(advised, database.snapshot.info, out)
-    for message in read_unverified(database):
+    for message in (*unrecorded(database), *read_unverified(database)):
         warn(message)
     given = [patch for each in advised for _, patch in each.advice]
     dropped = {id(patch) for patch in given if patch and patch.dropped_for}

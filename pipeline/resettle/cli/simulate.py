@@ -117,7 +117,7 @@ def command(
     with without_cycle_collection():
         asked = after_plan(database, verify_plan(plan)) if plan else database
         if manifests:
-            from resettle.manifests.judge import judge
+            from resettle.manifests.judge import judge, unrecorded
             from resettle.manifests.listing import annotations, print_verdict
             from resettle.manifests.reading import read_manifests
 
@@ -126,6 +126,8 @@ def command(
             print_verdict(verdict, given.passed_over, style)
             for line in annotations(verdict) if annotate else ():
                 click.echo(line, err=True)
+            for message in unrecorded(database):
+                warn(message)
             has_findings = verdict.has_failed
         else:
             outcomes = simulate(

@@ -69,6 +69,7 @@ def change_of(database: Database, manifests: Sequence[Manifest]) -> Change:
     surrounded = _with_surroundings(database, others)
     given = [each for each in manifests if each.kind.name in WORKLOADS]
     running = find_running(database, {Key(each.namespace, each.title) for each in given})
+    _warn_of_new_namespaces(surrounded, given)
     reader = _WorkloadReader(surrounded)
     workloads: dict[Key, Workload] = {}
     for manifest in given:
@@ -87,6 +88,17 @@ def change_of(database: Database, manifests: Sequence[Manifest]) -> Change:
         {key: reader.autoscaled(workloads[key]) for key in sorted(workloads)},
         {Key(each.namespace, each.title): each for each in others if each.kind.name == BUDGET},
     )
+
+
+def _warn_of_new_namespaces(database: Database, manifests: Sequence[Manifest]) -> None:
+    """Helm and Argo CD can create one, but it may also be a slip."""
+    known = set(database.values("SELECT name FROM namespaces UNION SELECT namespace FROM pods"))
+    for each in manifests if "Namespace" in database.snapshot.info.kinds else ():
+        if each.namespace not in known:
+            known.add(each.namespace)
+            each.value.warn(
+                f"the namespace {each.namespace} does not exist; it is taken to be created"
+            )
 
 
 def _with_surroundings(database: Database, manifests: Sequence[Manifest]) -> Database:

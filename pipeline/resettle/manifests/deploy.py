@@ -196,15 +196,12 @@ class Deploy:
         for key, count in sorted(Counter(each.key for each in victims).items()):
             names = sorted(each.name for each in victims if each.key == key)
             listed = ", ".join(names[:3]) + (f" and {count - 3} more" if count > 3 else "")
-            fate = (
-                f"{stranded[key]} would not run again"
-                if stranded[key]
-                else "they run again elsewhere"
-            )
+            lost = stranded[key]
+            fate = f"{lost} would get no other node" if lost else "the replacements would get nodes"
             yield Finding(
                 workload.key,
                 Check.PREEMPTION,
-                f"it would preempt pods of {'/'.join(key)} ({listed}); {fate}",
+                f"it would preempt {listed} of {'/'.join(key)}, and {fate}",
                 "add nodes, lower its requests, or give it a class with preemptionPolicy: Never",
                 workload.manifest,
                 subject=key,

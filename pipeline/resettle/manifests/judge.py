@@ -19,6 +19,11 @@ _ANNOTATIONS = """
     SELECT (namespace, kind || '/' || name), annotations
     FROM owners WHERE cardinality(annotations) > 0
 """
+_OLD_FORMAT = (
+    "This snapshot is too old to hold autoscalers, maxSurge or maxUnavailable, so running "
+    "workloads are taken to have the defaults, and every template to have changed. "
+    "Export the cluster again."
+)
 
 
 class Verdict(NamedTuple):
@@ -63,6 +68,11 @@ def judge_each_alone(database: Database, manifests: Sequence[Manifest]) -> list[
     change = change_of(database, manifests)
     deploy = Deploy(change.database, list(change.workloads.values()))
     return _new(database, [*deploy.each_alone(), *_own_budgets(deploy, change)], is_alone=True)
+
+
+def unrecorded(database: Database) -> list[str]:
+    """What a snapshot of an older format cannot tell about a deploy."""
+    return [_OLD_FORMAT] if database.snapshot.info.format_version < 3 else []
 
 
 def _own_budgets(deploy: Deploy, change: Change) -> Iterator[Finding]:

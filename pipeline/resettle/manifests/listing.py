@@ -8,6 +8,7 @@ from resettle.manifests.findings import ACCEPT, COLUMNS, Finding
 from resettle.manifests.judge import Verdict
 from resettle.manifests.reading import STANDARD_INPUT
 from resettle.manifests.workloads import SHORT_LIVED, Workload
+from resettle.markdown import code, escape
 from resettle.output import print_rows, print_text, printable
 
 _LEVELS = {"failed": "error", "unknown": "warning", "accepted": "notice"}
@@ -24,9 +25,7 @@ def print_verdict(verdict: Verdict, passed_over: Counter[str], style: str) -> No
         print_rows(("workload", "change", "findings"), rows, style)
     for each in verdict.findings:
         print()
-        place = f"{each.file}:{each.line}: " if each.file else ""
-        print_text(f"{place}{_title(each)}: {each.message}.", style)
-        print_text(_way_on(each), style, indent="  ")
+        _print_finding(each, style)
     if verdict.has_failed:
         print()
         print_text(
@@ -36,6 +35,17 @@ def print_verdict(verdict: Verdict, passed_over: Counter[str], style: str) -> No
         print()
         kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(passed_over.items()))
         print_text(f"Passed over: {kinds}.", style)
+
+
+def _print_finding(finding: Finding, style: str) -> None:
+    place = f"{finding.file}:{finding.line}" if finding.file else ""
+    if style == "markdown":
+        words = escape(printable(f"{finding.message}. {_way_on(finding)}"))
+        where = f" at {code(printable(place))}" if place else ""
+        print(f"- {code('/'.join(finding.key))}{where}, **{finding.check}**: {words}")
+    else:
+        print_text(f"{place and f'{place}: '}{_title(finding)}: {finding.message}.", style)
+        print_text(_way_on(finding), style, indent="  ")
 
 
 def annotations(verdict: Verdict) -> Iterator[str]:

@@ -135,6 +135,7 @@ def _pods(
             spec.spec_id,
             spec.spec_id,
             labels=labels,
+            priority=template.priority,
             cpu_millicores=spec.requests.get("cpu", 0),
             memory_bytes=spec.requests.get("memory", 0),
             pinned_node=pin,

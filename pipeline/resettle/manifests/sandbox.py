@@ -47,6 +47,15 @@ _QUOTAS = f"""
     WHERE NOT is_finished
     ORDER BY ALL
 """
+# A StatefulSet's terminating pod stands for its successor, unless that StatefulSet is played here.
+_LEAVING = f"""
+    SELECT pod_id FROM pod_facts JOIN node_facts USING (node_id)
+    WHERE is_terminating AND holds_room AND node_facts.is_ready AND (
+        pod_id NOT IN (FROM owed_pods)
+        OR owner_uid IN (SELECT owner_uid FROM pod_facts WHERE starts_with(uid, '{UNMADE}'))
+    )
+    ORDER BY pod_id
+"""
 # A volume without a driver, such as an NFS export, is not attached.
 _DISKS = """
     SELECT (namespace, claims.name), volumes.name IS NOT NULL
@@ -107,11 +116,14 @@ class Sandbox(Failure):
         self._terminating: list[int] = []
         self._spent: Counter[tuple[str, str, str]] = Counter()  # of quotas, since the snapshot
         self._attached: dict[tuple[str, str], int] = {}
+        self._unsettled_disks = set(self._users)  # whose users may have come or gone
         self._first_preemptor: dict[int, int] = {}
         self.deleted: set[int] = set()
         for row in self._scheduler.queue.rows:
             if row in self._controllers.members and not self._is_added(row):
                 self.rows[row], self._waiting[row] = row, None
+        for pod in database.values(_LEAVING):
+            self.delete(pod)
         self.settle()
         self._first_preemptor.clear()  # whom today's Pending pods preempt is no one's doing
 
@@ -138,6 +150,7 @@ class Sandbox(Failure):
     def delete(self, pod: int) -> None:
         self._cluster.ledger.terminate(self.rows.get(pod, pod))
         self._terminating.append(pod)
+        self._unsettled_disks.update(self._disks.get(pod, ()))
         self._waiting.pop(pod, None)
         self.deleted.add(pod)
 
@@ -150,8 +163,9 @@ class Sandbox(Failure):
                 self._spent.subtract({c.account: c.cost for c in self._charges.get(pod, ())})
             self._terminating = []
             self.schedule()
-        for disk, users in self._users.items():
-            nodes = [node for node in map(self.node_of, users) if node != NOWHERE]
+        while self._unsettled_disks:
+            disk = self._unsettled_disks.pop()
+            nodes = [node for node in map(self.node_of, self._users[disk]) if node != NOWHERE]
             if self._attached.get(disk) not in nodes:
                 self._attached[disk] = nodes[0] if nodes else NOWHERE
 
@@ -230,6 +244,7 @@ class Sandbox(Failure):
         self._waiting = {p: None for p in self._waiting if self.node_of(p) == NOWHERE}
         priority = self._cluster.pods.priority
         for pod in sorted(self._waiting, key=lambda pod: -priority.item(self.rows[pod])):
+            self._unsettled_disks.update(self._disks.get(pod, ()))
             if pod in self.rows:
                 yield [self.rows[pod]]
 

@@ -39,6 +39,7 @@ _SCORED = (
 class Template:
     spec: rows.PodSpec
     labels: Mapping[str, str]
+    priority: int | None = None
     claims: tuple[str, ...] = ()  # that all its pods share
     claim_templates: tuple[str, ...] = ()
     refusal: str | None = None  # by a LimitRange
@@ -83,9 +84,10 @@ def admitted(
     spec = priorities.with_preemption_policy(interned).row
     if owner.row.kind == "DaemonSet":
         spec = edited(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
-    claims = (claim for volume, claim in owner.claims if volume not in owner.claim_templates)
+    claims = {claim for volume, claim in owner.claims if volume not in owner.claim_templates}
     refusal = limit_ranger.refusal(submitted, limits)
-    return Template(spec, labels, tuple(sorted(set(claims))), owner.claim_templates, refusal)
+    priority = priorities.value_of(interned)
+    return Template(spec, labels, priority, tuple(sorted(claims)), owner.claim_templates, refusal)
 
 
 def with_webhooks(

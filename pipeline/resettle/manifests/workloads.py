@@ -137,6 +137,7 @@ def _template_of(pod: rows.Pod, spec: rows.PodSpec) -> Template:
     return Template(
         spec,
         pod.replacement_labels or pod.labels,
+        pod.priority,
         tuple(claim for claim in pod.replacement_claims if claim not in own),
         tuple(claim.removesuffix(suffix) for claim in own),
     )
