@@ -216,3 +216,16 @@ def test_a_call_off_stops_a_run_lifts_only_its_own_cordons_and_holds_for_any_lat
     stage.apply()
     assert (len(stage.evicted), closed(stage)) == (1, {"a2": (True, None)})
     assert stage.receipt.is_final
+
+
+def test_a_drain_that_is_planned_again_takes_the_cordons_over_where_it_may(stage, role):
+    drain(stage, {"pet": on_a1(kind="Pod")})
+    stage.apply()
+    shutil.rmtree(stage.folder)
+    stage.plan({TAINTS: {}}, options=["--drain", "a1", "--drain", "a2"])
+    stage.proxy.fault = lambda r: r.method == "PATCH" and "a2" in r.path and failure(422)
+    stage.apply()
+    assert cordons(stage) == {"a1": ("cordoned", None), "a2": ("cordoned", "already-cordoned")}
+
+    stage.apply("--call-off")
+    assert closed(stage) == {"a2": (True, "drain")}

@@ -6,12 +6,11 @@ from itertools import groupby
 import pytest
 
 from tests import builders
-from tests.apply.stage import READY, on_a1, with_hashes
+from tests.apply.stage import READY, is_ready, on_a1, with_hashes
 from tests.support.processes import wait_for
 from tests.support.proxy import Reset, failure
 
 OLD = {"labels": {"pool": "old"}}
-JOB = on_a1(kind="Job")
 
 
 @pytest.fixture(autouse=True)
@@ -131,20 +130,27 @@ def test_no_pod_leaves_a_node_that_is_vetoed_uncordoned_or_another_of_the_same_n
 
 
 def test_a_running_job_is_waited_for_across_runs_until_its_time_is_up(stage):
-    drain(stage, {"batch": JOB, "api": pair("a2")})
+    stage.cluster.load(builders.manifests({"a1": OLD}, {"api": on_a1(0)}))
+    template = builders.template("batch", {"spec": {"restartPolicy": "Never"}})
+    spec = {"template": template}
+    stage.cluster.create(builders.manifest("batch/v1", "Job", "batch", "shop", spec=spec))
+    (pod,) = wait_for(lambda: list(filter(is_ready, stage.cluster.items("Pod"))), "the Job")
+    stage.cluster.load([builders.node("b1", {})])
+    stage.plan(options=["--drain", "pool=old", "--until-empty"])
+
     stage.apply("--drain-timeout", "0")
-    assert (stage.evicted, stage.receipt.reason) == (["api-0"], "nodes-left")
+    assert (stage.evicted, stage.receipt.reason) == ([], "nodes-left")
     assert [pod.is_temporary for pod in stage.receipt.cordons[0].remaining] == [True]
 
     long_ago = {"annotations": {"resettle.io/cordoned-at": "2020-01-01T00:00:00+00:00"}}
-    for node in ("a1", "a2"):
-        stage.cluster.patch("Node", None, node, {"metadata": long_ago})
+    stage.cluster.patch("Node", None, "a1", {"metadata": long_ago})
     stage.apply()
-    assert (stage.evicted, stage.receipt.status) == (["api-0", "batch-0"], "applied")
+    assert stage.outcomes == {pod["metadata"]["name"]: READY}
+    assert stage.receipt.status == "applied"
 
 
 def test_a_job_that_finishes_in_time_is_not_evicted(stage):
-    drain(stage, {"batch": JOB}, old=1)
+    drain(stage, {"batch": on_a1(kind="Job")}, old=1)
     process = stage.start()
     wait_for(lambda: stage.receipt and remaining(stage), "the wait")
     stage.cluster.set_status("Pod", "shop", "batch-0", {"phase": "Succeeded"})

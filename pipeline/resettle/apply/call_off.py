@@ -37,7 +37,7 @@ class CallOff:
             if entry.purpose != "drain" or entry.outcome == "vetoed":
                 continue
             if node in self._closed:
-                message = "someone else has cordoned it, so it stays so"
+                message = "its cordon is not this plan's, so it stays"
                 journal.mark_cordon(node, "skipped", CALLED_OFF, message)
             elif node in self._opened or was_closed:
                 journal.mark_cordon(node, "lifted", CALLED_OFF, "the drain has been called off")

@@ -106,7 +106,7 @@ class Lister:
         if owner is None or owner.is_leaving or owner.spec.suspend:
             return 0
         if owner.spec.replicas is None:
-            return 0 if owner.is_true("Complete") else None
+            return 0 if owner.is_true("Complete") or owner.is_true("Failed") else None
         live = sum(pod.is_live for pod in self.pods_of(owner_uid))
         return max(0, owner.spec.replicas - live)
 

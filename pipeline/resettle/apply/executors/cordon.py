@@ -29,6 +29,7 @@ from resettle.refusal import Refusal
 MARK, EMPTYING = "resettle.io/cordoned", "emptying"
 _CORDONED_AT = "resettle.io/cordoned-at"
 _OPENED = "not-cordoned"
+_CLOSED_BEFORE = "it was cordoned before, and will be left so"
 
 
 @dataclass
@@ -50,7 +51,12 @@ class Cordons:
             if journal.plan_mark in node.called_off_plans:
                 raise called_off()
             is_done = was_closed or node.metadata.annotations.get(PLAN) == journal.plan_mark
-            if is_done or (node.spec.unschedulable and not _may_lift(node)):
+            # A drain that is planned again takes the cordons over, so that it can be called off.
+            is_taken_over = is_cordoned_by_us(node) and node.metadata.labels[MARK] in (
+                EMPTYING,
+                mark,
+            )
+            if is_done or (node.spec.unschedulable and not is_taken_over):
                 return None
             if was_held_back := not may_send():
                 return None
@@ -63,6 +69,10 @@ class Cordons:
         except ApiError as error:
             if not is_refusal(error):
                 raise
+            node = self._lister.nodes.get(cordon.uid)
+            if node and node.spec.unschedulable and node.metadata.labels.get(MARK) == "drain":
+                journal.mark_cordon(cordon.node, "cordoned", "already-cordoned", _CLOSED_BEFORE)
+                return True
             refusal = Refusal("refused", str(error))
             if lacks_role(error):
                 message = "the applier may not patch nodes; deploy/cordon.yaml grants that"
@@ -74,8 +84,7 @@ class Cordons:
         if not (node and node.spec.unschedulable):
             self.note_lost(cordon, has_gone=node is None)
         elif node.metadata.annotations.get(PLAN) != journal.plan_mark:
-            message = "it was cordoned before, and will be left so"
-            journal.mark_cordon(cordon.node, "cordoned", "already-cordoned", message)
+            journal.mark_cordon(cordon.node, "cordoned", "already-cordoned", _CLOSED_BEFORE)
         else:
             is_emptied = node.metadata.labels.get(MARK) == "emptied"
             journal.mark_cordon(cordon.node, "emptied" if is_emptied else "cordoned")
@@ -135,7 +144,7 @@ def settle(
     def change(now: Object) -> Patch | None:
         if now.metadata.labels.get(MARK) != EMPTYING:
             return None
-        if is_empty and not is_needed and _may_lift(now):
+        if is_empty and not is_needed and is_cordoned_by_us(now):
             return {"metadata": {"labels": {MARK: "emptied"}}}
         return lifting(now)
 
@@ -163,7 +172,3 @@ def is_cordoned_by_us(node: Object) -> bool:
     """Not if someone has uncordoned the node and cordoned it again, leaving our mark on it."""
     is_marked = node.spec.unschedulable and MARK in node.metadata.labels
     return is_marked and node.cordoned_by <= {FIELD_MANAGER}
-
-
-def _may_lift(node: Object) -> bool:
-    return is_cordoned_by_us(node) and node.metadata.labels[MARK] == EMPTYING
