@@ -22,15 +22,12 @@ class Target(NamedTuple):
     """Where a replacement should land."""
 
     wanted: Mask
-    harmed_at: Callable[[int], str | None]  # the rule, if any, that a landing there makes worse
+    effect_at: Callable[[int], str]  # what is wrong with a landing there, to follow the word "it"
     steered: Mask | None = None  # the nodes that it is made to prefer
 
     @property
     def promised(self) -> Mask:
         return self.wanted if self.steered is None else self.wanted & self.steered
-
-    def effect_at(self, node: int) -> str:
-        return f"makes {rule} worse" if (rule := self.harmed_at(node)) else "mends nothing"
 
 
 class Prediction(NamedTuple):

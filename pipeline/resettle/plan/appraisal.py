@@ -34,9 +34,10 @@ class _Effects(NamedTuple):
     worse: list[tuple[str, Mask]]  # what else rules a node out
     wanted: Mask
 
-    def harmed_at(self, node: int) -> str | None:
-        raised = (each.name for each in self.binding if self.changes[each].at(node) > 0)
-        return next(chain(raised, (name for name, nodes in self.worse if nodes[node])), None)
+    def effect_at(self, node: int) -> str:
+        raised = (f"makes {m.name} worse" for m in self.binding if self.changes[m].at(node) > 0)
+        barred = (effect for effect, nodes in self.worse if nodes[node])
+        return next(chain(raised, barred), "mends nothing")
 
 
 class Appraiser:
@@ -87,11 +88,11 @@ class Appraiser:
         """Steered, if the policy asks for that and the scheduler would follow."""
         scheduler = self._scheduler
         if self.steers and (steered := self._steering(pod, action, effects)):
-            target = Target(effects().wanted, effects().harmed_at, steered[1])
+            target = Target(effects().wanted, effects().effect_at, steered[1])
             if isinstance(landing := action.predict(scheduler, pod, lambda: target), Prediction):
                 return steered[0], landing
         landing = action.predict(
-            scheduler, pod, lambda: Target(effects().wanted, effects().harmed_at)
+            scheduler, pod, lambda: Target(effects().wanted, effects().effect_at)
         )
         return None, landing
 
@@ -212,13 +213,16 @@ class Appraiser:
         is_optional = not goal.first.is_hard and goal.first.action == Need.MOVE
         changes = {measure: measure.change(cluster, pod) for measure in measures}
         binding = [measure for measure in measures if measure.is_hard or is_optional]
-        worse = [("its readiness (the node is not Ready)", ~cluster.nodes.is_ready)]
+        worse = [("is on a node that is not Ready", ~cluster.nodes.is_ready)]
         if self._settings.to_spot == "forbid" and not cluster.nodes.is_spot[cluster.pods.node[pod]]:
-            worse.append(("its capacity (resettle.toSpot forbids spot)", cluster.nodes.is_spot))
+            worse.append(
+                ("is on a spot node, which resettle.toSpot forbids", cluster.nodes.is_spot)
+            )
         own = changes[goal.measure]
         with cluster.ledger.what_if():
             cluster.ledger.terminate(pod)
-            worse += self._agenda.worse_nodes(pod) if is_optional else ()
+            soft = self._agenda.worse_nodes(pod) if is_optional else ()
+            worse += ((f"makes {name} worse", nodes) for name, nodes in soft)
             wanted = goal.wanted(pod, own.topology.per_node(own.per_domain < 0))
         raised: dict[Topology, Mask] = {}
         for topology, change in map(changes.__getitem__, binding):

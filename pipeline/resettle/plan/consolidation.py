@@ -66,7 +66,7 @@ class Consolidator:
         self._survivals = [survival]
         self.unchecked += [label for label in rule.survive if label not in survival.labels]
         for number in range(ROUNDS):
-            packing, before = Packing(self.solution, strategy_id, rule), self.solution
+            packing = Packing(self.solution, strategy_id, rule)
             if not number:
                 self.fewest_nodes = min(self.fewest_nodes, packing.fewest_nodes())
                 self._most_hourly += packing.most_hourly()
@@ -79,7 +79,7 @@ class Consolidator:
             is_emptied = self._emptied(self.solution)
             self.kept |= packing.kept() | self._barred
             self.kept = {node: why for node, why in self.kept.items() if not is_emptied[node]}
-            if self.solution is before or packing.has_given_up:
+            if not chosen or packing.has_given_up:
                 break
 
     def _confirm(self, nodes: list[int], strategy_id: int) -> None:
@@ -109,7 +109,7 @@ class Consolidator:
         cluster = Cluster(solution.database, solution.search.state.scheduler)
         for survival in self._survivals:
             if loss := next(survival.losses(cluster, self._emptied(solution)), None):
-                return Refusal(Reason.NO_PLACE, f"without it, {loss}", "take that out of survive")
+                return loss.refusal
         return None
 
     def _emptied(self, solution: Solution) -> Mask:

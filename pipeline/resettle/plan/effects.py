@@ -1,6 +1,7 @@
 """What a plan does to the cluster as a whole: the figures that it changes, and what it risks."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,9 +24,7 @@ _SCALING = """
     WHERE coalesce(desired_replicas, 0) < max_replicas
 """
 _ELIGIBLE = """
-    SELECT DISTINCT namespace || '/' || workload FROM pod_facts
-    JOIN spec_facts ON spec_facts.spec_id = replacement_spec_id
-    WHERE NOT is_finished AND NOT is_daemon AND NOT is_static AND eligibility_id IN (
+    SELECT DISTINCT workload FROM workload_eligibility WHERE eligibility_id IN (
         SELECT eligibility_id FROM eligible_nodes JOIN node_facts USING (node_name) WHERE is_ready
         GROUP BY ALL HAVING bool_and(node_name IN (SELECT unnest(?::VARCHAR[])))
     )
@@ -43,7 +42,8 @@ def gains(solution: Solution) -> tuple[Gain, ...]:
         return sum(f.is_hard == is_hard and f.kind not in {*CordonRules.Kind} for f in findings)
 
     places, nodes = (state.cluster.pods.live_nodes, state.cluster.ledger.live), state.cluster.nodes
-    sides = solution.distinct, solution.blocked
+    today = replace(solution, emptied=()) if solution.emptied else solution
+    sides = ([], []) if solution.is_drain_only else (today.distinct, solution.blocked)
     figures = {
         "workloads with every replica on one node": [
             _gathered(state, each, nodes.each.of_node) for each in places

@@ -15,6 +15,7 @@ from resettle.plan.planner import Planned
 from resettle.plan.scope import Scope
 from resettle.plan.state import PlanState
 from resettle.planfile.document import Plan
+from resettle.planfile.wording import counted, listed
 from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
@@ -87,7 +88,7 @@ def explain(planned: Planned, key: str) -> str:
             )
             sections[question] = list(_filters(state, first.pod_id, bool(first.node_name)))
     else:
-        title = f"{first.namespace}/{first.workload}: {len(pods)} pod{'s' * (len(pods) > 1)}"
+        title = f"{first.namespace}/{first.workload}: {counted(len(pods), 'pod')}"
         sections["Its pods"] = [f"{pod.name}: {pod.where}" for pod in pods]
     after = solution.search.state
     twins = dict(zip(state.agenda.goals, after.agenda.goals, strict=False))
@@ -140,9 +141,7 @@ def _filters(state: PlanState, pod: int, is_bound: bool) -> Iterator[str]:
         totals = state.scheduler.scores.total(row, nodes)
 
     def named(among: Mask) -> str:
-        names = [cluster.nodes.names[node] for node in np.flatnonzero(among)]
-        more = len(names) - MOST_NODES_NAMED
-        return ", ".join(names[:MOST_NODES_NAMED]) + (f" and {more} more" if more > 0 else "")
+        return listed([cluster.nodes.names[n] for n in np.flatnonzero(among)], MOST_NODES_NAMED)
 
     yield from (f"{name} rejects {named(rejected)}" for name, rejected in results.items())
     if len(nodes):

@@ -14,6 +14,11 @@ from resettle.refusal import Reason, Refusal
 
 _RESOURCES = [CPU, MEMORY, PODS]
 _MOST_FAILURES = 16  # for which totals are kept
+_ELIGIBLE = """
+    SELECT workload, list(node_name)
+    FROM (SELECT eligibility_id, min(workload) AS workload FROM workload_eligibility GROUP BY ALL)
+    JOIN eligible_nodes USING (eligibility_id) GROUP BY eligibility_id, workload ORDER BY workload
+"""
 
 
 class _Limit(NamedTuple):
@@ -41,7 +46,7 @@ class Headroom:
         self.offers: Floats = allocatable * (1 - percent / 100) - self._own
         self.offers[-1] = self._whole[-1]
         self._percent = percent
-        self._limits = [*self._of_pools(), *self._last_of_domains()]
+        self._limits = [*self._of_pools(), *self._last_nodes()]
         self._slack = self._slack_of(self._limits)
 
     def spare(self) -> Floats:
@@ -95,19 +100,27 @@ class Headroom:
             refusal = Refusal(Reason.NO_PLACE, f"{message}would have {left}", remedy)
             yield _Limit(nodes, self.offers, used @ nodes, refusal)
 
-    def _last_of_domains(self) -> Iterator[_Limit]:
-        """A cordoned domain still counts as an empty one, or is lost to a spread not yet mended."""
-        family = next(each for each in self._state.agenda.families if isinstance(each, SpreadRules))
-        skews = {s.topology: s for s in family.skews() if s.is_hard or s.cost()}
+    def _last_nodes(self) -> Iterator[_Limit]:
+        """Sets of nodes of which one must stay open."""
         each_node, seen = np.ones_like(self.offers), set[bytes]()
+        for members, why in self._needed():
+            nodes = members & self.is_open
+            if nodes.tobytes() not in seen:
+                seen.add(nodes.tobytes())
+                refusal = Refusal(Reason.NO_GAIN, f"it is the last open node {why}")
+                yield _Limit(nodes, each_node, np.ones(len(_RESOURCES)), refusal)
+
+    def _needed(self) -> Iterator[tuple[Mask, str]]:
+        """A cordoned domain still counts as an empty one, or is lost to a spread not yet mended."""
+        state, nodes = self._state, self._state.cluster.nodes
+        yield nodes.all, "of the cluster"
+        for workload, names in state.database.mapping(_ELIGIBLE).items():
+            yield nodes.named(names), f"that {workload} can use"
+        family = next(each for each in state.agenda.families if isinstance(each, SpreadRules))
+        skews = {skew.topology: skew for skew in family.skews() if skew.is_hard or skew.cost()}
         for topology, skew in skews.items():
-            for domain in range(topology.size if topology.key != HOSTNAME else 0):
-                nodes = (topology.of_node[:-1] == domain) & self.is_open
-                if nodes.tobytes() not in seen:
-                    seen.add(nodes.tobytes())
-                    message = f"it is the last open node of {topology.names[domain]}, "
-                    refusal = Refusal(Reason.NO_GAIN, f"{message}which {skew.name} counts")
-                    yield _Limit(nodes, each_node, np.ones(len(_RESOURCES)), refusal)
+            for domain, name in enumerate(topology.names if topology.key != HOSTNAME else ()):
+                yield topology.of_node[:-1] == domain, f"of {name}, which {skew.name} counts"
 
 
 class Slack:

@@ -25,6 +25,7 @@ from resettle.sql.database import Emptied
 PATIENCE = 3000
 # Where a batch does not survive, it is halved, until it is less than this share of those chosen.
 PRECISION = 1 / 32
+FEW_NODES = 64
 
 _CANDIDATES = """
     SELECT node_id, why_kept, coalesce(hourly, 0) AS hourly
@@ -33,6 +34,13 @@ _CANDIDATES = """
 """
 _NOT_TRIED = Refusal(
     Reason.UNKNOWN, "the search ended before it", "plan again once this is applied"
+)
+
+
+_LEFT_OUT = Refusal(
+    Reason.PROTECTED,
+    "the plan's namespaces, or those or the labelSelector of ConsolidateNodes, leave it out",
+    "widen them",
 )
 
 
@@ -102,17 +110,22 @@ class Packing:
         return {node: found[node] for node in sorted(found, key=lambda n: (self._evictions[n], n))}
 
     def choose(self, survival: Survival | None = None, barred: set[int] | None = None) -> list[int]:
-        """In the order of their worth: first where the totals say that failures are survived."""
+        """In the order of their worth. Of many, first those that survive by the totals alone."""
         queue = [n for n in self._ranked if n not in self._never and n not in (barred or ())]
         chosen: list[int] = []
         self._refused, self._in_vain = dict.fromkeys(queue, _NOT_TRIED), 0
-        for failures in [list(survival.failures.values()), []] if survival else [[]]:
-            while self._in_vain < PATIENCE and (batch := self._batch(chosen, queue, failures)):
+        is_many = len(queue) > FEW_NODES
+        for failures in [list(survival.failures.values()), []] if survival and is_many else [[]]:
+            while not self.has_given_up and (batch := self._batch(chosen, queue, failures)):
+                left = list(queue)
                 if survival:
-                    batch = self._surviving(survival, chosen, batch, queue, failures)
-                queue = [node for node in queue if node not in {*batch}]
-                if len(emptied := self._emptiable(chosen, batch)) > len(chosen):
-                    chosen, self._in_vain = emptied, 0 if not survival else self._in_vain
+                    batch = self._surviving(survival, chosen, batch, left, failures)
+                emptied = self._emptiable(chosen, batch)
+                # Those that were refused beside a node that has now failed get another turn.
+                is_whole = len(emptied) == len(chosen) + len(batch)
+                queue = _without(left if is_whole else queue, batch)
+                if len(emptied) > len(chosen):
+                    chosen, self._in_vain = emptied, self._in_vain * bool(survival and is_many)
         for node in chosen:
             del self._refused[node]
         return chosen
@@ -153,6 +166,7 @@ class Packing:
             if refusal:
                 self._refused[node] = refusal
             else:
+                self._refused[node] = _NOT_TRIED
                 slack.take(node)
                 self._charge(self._goals[node], 1)
                 taken.append(node)
@@ -166,11 +180,7 @@ class Packing:
         for count, goal in enumerate(goals):
             pod = int(goal.pods[0])
             is_ours = len(state.scope.now(goal, state.movers(goal.first, goal.pods)))
-            if (
-                refusal := self._mover.forbidden(goal, pod)
-                if is_ours
-                else state.scope.exclusion(goal)
-            ):
+            if refusal := self._mover.forbidden(goal, pod) if is_ours else _LEFT_OUT:
                 refusal, goals = self._of_pod(refusal._replace(pod=pod)), goals[:count]
                 break
             self._charge([goal], 1)
@@ -192,22 +202,20 @@ class Packing:
         """The nodes that can join the chosen. One that cannot leaves the queue."""
         joined: list[int] = []
         size = len(batch)
-        while batch and self._in_vain < PATIENCE:
+        while batch and not self.has_given_up:
             played = self._cluster.pods_played
             removed = self._mask([*chosen, *joined, *batch[:size]])
             loss = next(survival.losses(self._cluster, removed), None)
             if not loss:
                 joined, batch = joined + batch[:size], batch[size:]
                 continue
-            refusal = Refusal(Reason.NO_PLACE, f"without it, {loss}", "take that out of survive")
-            self._refused.update(dict.fromkeys(batch, refusal))
+            self._refused.update(dict.fromkeys(batch[:size], loss.refusal))
             if size > max(1, PRECISION * (len(chosen) + len(joined))):
                 size = (min(size, len(batch)) + 1) // 2
                 continue
             self._in_vain += self._cluster.pods_played - played
-            queue[:] = [node for node in queue if node not in {*batch[:size]}]
-            rest = [node for node in queue if node not in {*joined}]
-            batch = self._batch([*chosen, *joined], rest, failures)
+            queue[:] = _without(queue, batch[:size])
+            batch = self._batch([*chosen, *joined], _without(queue, joined), failures)
         return joined
 
     def _emptiable(self, chosen: list[int], batch: list[int]) -> list[int]:
@@ -277,3 +285,8 @@ class Packing:
 
     def _mask(self, nodes: list[int]) -> Mask:
         return self._state.cluster.nodes.mask(np.array(nodes, np.int64))
+
+
+def _without(nodes: list[int], others: list[int]) -> list[int]:
+    gone = set(others)
+    return [node for node in nodes if node not in gone]

@@ -91,16 +91,17 @@ def plan_in_full(
     if until_empty and (not drain or namespaces or namespace_selector):
         raise InputError("--until-empty needs --drain, and takes the pods of every namespace")
     asked = Drain(selectors=tuple(drain), until_empty=until_empty, nodes_at_a_time=nodes_at_a_time)
+    # A policy for drains may be looser than the usual one, and so must mend nothing else.
+    is_drain_only = until_empty or bool(drain and policy.settings.drain_policy)
     policy = for_drains(policy, warn) if drain else policy
     database = Database(snapshot, in_force(policy, until_empty) if drain else policy, scheduler)
     chosen = chosen_namespaces(database, namespaces, namespace_selector)
     holds = [hold for hold in holds if hold.reason == "vetoed" or not until_empty]
-    mended = solution = Solution(
-        database, holds, chosen, until_empty, _drained(database, drain, warn)
-    )
+    drained = _drained(database, drain, warn)
+    solution = Solution(database, holds, chosen, is_drain_only, drained, has_caps=not until_empty)
     consolidator = None
-    if not until_empty and any(isinstance(s.rule, Consolidate) for _, s in strategies_of(policy)):
-        consolidator = Consolidator(mended)
+    if not is_drain_only and any(isinstance(s.rule, Consolidate) for _, s in strategies_of(policy)):
+        consolidator = Consolidator(solution)
         solution = consolidator.solution
 
     moves, cordons = _moves(solution), _cordons(solution)
@@ -126,7 +127,7 @@ def plan_in_full(
         consolidation=consolidator.summary() if consolidator else None,
         gains=gains(solution),
         risks=tuple(plan_risks(solution, moves, cordons, consolidator)),
-        notices=() if until_empty else read_notices(database, chosen),
+        notices=() if is_drain_only else read_notices(database, chosen),
         outage=outage(database),
         drain=asked if drain else None,
         namespace_groups=_namespace_groups(database, (*moves, *blocked)),
@@ -135,12 +136,9 @@ def plan_in_full(
 
 
 def in_force(policy: Policy, until_empty: bool) -> Policy:
-    """A drain needs no plugin, but always a profile's protections. `until_empty` needs no more."""
-    first, *others = policy.profiles or (Profile("default"),)
-    if not until_empty:
-        return replace(policy, profiles=(first, *others))
-    settings = replace(policy.settings, move_bystanders=0)
-    return replace(policy, profiles=(first, *others), settings=settings)
+    """A drain needs a profile's protections. With `until_empty`, no other node's pod moves."""
+    settings = replace(policy.settings, move_bystanders=0) if until_empty else policy.settings
+    return replace(policy, profiles=policy.profiles or (Profile("default"),), settings=settings)
 
 
 def _drained(
@@ -173,7 +171,10 @@ def _cordons(solution: Solution) -> tuple[Cordon, ...]:
     remaining: dict[str | None, list[Remaining]] = defaultdict(list)
     for finding, blocked in solution.blocked.items():
         if finding.rule == DRAIN_RULE:
-            remaining[finding.node_name].append(solution.account.remaining(finding, blocked))
+            pod = solution.account.remaining(finding, blocked)
+            if not (solution.has_caps or pod.is_temporary):  # its move has not been reviewed
+                pod = replace(pod, remedy=f"{pod.remedy}; then plan the drain again")
+            remaining[finding.node_name].append(pod)
     rows = solution.database.table(_CORDONS).to_pylist()
     return tuple(Cordon(**row, remaining=tuple(remaining[row["node"]])) for row in rows)
 

@@ -13,6 +13,7 @@ from resettle.plan.goals import Goal
 from resettle.plan.mover import Mover
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.planfile.wording import listed
 from resettle.refusal import Reason, Refusal
 
 MOST_NAMED = 3
@@ -94,7 +95,6 @@ class Remedies:
             return
         is_lesser = (pods.priority[: pods.count] < pods.priority[row]) & ~pods.is_daemon
         if found := self._state.scheduler.preemption.fewest(row, np.flatnonzero(is_lesser)):
-            names = ", ".join(map(pods.key, found.rows[:MOST_NAMED]))
-            more = f" and {len(found.rows) - MOST_NAMED} more" * (len(found.rows) > MOST_NAMED)
+            names = listed([*map(pods.key, found.rows)], MOST_NAMED)
             node = cluster.nodes.names[found.node]
-            yield f"move the pods of lower priority that hold its room on {node}: {names}{more}"
+            yield f"move the pods of lower priority that hold its room on {node}: {names}"

@@ -29,9 +29,9 @@ _OF_PODS = """
         if(serving < replicas, 'degraded', NULL),
         if(pods.owner_kind = 'Job', 'job', NULL),
         if(is_primary(primary_labels, pods.labels), 'primary', NULL),
-        if(NOT starts_with(workload, 'Deployment/') AND (
-            list_contains([volume.kind FOR volume IN local_volumes], 'emptyDir')
-            OR list_contains(unmodelled_volumes, 'ephemeral')
+        if(NOT is_daemon AND list_has_any(
+            [volume.kind FOR volume IN local_volumes] || unmodelled_volumes,
+            if(starts_with(workload, 'Deployment/'), [], ['emptyDir', 'ephemeral']) || ['hostPath']
         ), 'loses-data', NULL),
         if(label_set_id IN (FROM balanced) AND NOT has_readiness_gates, 'load-balancer', NULL)
     ], lambda risk: risk IS NOT NULL AND (NOT is_finished OR risk = 'critical'))

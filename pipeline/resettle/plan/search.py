@@ -56,6 +56,9 @@ class Search:
             goal, group = turn
             is_full = self._turned_away > WAVE_PATIENCE + len(state.steps) - state.wave_start
             is_early = goal.goes_last and bool(waiting) and not waiting[0].goal.goes_last
+            if goal.follows:
+                later = (int(each.goal.pods[0]) for each in waiting if each.goal.names_its_pod)
+                is_early |= not {*goal.follows}.isdisjoint([*state.moving(), *later])
             if is_full or is_early or goal.rank > waiting_rank.get(group, goal.rank):
                 waiting.append(turn)
                 continue
@@ -68,8 +71,6 @@ class Search:
 
     def _serve(self, goal: Goal, group: int) -> None:
         state = self.state
-        if len(goal.follows) and np.isin(goal.follows, state.moving()).any():
-            raise MustWaitError
         if goal.beneficiary is None:
             while goal.is_open() and (steps := self._chooser.next_steps(goal, group)):
                 self._take(steps)

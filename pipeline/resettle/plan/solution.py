@@ -26,6 +26,7 @@ class Solution:
     namespaces: Collection[str] | None = None
     is_drain_only: bool = False
     emptied: tuple[Emptied, ...] = ()
+    has_caps: bool = True
 
     def emptying(self, more: Sequence[Emptied]) -> "Solution":
         return replace(self, emptied=(*self.emptied, *more))
@@ -53,7 +54,7 @@ class Solution:
 
     def scope(self, database: Database) -> Scope:
         scope = Scope() if self.namespaces is None else Namespaces(database, self.namespaces)
-        scope.has_caps = not self.is_drain_only
+        scope.has_caps = self.has_caps
         return scope
 
     @cached_property

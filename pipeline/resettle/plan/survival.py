@@ -11,6 +11,8 @@ from resettle.model.controllers import Controllers
 from resettle.model.failure import State, play_out
 from resettle.model.pending import LACK_OF_NODES
 from resettle.model.scheduler import Scheduler
+from resettle.planfile.wording import listed
+from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
 
 MOST_NAMED = 5
@@ -29,7 +31,10 @@ class Cluster:
         return Controllers(self._database)
 
     def stranded(self, lost: Mask, removed: Mask) -> Counter[tuple[str, str]]:
-        """By workload and reason, the pods that do not run again, or may not."""
+        """By workload and reason, the pods that do not run again, or may not.
+
+        Under no workload's name stand all that are left Pending for lack of nodes.
+        """
         fates = play_out(self.scheduler, self._controllers, lost & ~removed, removed)
         self.pods_played += len(fates)
         found = Counter[tuple[str, str]]()
@@ -44,13 +49,19 @@ class Cluster:
 
 
 class Loss(NamedTuple):
+    label: str
     failure: str
-    workloads: list[str]
+    workloads: list[str]  # none, where no open node would be left
 
     def __str__(self) -> str:
-        named, rest = ", ".join(self.workloads[:MOST_NAMED]), self.workloads[MOST_NAMED:]
-        whose = f" of {named}" * bool(named) + f" and {len(rest)} more workloads" * bool(rest)
-        return f"losing {self.failure} could leave pods{whose} with no node that find one today"
+        if not self.workloads:
+            return f"losing {self.failure} would leave no open node"
+        whose = listed(self.workloads, MOST_NAMED)
+        return f"losing {self.failure} could leave pods of {whose} Pending that find a node today"
+
+    @property
+    def refusal(self) -> Refusal:
+        return Refusal(Reason.NO_PLACE, f"without it, {self}", f"take {self.label} out of survive")
 
 
 class Survival:
@@ -58,14 +69,16 @@ class Survival:
         """A label with one value has no failure that could be survived."""
         self._today, nodes = today, today.scheduler.cluster.nodes
         self.failures: dict[str, Mask] = {}
-        self.labels: list[str] = []
+        self._labels: dict[str, str] = {}  # of each failure
         for label in labels:
             if label == "zone" and not database.values(_HAS_ZONES)[0]:
                 continue
             if len(domains := failure_domains(database, label, "survive")) > 1:
-                self.labels.append(label)
                 for name, members in sorted(domains.items()):
-                    self.failures[name if "=" in name else f"{label} {name}"] = nodes.named(members)
+                    failure = name if "=" in name else f"{label} {name}"
+                    self.failures[failure], self._labels[failure] = nodes.named(members), label
+        self.labels = list(dict.fromkeys(self._labels.values()))
+        self._is_open = nodes.is_ready & ~nodes.is_unschedulable
         self._known: dict[str, Counter[tuple[str, str]]] = {}
 
     def losses(self, cluster: Cluster, removed: Mask) -> Iterator[Loss]:
@@ -74,9 +87,13 @@ class Survival:
             if not (lost & ~removed).any():
                 continue
             stranded = cluster.stranded(lost, removed)
-            if stranded and (new := self._beyond_today(failure, stranded)):
+            new = self._beyond_today(failure, stranded) if stranded else set()
+            if new == {""}:  # the same workloads are at risk, but more of their pods lose
+                new = {name for name, reason in stranded if reason in LACK_OF_NODES}
+            left = self._is_open & ~lost
+            if new or (left.any() and not (left & ~removed).any()):
                 self.failures = {failure: lost} | self.failures
-                yield Loss(failure, sorted(new - {""}))
+                yield Loss(self._labels[failure], failure, sorted(new - {""}))
 
     def _beyond_today(self, failure: str, stranded: Counter[tuple[str, str]]) -> set[str]:
         """What no further node would cure, such as a disk, follows its pod to another zone."""

@@ -23,7 +23,7 @@ Risk = Literal[
     "degraded",  # its workload has fewer Ready pods than it wants
     "job",  # a Job's pod that is still running, whose work is lost
     "primary",  # a label marks it as the primary of its replicas
-    "loses-data",  # it is no Deployment's pod, and its emptyDir or ephemeral volume is lost
+    "loses-data",  # it leaves a hostPath, or outside a Deployment an emptyDir or ephemeral volume
     "load-balancer",  # a surge behind a LoadBalancer Service, with no readiness gate
 ]
 

@@ -41,7 +41,8 @@ class _PackingGoal(PodGoal):
     def urgency(self) -> tuple[int, ...]:
         """After every mend, which a cap must not crowd out. Small pods last, to fill the gaps."""
         pod, pods = int(self.pods[0]), self.cluster.pods
-        return 5, -self.cluster.size(pods.replacement(pod)), 0, 0, int(pods.loss_rank[pod])
+        size = self.cluster.size(pods.replacement(pod))
+        return 5, self.first.urgency, -size, 0, int(pods.loss_rank[pod])
 
 
 class CordonRules(Family):
@@ -66,9 +67,8 @@ class CordonRules(Family):
     def goal(self, findings: list[Finding]) -> Goal:
         """A primary, which SQL gives an urgency of 1, leaves after its workload's other pods."""
         (finding,) = findings
-        if not finding.is_hard:
-            return _PackingGoal(self.context, finding, _Cordon(False))
-        goal = _DrainGoal(self.context, finding, _Cordon(True))
+        kind = _DrainGoal if finding.is_hard else _PackingGoal
+        goal = kind(self.context, finding, _Cordon(finding.is_hard))
         replicas = self._replicas[finding.namespace, finding.workload]
         if finding.urgency:
             goal.rank, goal.follows = 1, replicas
