@@ -128,6 +128,14 @@ def test_only_a_drain_may_use_the_drain_policy(verify):
     assert "podProtections for a drain" in verify(drain, hourly, 2)
     assert "podProtections" in verify(plan_of("web-1", policy=looser), naming, 2)
 
+    def with_move(policy, **fields):
+        other = move("db-0", node="b1", **fields)
+        return plan_of("web-1", other, cordons=(cordon("a1"),), policy=policy)
+
+    assert "shop/db-0: is no part of the drain" in verify(with_move(looser), naming, 2)
+    verify(with_move(looser, makes_room_for="shop/web-1"), naming, 0)
+    verify(with_move(to_document(load_policy(Path("recommended"), pytest.fail))), naming, 0)
+
 
 def test_an_until_empty_plan_has_no_caps_and_an_expiry_of_its_own(verify):
     kept = policy_of(top={"maxNoOfPodsToEvictTotal": 1}, evictionsPerWorkload={"total": 1})

@@ -22,6 +22,8 @@ _R = TypeVar("_R")
 def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     """Where the plan, or the policy `used` in it, goes beyond the repository's policy `kept`."""
     if any(cordon.purpose == "drain" for cordon in plan.cordons):
+        if kept.settings.drain_policy:
+            yield from _beside_the_drain(plan, used, kept)
         kept = for_drains(kept)
         # A drain needs no plugin, and is held to the first profile's protections.
         first = ((*policy.profiles, Profile(""))[0].evictor for policy in (used, kept))
@@ -33,6 +35,16 @@ def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     for move in plan.moves:
         for what, key in _forbidden(move, kept):
             yield f"{move.key}: {what}, which resettle.{key} does not allow"
+
+
+def _beside_the_drain(plan: Plan, used: Policy, everyday: Policy) -> Iterator[str]:
+    """One cordon must not lend the drain's looser policy to moves from other nodes."""
+    drained = {cordon.node for cordon in plan.cordons if cordon.purpose == "drain"}
+    leaving = {move.key for move in plan.moves if move.node in drained}
+    if any(loosened(used, everyday)):
+        for move in plan.moves:
+            if not leaving & {move.key, move.makes_room_for}:
+                yield f"{move.key}: is no part of the drain, so resettle.drainPolicy is not for it"
 
 
 def _uncapped(policy: Policy) -> Policy:
