@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+import pytest
+
+from resettle.planfile.folder import read_plan
 from tests.builders import manifests
 from tests.propose.clones import on, resettle
 from tests.propose.runners import run_gitlab_job
@@ -37,6 +40,22 @@ def test_gitlabs_pipeline_does_the_loop(team, cluster):
     team.site.merge(1)
     run_gitlab_job(team, "resettle-apply", place | {"KUBECONFIG": str(cluster.applier)})
     assert spread(cluster, "web") == [1, 1] and len(team.records("receipt")) == 1
+
+
+@on("gitlab")
+def test_gitlabs_pipeline_proposes_a_drain_and_keeps_its_selector_from_the_shell(team, cluster):
+    def drain(selector):
+        given = {"KUBECONFIG": str(cluster.exporter), "RESETTLE_DRAIN": selector}
+        return run_gitlab_job(team, "resettle-drain", team.site.environment | given)
+
+    set_up(team, cluster, web=2)
+    with pytest.raises(AssertionError, match="error: "):
+        drain(f'a1 $(touch {team.home}/ran)"; touch {team.home}/ran; "')
+    assert not (team.home / "ran").exists()
+    drain("kubernetes.io/hostname in (a1, b1)")
+    team.check_out(team.site.pull(1).branch)
+    plan = read_plan(next(team.desk.glob("plans/test+drain+*")))
+    assert plan.drain.until_empty and [cordon.node for cordon in plan.cordons] == ["a1", "b1"]
 
 
 @on("github")

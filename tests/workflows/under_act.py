@@ -81,6 +81,12 @@ def team(request, gitea, tmp_path, monkeypatch):
     return team
 
 
+@pytest.fixture
+def may_cordon(cluster):
+    with cluster.granting("cordon"):
+        yield cluster
+
+
 def runner_for(team, cluster=None):
     is_gitea = team.site.forge == "gitea"
     secrets = {"RESETTLE_TOKEN" if is_gitea else "RESETTLE_APP_PRIVATE_KEY": team.site.token}
@@ -100,13 +106,12 @@ def approve_and_merge(team):
     return number
 
 
-def load(cluster, **workloads):
+def load(cluster, has_lone_pod=False, **workloads):
     """Three zones, and each workload's pods all on a1, the one node of the old pool."""
     nodes = {"a1": {"labels": {"pool": "old"}}, "a2": {}, "b1": {}, "c1": {}}
-    drifted = {
-        name: {"pods": {"a1": pods}, "spread": SPREAD, "kind": "Deployment"}
-        for name, pods in workloads.items()
-    }
+    spread = {"spread": SPREAD, "kind": "Deployment"}
+    drifted = {name: spread | {"pods": {"a1": pods}} for name, pods in workloads.items()}
+    drifted |= {"lone": {"kind": "Pod", "pods": {"a1": 1}}} if has_lone_pod else {}
     cluster.load(manifests(nodes, drifted))
 
 
@@ -123,6 +128,11 @@ def nodes_of(cluster, workload):
 
 def zones_of(cluster, workload):
     return Counter(node[:1] for node in nodes_of(cluster, workload))
+
+
+def cordoned(cluster):
+    nodes = cluster.items("Node")
+    return [node["metadata"]["name"] for node in nodes if node["spec"].get("unschedulable")]
 
 
 def statuses(team):
@@ -192,31 +202,58 @@ def test_githubs_apply_nothing_that_no_person_approved(team, cluster):
     assert nodes_of(cluster, "web") == ["a1", "a1"] and statuses(team) == []
 
 
+@on("gitea")
+def test_a_stuck_drain_is_called_off_by_a_revert(team, may_cordon):
+    cluster, file = may_cordon, team.workflow
+    load(cluster, web=2, has_lone_pod=True)
+    runner = runner_for(team, cluster)
+    runner.run(file("drain"), "workflow_dispatch", cluster="test", nodes="pool in (old, older)")
+    number = approve_and_merge(team)
+    runner.run(file("apply"), "pull_request_target", number)
+    assert "a1" not in nodes_of(cluster, "web") and nodes_of(cluster, "lone") == ["a1"]
+    assert cordoned(cluster) == ["a1"] and "lone-0" in team.site.comments(number)[0]
+
+    team.check_out("main")
+    git(team.desk, "revert", "--no-commit", "HEAD")
+    team.push("revert")
+    team.site.call("POST", "/pulls", {"head": "revert", "base": "main", "title": "Call it off"})
+    team.site.merge(revert := open_pull(team))
+    runner.run(file("apply"), "pull_request_target", revert)
+    assert cordoned(cluster) == []
+
+
 @on("github", "action")
-def test_a_cancelled_apply_is_recorded_and_the_schedule_finishes_it(team, cluster):
+def test_a_cancelled_drain_is_recorded_and_the_schedule_finishes_it(team, may_cordon):
+    cluster, file = may_cordon, team.workflow
     load(cluster, web=3)
-    runner, file = runner_for(team, cluster), team.workflow
-    runner.run(file("propose"), "schedule")
+    runner = runner_for(team, cluster)
+    start = file("drain" if team.site.forge == "github" else "propose")
+    runner.run(start, "workflow_dispatch", cluster="test", nodes="pool=old")
     approve_and_merge(team)
 
     cluster.kubelets.behaviours["web"] = "unready"
     with runner.started(file("apply"), "push") as (act, log):
-        wait_for(lambda: {"b1", "c1"} & {*nodes_of(cluster, "web")} or act.poll(), "a move")
+        wait_for(lambda: {*nodes_of(cluster, "web")} - {"a1", ""} or act.poll(), "a move")
         assert act.poll() is None, log.read_text()
         # A runner signals only its own child, so that must be the applier itself.
         holder = cluster.get("Lease", "resettle", "resettle-apply")["spec"]["holderIdentity"]
         assert f"PPid:\t{act.pid}\n" in Path(f"/proc/{holder.split('-')[-2]}/status").read_text()
         act.send_signal(signal.SIGINT)  # act kills the step at once, as GitHub does in the end
         act.wait()
-    assert statuses(team) == ["interrupted"], log.read_text()
+    assert "interrupted" in statuses(team), log.read_text()
 
+    for namespace in ("kube-system", "resettle"):  # as they would have lapsed by then
+        cluster.delete("Lease", namespace, "resettle-apply")
     cluster.kubelets.behaviours.clear()
     for pod in cluster.items("Pod"):
         if pod["spec"]["nodeName"] != "a1":
             cluster.set_status("Pod", "shop", pod["metadata"]["name"], running_status())
+    if start == file("propose"):
+        assert "test: nothing" in runner.run(start, "schedule")
     runner.run(file("apply"), "schedule")
-    assert zones_of(cluster, "web") == {"a": 1, "b": 1, "c": 1}
-    assert statuses(team) == ["applied", "interrupted"]
+    assert "a1" not in nodes_of(cluster, "web") and len(nodes_of(cluster, "web")) == 3
+    assert cluster.get("Node", None, "a1")["metadata"]["labels"]["resettle.io/empty"] == "true"
+    assert cordoned(cluster) == ["a1"] and "applied" in statuses(team)
 
 
 @on("github", "action")
@@ -243,3 +280,49 @@ def test_a_pull_request_that_loosens_the_policy_is_held_to_the_base_branchs(team
     set_policy()
     team.push("main")
     assert "2 to evict" in verify()
+
+
+def run_action(team, inputs, **expected):
+    """Returns the log. The report, if there is one, becomes the artifact `report`."""
+    steps = [{"uses": "actions/checkout@v4"}, {"uses": "./", "id": "it", "with": inputs}]
+    kept = {"name": "report", "path": "${{ steps.it.outputs.report }}"}
+    steps.append({"uses": "actions/upload-artifact@v3", "if": "always()", "with": kept})
+    workflow = {"on": "workflow_dispatch", "jobs": {"job": {"runs-on": "linux", "steps": steps}}}
+    (team.desk / team.workflow("theirs")).write_text(yaml.safe_dump(workflow))
+    team.push("main")
+    return runner_for(team).run(team.workflow("theirs"), "workflow_dispatch", **expected)
+
+
+@on("action")
+def test_the_action_judges_manifests_with_only_a_snapshot(team):
+    def write_deployment(cpu):
+        pod = {"containers": [{"name": "a", "image": "a", "resources": {"requests": {"cpu": cpu}}}]}
+        labels = {"app": "new"}
+        template = {"metadata": {"labels": labels}, "spec": pod}
+        spec = {"selector": {"matchLabels": labels}, "template": template}
+        item = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "new"}}
+        (team.desk / "our app.yaml").write_text(yaml.safe_dump(item | {"spec": spec}))
+
+    running = manifests({"a1": {}, "b1": {}}, {"web": {"pods": {"a1": 2}}})
+    (team.home / "dump.yaml").write_text(yaml.safe_dump_all(running))
+    resettle("export", "--from", team.home / "dump.yaml", "--out", team.desk / "snapshot")
+    (team.desk / "other.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
+    inputs = {"command": "simulate", "snapshot": "snapshot", "namespace": "shop"}
+    inputs["manifests"] = "other.yaml\n\nour app.yaml\n"
+
+    write_deployment("64")
+    assert re.search(r"::error file=our app\.yaml,line=", run_action(team, inputs, fails=True))
+    (report,) = (team.home / "artifacts/report").iterdir()
+    assert "Deployment/new" in report.read_text()
+    write_deployment("100m")
+    assert "::error" not in run_action(team, inputs)
+
+
+@on("action")
+def test_the_action_refuses_inputs_that_would_do_something_else(team):
+    for inputs, refusal in (
+        ({"command": "drain", "cluster": "test"}, "drain needs the inputs"),
+        ({"command": "propose", "cluster": "test", "nodes": "a1"}, "only drain takes"),
+        ({"command": "apply", "cluster": "test", "require-approval": "yes"}, "true or false"),
+    ):
+        assert re.search(f"::error::.*{refusal}", run_action(team, inputs, fails=True))

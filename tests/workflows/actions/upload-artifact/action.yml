@@ -11,7 +11,7 @@ runs:
     - shell: bash
       run: |
         mkdir -p "$ARTIFACTS/$NAME"
-        while read -r found; do cp -R "$found" "$ARTIFACTS/$NAME"; done < <(compgen -G "$PATTERN")
+        while read -r found; do cp -R "$found" "$ARTIFACTS/$NAME"; done < <(compgen -G "$PATTERN" | grep .)
       env:
         NAME: ${{ inputs.name }}
         PATTERN: ${{ inputs.path }}
