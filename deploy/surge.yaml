@@ -1,5 +1,5 @@
 # Optional: lets the applier of rbac.yaml surge. Needs Kubernetes 1.30 or later.
-# The role alone could change an image or delete a pod, so the policy that narrows it comes first.
+# `patch` on pods could also change an image, so the policy that narrows it comes first.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -10,7 +10,7 @@ spec:
     resourceRules:
       - apiGroups: [""]
         apiVersions: [v1]
-        operations: [UPDATE, DELETE]
+        operations: [UPDATE]
         resources: [pods]
   matchConditions:
     - name: by-the-applier
@@ -32,8 +32,6 @@ spec:
           ? variables.annotations[i][?'resettle.io/pod-template-hash'].orValue('')
           : variables.labels[i][?'pod-template-hash'].orValue(''))
   validations:
-    - message: resettle may not delete a pod
-      expression: request.operation != 'DELETE'
     - message: resettle may not change a pod's spec or finalizers
       expression: >-
         object.spec == oldObject.spec
@@ -76,12 +74,6 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [patch]
-  # Never used, and denied by the policy above. The admission plugin
-  # OwnerReferencesPermissionEnforcement, which OpenShift runs, asks for it of whoever changes a
-  # pod's owner references.
-  - apiGroups: [""]
-    resources: [pods]
-    verbs: [delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

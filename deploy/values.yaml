@@ -32,6 +32,8 @@ rbac:
   # Each adds a right to patch, and an admission policy that narrows it. Kubernetes 1.30 or later.
   surge: false
   cordon: false
+  # What surge needs besides on OpenShift: the right to delete pods, and a policy that denies its use.
+  surgeOnOpenShift: false
   # For `steer: true` in the policy. Kubernetes 1.36 or later; 1.34 and 1.35 need the feature gate
   # MutatingAdmissionPolicy and the API admissionregistration.k8s.io/v1beta1 turned on.
   steer: false

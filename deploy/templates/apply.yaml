@@ -12,7 +12,7 @@ exec resettle gitops apply --forge "$FORGE" ${API_URL:+--api-url "$API_URL"} --c
   "script" (include "resettle.apply" .)
   "env" (dict
     "NAMESPACE" .Release.Namespace
-    "REQUIRE_APPROVAL" (ternary "yes" "" .Values.repository.requireApproval)
+    "REQUIRE_APPROVAL" (ternary "" "yes" (empty .Values.repository.requireApproval))
     "METRICS_FILE" (ternary "" "/data/resettle.prom" (empty .Values.metrics.volume)))
   "data" .Values.metrics.volume) }}
 {{- end }}

@@ -33,7 +33,7 @@ resettle store prune "$STORE" --cluster "$CLUSTER" --older-than "$KEEP"
 {{- end }}
 
 {{- /* Suspended, so that only `kubectl create job` runs it, and no upgrade proposes a drain again. */}}
-{{- with .Values.drain.nodes }}
+{{- with (.Values.drain).nodes }}
 ---
 {{- include "resettle.cronjob" (dict
   "root" $

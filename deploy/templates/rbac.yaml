@@ -3,6 +3,9 @@
 {{- range list "surge" "cordon" "steer" }}
 {{- if index $.Values.rbac . }}{{ $files = append $files (print . ".yaml") }}{{ end }}
 {{- end }}
+{{- if and .Values.rbac.surge .Values.rbac.surgeOnOpenShift }}
+{{- $files = append $files "surge-openshift.yaml" }}
+{{- end }}
 {{- $version := .Capabilities.KubeVersion.Version }}
 {{- $jobs := dict "resettle-exporter" .Values.propose "resettle-applier" .Values.apply }}
 {{- range $files }}

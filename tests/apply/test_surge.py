@@ -173,18 +173,16 @@ def test_without_the_role_a_surge_is_skipped_and_never_becomes_an_eviction(stage
     assert stage.evicted == ["db-0"]
 
 
-def test_where_owner_references_are_enforced_the_role_of_an_earlier_version_is_too_little(
-    stage, fewest
-):
-    cluster = stage.cluster
+def test_where_owner_references_are_enforced_the_usual_role_is_too_little(stage, fewest):
+    cluster, role = stage.cluster, ("ClusterRole", None, "resettle-surge-openshift")
     stage.prepare({"web": deployment()}, resettle=ALWAYS)
-    rules = cluster.get("ClusterRole", None, "resettle-surge")["rules"]
-    cluster.patch("ClusterRole", None, "resettle-surge", {"rules": rules[:1]})
+    rules = cluster.get(*role)["rules"]
+    cluster.patch(*role, {"rules": []})
     try:
-        wait_for(lambda: not cluster.applier_may("delete", "pods"), "the older role")
+        wait_for(lambda: not cluster.applier_may("delete", "pods"), "the right to end")
         stage.apply()
     finally:
-        cluster.patch("ClusterRole", None, "resettle-surge", {"rules": rules})
+        cluster.patch(*role, {"rules": rules})
     assert stage.outcomes == {"web-0": ("skipped", "no-surge-role")}
     assert pods(stage) == {"web-0": "a1"}
 

@@ -46,13 +46,14 @@ def test_the_charts_rights_are_those_of_the_plain_manifests(helm):
         made = objects(helm("template", "--namespace=resettle", *options).stdout)
         return {key: item for key, item in made.items() if key[0] != "CronJob"}
 
-    base, surge, cordon, steer = (
+    base, surge, openshift, cordon, steer = (
         objects((CHART / f"{name}.yaml").read_text())
-        for name in ("rbac", "surge", "cordon", "steer")
+        for name in ("rbac", "surge", "surge-openshift", "cordon", "steer")
     )
     del base["Namespace", None, "resettle"]
     assert rights() == base
     assert rights("--set=rbac.surge=true") == base | surge
+    assert rights("--set=rbac.surge=true,rbac.surgeOnOpenShift=true") == base | surge | openshift
     assert rights("--set=rbac.cordon=true") == base | cordon
     assert rights("--set=rbac.steer=true", "--kube-version=1.36.0-gke.1") == base | steer
     at_home = {key: item for key, item in base.items() if key[1] != "kube-system"}
@@ -64,6 +65,13 @@ def test_steering_uses_the_beta_api_where_there_is_no_other(helm, version):
     made = objects(helm("template", "--set=rbac.steer=true", "--kube-version", version).stdout)
     versions = [item["apiVersion"] for key, item in made.items() if key[0].startswith("Mutating")]
     assert versions == ["admissionregistration.k8s.io/v1beta1"] * 2
+
+
+def test_the_values_of_the_first_release_are_enough(helm):
+    """They are all that `helm upgrade --reuse-values` gives the templates."""
+    later = ("drain", "repository.requireApproval", "rbac.steer", "rbac.surgeOnOpenShift")
+    unset = [f"--set={name}=null" for name in later]
+    assert helm("template", *unset).stdout == helm("template").stdout
 
 
 def test_the_chart_has_the_products_version_and_either_job_can_be_left_out(helm):
@@ -104,6 +112,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
         return cluster.call("GET", pods)["items"][0]
 
     def install(verb, **values):
+        values["nodeSelector"] = {"kubernetes.io/hostname": "b1"}  # off the node to be drained
         (team.home / "values.json").write_text(json.dumps(values))
         place = f"--set=repository.url={team.site.url},repository.forge=gitea"
         options = ("--namespace=ops", place, f"--values={team.home}/values.json")
@@ -111,7 +120,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
 
     with Cluster() as cluster:
         web = {"pods": {"a1": 2}, "spread": [{"topologyKey": "zone"}], "kind": "Deployment"}
-        cluster.load(manifests({"a1": {}, "b1": {}}, {"web": web}))
+        cluster.load(manifests({"a1": {}, "a2": {}, "b1": {}}, {"web": web}))
         labels = {
             f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")
         }
@@ -132,6 +141,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
             rbac={"surge": True, "cordon": True, "steer": True, "kubeSystem": False},
             repository={"requireApproval": True},
             apply={"args": ["--rate=5"]},
+            drain={"nodes": "kubernetes.io/hostname in (a1)"},
             store={"volume": {"persistentVolumeClaim": {"claimName": "history"}}},
             metrics={"volume": {"persistentVolumeClaim": {"claimName": "metrics"}}},
         )
@@ -147,6 +157,14 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
         assert [receipt.status for receipt in team.records("receipt")] == ["applied"]
         assert 'status="applied"} 1' in (team.home / "metrics/resettle.prom").read_text()
         assert cluster.get("Lease", "ops", "resettle-apply")
+
+        assert cluster.get("CronJob", "ops", "resettle-drain")["spec"]["suspend"]
+        said = run_pod(cluster, admitted("fourth", "drain"), team.home)
+        number = int(said.rpartition("/")[2])
+        team.site.approve(number)
+        team.site.merge(number)
+        run_pod(cluster, admitted("fifth", "apply"), team.home)
+        assert cluster.get("Node", None, "a1")["metadata"]["labels"]["resettle.io/empty"] == "true"
 
         # The admission policies must follow the applier into this namespace.
         applier = "--as=system:serviceaccount:ops:resettle-applier"

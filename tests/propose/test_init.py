@@ -98,7 +98,8 @@ def test_the_policy_is_the_recommended_one_in_a_few_lines_and_its_roles_are_offe
         assert (tmp_path / role).read_text() == (ROOT / role).read_text()
         assert role in (tmp_path / "README.md").read_text()
         is_optional = role != "deploy/rbac.yaml"
-        assert (role in said) == (role in (tmp_path / ".sourceignore").read_text()) == is_optional
+        assert (role in (tmp_path / ".sourceignore").read_text()) == is_optional
+    assert "deploy/surge.yaml" in said and "deploy/cordon.yaml" in said
 
 
 @pytest.mark.parametrize("forge", ["github", "gitea", "gitlab"])

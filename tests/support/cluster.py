@@ -35,10 +35,10 @@ _CONTROLLED_STATUS = (
 )
 _WIPED = tuple(KINDS)[: tuple(KINDS).index("Namespace")]
 _BUILT_IN = ("system-", "apiserver-", "kube-apiserver-", "extension-apiserver-", "kubernetes")
-_OPTIONAL_ROLES = {  # what each may patch, and its API group
-    "surge": ("pods", ""),
-    "cordon": ("nodes", ""),
-    "steer": ("steerings", "resettle.io"),
+_OPTIONAL_ROLES = {  # the files of each, with a verb, a resource and an API group that they allow
+    "surge": {"surge": ("patch", "pods", ""), "surge-openshift": ("delete", "pods", "")},
+    "cordon": {"cordon": ("patch", "nodes", "")},
+    "steer": {"steer": ("patch", "steerings", "resettle.io")},
 }
 _FAST = ("--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500", "--leader-elect=false")
 
@@ -110,16 +110,22 @@ class Cluster(Api):
 
         A new steering policy can take half a minute to come into force, which `apply` waits for.
         """
-        resource, group = _OPTIONAL_ROLES[role]
-        for manifest in yaml.safe_load_all((DEPLOY / f"{role}.yaml").read_text()):
-            served = KINDS[manifest["kind"]][0].removeprefix("/apis/")
-            self.create(manifest | {"apiVersion": served})
-        wait_for(lambda: self.applier_may("patch", resource, group=group), "the role")
+        files = _OPTIONAL_ROLES[role]
+
+        def granted():
+            return [self.applier_may(*right[:2], group=right[2]) for right in files.values()]
+
+        for name in files:
+            for manifest in yaml.safe_load_all((DEPLOY / f"{name}.yaml").read_text()):
+                served = KINDS[manifest["kind"]][0].removeprefix("/apis/")
+                self.create(manifest | {"apiVersion": served})
+        wait_for(lambda: all(granted()), "the role")
         try:
             yield
         finally:
-            self.delete("ClusterRoleBinding", None, f"resettle-{role}")
-            wait_for(lambda: not self.applier_may("patch", resource, group=group), "its end")
+            for name in files:
+                self.delete("ClusterRoleBinding", None, f"resettle-{name}")
+            wait_for(lambda: not any(granted()), "its end")
             for entry in self.items("Steering") if role == "steer" else ():
                 self._remove("Steering", entry["metadata"])
 

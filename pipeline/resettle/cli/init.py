@@ -57,5 +57,5 @@ def command(folder: Path, **flags: Any) -> None:
     for path, is_new in scaffold(folder, Options(**flags), warn):
         click.echo(f"{'wrote' if is_new else 'kept '} {path}")
         readme = path
-    note("Optional roles: deploy/surge.yaml, deploy/cordon.yaml and deploy/steer.yaml.")
-    note(f"The steps that are left are in {readme}.")
+    note("Optional roles: deploy/surge.yaml to move pods by surge, deploy/cordon.yaml to cordon.")
+    note(f"The other roles, and the steps that are left, are in {readme}.")
