@@ -97,10 +97,10 @@ class PlanFolder:
         }
 
     def _is_made_from(self, database: Database, pods: dict[str, _Pod]) -> bool:
-        """A snapshot in a store has no digest, so it must agree with what the plan says of it."""
+        """A store keeps no digest, so the snapshot must also be as the plan describes it."""
         plan, snapshot = self.plan, database.snapshot
-        if snapshot.digest and plan.snapshot_digest:
-            return snapshot.digest == plan.snapshot_digest
+        if snapshot.digest and plan.snapshot_digest and snapshot.digest != plan.snapshot_digest:
+            return False
         nodes = database.mapping("SELECT name, uid FROM nodes")
         return (
             int(snapshot.info.taken_at.timestamp()) == int(plan.taken_at.timestamp())

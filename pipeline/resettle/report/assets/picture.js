@@ -90,7 +90,7 @@ function picture(view) {
   const pool = ([name, own]) => {
     const byZone = groupBy(own, (each) => each.node.zone);
     const zones = cluster.zones.filter((zone) => byZone.has(zone) || cluster.zones.length <= 4);
-    return element("div", { class: "pool" }, heading(name), element("div", { class: "zones" }, zones.map((zone) => group(zone, byZone.get(zone) ?? []))));
+    return element("div", { class: "pool" }, (own[0].node.pool || pools.length > 1) && heading(name), element("div", { class: "zones" }, zones.map((zone) => group(zone, byZone.get(zone) ?? []))));
   };
   const drawing = element("div");
   return [

@@ -67,7 +67,7 @@ function cordonedNodes(view) {
       kept > 0 && element("strong", { class: "alarm" }, `${counted(kept, "cordoned node")} will not be emptied. `),
       `The plan empties ${numberText(emptied)} of the ${counted(cordons.length, "node")} that it cordons.`,
       saving && ` Deleting the emptied nodes would save ${saving} a month${unpriced ? `, not counting ${counted(unpriced, "node")} with no price` : ""}.`,
-      survives.length > 0 && ` They were chosen so that the loss of one ${survives.join(" or one ")} strands no pod that it does not strand today.`,
+      survives.length > 0 && ` Without them, losing any one ${survives.join(" or any one ")} leaves no more pods short of a node than it does today.`,
     ),
     table(view, "cordons", {
       rows: ranked(cordons, (row) => [row.staying]),
