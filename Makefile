@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests spend much of their time waiting for a control plane, so three suit even two cores.
 JOBS ?= 3
 
-.PHONY: demo test test-lowest lint format bench
+.PHONY: demo test test-lowest differential lint format bench
 
 demo: .venv/.installed
 	$(BIN)/resettle demo
@@ -16,6 +16,11 @@ test: .venv/.installed-dev
 LOWEST ?= build/lowest
 test-lowest: $(LOWEST)/.installed
 	$(LOWEST)/bin/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+
+# The long runs of the tests that set the model against a real control plane.
+differential: .venv/.installed-dev
+	$(BIN)/python -m tests.differential
+	RESETTLE_ROLLOUT_SEEDS=0-400 $(BIN)/pytest -s tests/manifests/test_rollouts_on_a_cluster.py
 
 # docs/benchmarks.md lists the variables.
 flag = $(if $(2),--$(1) $(2))

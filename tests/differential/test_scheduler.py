@@ -9,3 +9,4 @@ def test_the_model_agrees_with_kube_scheduler_on_every_node_and_score():
     print(tally.report())
     assert tally.disagreements == []
     assert tally.untested() == []
+    assert tally.steered > 20

@@ -31,13 +31,13 @@ class Source(Protocol):
 
 
 def nearest(word: str, known: Iterable[str]) -> str:
-    """The end of an error message. An abbreviation comes first, such as b for eu-west-1b."""
+    """The end of an error message. A typo comes first, then an abbreviation: b for eu-west-1b."""
     wanted = word[:200].lower()
 
-    def likeness(name: str) -> tuple[bool, bool, float]:
+    def likeness(name: str) -> tuple[bool, bool, bool, float]:
         folded = name.lower()
         ratio = difflib.SequenceMatcher(None, wanted, folded).ratio()
-        return folded.endswith(wanted), wanted in folded, ratio
+        return ratio > 0.8, folded.endswith(wanted), wanted in folded, ratio
 
     best = max(sorted(known), key=likeness, default=None)
     return "the snapshot has none" if best is None else f"did you mean {best}?"

@@ -108,7 +108,7 @@ class Chooser:
     ) -> Iterator[tuple[int, int, int]]:
         """Best first: of most help to this goal, then to the group's others, then least missed."""
         state = self._state
-        pods = state.scope.now(goal, goal.suspects[~state.is_evicted[goal.suspects]])
+        pods = state.scope.now(goal, goal.pods[~state.is_evicted[goal.pods]])
         if goal.names_its_pod:
             yield from ((pod, 1, 0) for pod in pods.tolist())
             return

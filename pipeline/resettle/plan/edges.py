@@ -7,6 +7,8 @@ from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 from resettle.plan.step import Step
 
+FEW_SUSPECTS = 8  # of more, it is not worked out which ones matter
+
 
 def needed_before(cluster: ClusterModel, filters: Filters, step: Step, is_gone: Mask) -> list[int]:
     """The pods, evicted in earlier waves, that would leave this move no place had they stayed."""
@@ -31,4 +33,6 @@ def needed_before(cluster: ClusterModel, filters: Filters, step: Step, is_gone: 
 
     if not suspects or not is_stuck_behind(suspects):
         return []
+    if len(suspects) > FEW_SUSPECTS:
+        return suspects
     return [pod for pod in suspects if is_stuck_behind([pod])] or suspects

@@ -76,7 +76,6 @@ class Goal:
     ) -> None:
         self.context, self.cluster = context, context.cluster
         self.findings, self.measure, self.pods = findings, measure, pods
-        self.suspects = pods  # those whose leaving can ever help
         self.first = findings[0]
         self.action = REMOVE if self.first.action == Need.REMOVE else EVICT
         self.first_cost = measure.cost()

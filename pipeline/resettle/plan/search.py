@@ -80,6 +80,7 @@ class Search:
                 goal.refusal = outcome
                 return
             self._take(outcome)
+            goal.moves += len(outcome)
             if goal.is_open():  # no later move may take its room
                 node = state.cluster.pods.node.item(outcome[0].pod)
                 state.cluster.ledger.place(goal.beneficiary, node)

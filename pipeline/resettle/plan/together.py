@@ -12,6 +12,7 @@ import numpy as np
 
 from resettle.model.arrays import Ints, Mask
 from resettle.model.scheduler import no_place
+from resettle.model.specs import SCORING_CPU
 from resettle.plan import refusals
 from resettle.plan.actions import STEP_ASIDE
 from resettle.plan.goals import NO_STRATEGY, Goal, PodGoal
@@ -91,24 +92,29 @@ class Together:
         if state.waits_for_terminating(pod):
             return refusals.WAITS_FOR_TERMINATING
 
-        def check() -> Refusal | None:
-            is_taken = goal.is_open() and not filters.feasible(pod).any()
-            return refusals.ROOM_TAKEN if is_taken else None
-
         def attempt(node: int, victims: list[int]) -> list[Step] | Refusal:
             moves = [(self._leaving(goal, pod, each, node), each) for each in victims]
+            waiting, rivals = state.scheduler.queue.waiting(), list[int]()
+
+            def check() -> Refusal | None:
+                if not goal.is_open() or filters.feasible(pod).any():
+                    return None
+                rivals[:] = [] if goal.first.is_hard else self._needing(waiting, node, victims)
+                return None if rivals else refusals.ROOM_TAKEN
+
             steps = self.attempt(self._cluster.pods.key(pod), moves, check)
             # A later victim's replacement may be drawn back by the room that earlier ones left.
             if isinstance(steps, list) and self._mover.share_a_limit(victims):
                 again = self.attempt("", moves, check, in_turn=True)
-                return again if isinstance(again, Refusal) else steps
+                steps = again if isinstance(again, Refusal) else steps
+            for leaving, _ in moves if rivals else ():
+                message = f"{leaving.first.message}; it or another Pending pod takes the room"
+                leaving.first = leaving.first._replace(message=message)
             return steps
 
         everyone = self._mover.possible(goal, goal.pods)
         outcome = self._clear(goal, pod, everyone, 2**31, attempt)
         if isinstance(outcome, list):
-            for step in outcome:
-                step.goals.append(goal)
             return outcome
         if outcome is None:
             found = state.scheduler.preemption.fewest(pod, everyone)
@@ -119,6 +125,14 @@ class Together:
             outcome = next(filter(None, forbidden), None) or refusals.no_room(rejections)
         self._no_room[alike] = len(state.steps), outcome
         return outcome
+
+    def _needing(self, waiting: list[int], node: int, victims: list[int]) -> list[int]:
+        """The Pending pods that have taken the node, if it would not hold them and any victim."""
+        cluster = self._cluster
+        left = cluster.ledger.free[:SCORING_CPU, node]
+        if (cluster.specs.amounts(np.array(victims))[:, :SCORING_CPU] <= left).all(axis=1).any():
+            return []
+        return [row for row in waiting if cluster.ledger.bound_node[row] == node]
 
     def detour(self, goal: Goal) -> list[Step] | None:
         """For a goal that no single move serves: a pod with its partners, or after bystanders."""

@@ -136,8 +136,10 @@ class Surge:
         except ApiError as error:
             if not is_refusal(error):
                 raise
-            if lacks_role(error) or "cannot set an ownerRef" in str(error):
-                message = "the applier may not release pods; deploy/surge.yaml grants that"
+            is_enforced = "cannot set an ownerRef" in str(error)
+            if lacks_role(error) or is_enforced:
+                role = "surge-openshift" if is_enforced else "surge"
+                message = f"the applier may not release pods; deploy/{role}.yaml grants that"
                 self._journal.finish(move, "skipped", "no-surge-role", message)
                 return None
             raise _GiveUp("refused", str(error)) from error

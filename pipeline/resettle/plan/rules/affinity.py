@@ -206,6 +206,7 @@ class _TermGoal(Goal):
 
 class _ApartGoal(_TermGoal):
     measure: Conflicts
+    near: Ints  # the matched rows that may ever share a domain with one that declares the term
     _fixed: list[Tally] | None = None  # the declaring rows, and the matched rows, that cannot move
 
     def benefit(self, pods: Ints, movable: Movable) -> Ints:
@@ -224,8 +225,8 @@ class _ApartGoal(_TermGoal):
         """A pod that breaks the term mends its own finding. Others, only if all of them go."""
         if pod in self._by_pod:
             return NO_ROWS
-        rows, domains = self.measure.matched, self.measure.topology.of_node
-        rows = rows[domains[self.cluster.ledger.live[rows]] == self.place_of(pod)]
+        domains = self.measure.topology.of_node
+        rows = self.near[domains[self.cluster.ledger.live[self.near]] == self.place_of(pod)]
         return np.delete(rows, np.flatnonzero(self._breaking.has(rows))[:1])
 
     @cached_property
@@ -270,13 +271,13 @@ class AffinityRules(Family):
         term = self._measure(self.cluster.constraints.terms[findings[0].subject_id or 0])
         if findings[0].kind == self.Kind.TOGETHER:
             return _TermGoal(self.context, findings, term, np.array([f.pod_id for f in findings]))
-        unmatched = term.declaring[~term.matching.has(term.declaring)]
-        rows = np.sort(np.append(term.matched, unmatched), kind="stable")
-        goal = _ApartGoal(self.context, findings, term, rows)
-        if term.is_hard:
+        near = term.matched
+        if term.is_hard:  # the scheduler starts no such conflict
             nodes = self.cluster.pods.live_nodes
             is_declared = term.topology.count(nodes[term.declaring]) > 0
-            goal.suspects = goal.pods[is_declared[term.topology.of_node[nodes[goal.pods]]]]
+            near = near[is_declared[term.topology.of_node[nodes[near]]]]
+        goal = _ApartGoal(self.context, findings, term, np.union1d(near, term.declaring))
+        goal.near = near
         return goal
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
