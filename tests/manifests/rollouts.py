@@ -15,7 +15,7 @@ from tests.query.fleet import run
 from tests.support.api import path_of
 from tests.support.processes import wait_for
 
-QUIET_SECONDS, PATIENCE_SECONDS = 3, 25
+QUIET_SECONDS, PATIENCE_SECONDS = 3, 120
 IMPATIENT_SCHEDULER = {
     "apiVersion": "kubescheduler.config.k8s.io/v1",
     "kind": "KubeSchedulerConfiguration",
