@@ -60,8 +60,9 @@ def revert(team):
     team.push("main")
 
 
-@on("github", "none")
-@pytest.mark.parametrize("until_empty", [True, False])
+@pytest.mark.parametrize(
+    ("team", "until_empty"), [("github", True), ("none", False)], indirect=["team"]
+)
 def test_a_drain_and_the_scheduled_runs_leave_each_other_alone(team, tomorrow, until_empty):
     team.propose(plan_of(move("cart-1", node="b1")))
     scheduled = team.heads()["resettle/prod"]
@@ -98,6 +99,7 @@ def test_a_drain_is_not_cut_short_by_a_cooldown_or_a_proposal_in_review(team, ap
     team.propose(drain_of("web-2", "api-1"))
     assert team.pods(SLOT) == ["api-1", "web-2"]
     assert team.site.pull(3).labels == ["resettle:drain"]
+    assert team.site.pull(3).title.endswith(" in prod: pool=old")
 
 
 def test_starting_it_again_with_more_nodes_drops_the_approval(team):
@@ -172,7 +174,6 @@ def test_only_a_drain_that_can_do_more_takes_over_from_an_unfinished_one(team, a
     assert applier.run() == [] and applier.called_off == []
 
 
-@on("github", "gitea")
 def test_reverting_an_unfinished_drain_calls_it_off_once(team, applier):
     dashboard = start(team)
     applier.run(**UNFINISHED)

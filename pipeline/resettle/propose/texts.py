@@ -1,7 +1,9 @@
 """What resettle writes in commits and pull requests, and the marks that it reads back."""
 
 import hashlib
+import re
 
+from resettle.names import safe_name
 from resettle.planfile.document import Plan
 from resettle.planfile.report import render_report, verdict
 from resettle.planfile.wording import risks_of
@@ -22,7 +24,11 @@ _DRAIN_NOTICE = (
 
 
 def title(plan: Plan, slot: str) -> str:
-    return f"{verdict(plan)} in {slot}"
+    if plan.drain is None:
+        return f"{verdict(plan)} in {slot}"
+    selectors = re.sub(r"[^\w./=!,()-]+", " ", ", ".join(plan.drain.selectors), flags=re.ASCII)
+    selectors = selectors if len(selectors) <= 80 else f"{selectors[:80]}…"
+    return f"{verdict(plan)} in {safe_name(plan.cluster.name)}: {selectors}"
 
 
 def slot_trailer(slot: str) -> str:
