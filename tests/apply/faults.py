@@ -39,7 +39,7 @@ WORKLOADS = {
     "api": {"pods": {"a1": 2, "b1": 1}},
     "cart": {"pods": {"a1": 2, "b1": 1}, "budget": {"maxUnavailable": 0}} | SURGED,
     "lone": {"pods": {"a1": 1}} | SURGED,
-    "guarded": {"pods": {"a1": 1, "b1": 1}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
+    "guarded": {"pods": {"a1": 2}, "annotations": {"karpenter.sh/do-not-disrupt": "true"}},
     # It comes during the review of a drain, and could move only with downtime that nobody saw.
     "solo": {"pods": {}, "kind": "Deployment", "ownerSpec": {"strategy": {"type": "Recreate"}}},
 }
@@ -173,7 +173,7 @@ class Meddler:
         """Pods that no plan has listed land on the nodes that are to be drained."""
         for name in set(NODES) - self._witness.drained:
             self._cluster.patch("Node", None, name, {"spec": {"unschedulable": True}})
-        self.scale_solo(1)
+        self.scale_solo(chance.randint(0, 1))
         self.rollout(chance)
         self.mend()
 
@@ -344,10 +344,17 @@ class FaultRun:
         for name in NODES:
             is_tainted = name == fullest[0] and kind != "drain"
             taints = [{"key": "retiring", "effect": "NoSchedule"}] if is_tainted else None
-            stage.cluster.patch("Node", None, name, {"spec": {"taints": taints}})
+            capacity = "spot" if name == fullest[-1] and kind == "steer" else "on-demand"
+            labels = {"labels": {"karpenter.sh/capacity-type": capacity}}
+            stage.cluster.patch(
+                "Node", None, name, {"metadata": labels, "spec": {"taints": taints}}
+            )
         shutil.rmtree(stage.folder, ignore_errors=True)
-        settings = {"surge": {"when": "always"}, "steer": kind == "steer"}
-        witness.drained = set(fullest[: self._random.randint(1, 2)] if kind == "drain" else ())
+        settings = {"surge": {"when": "always"}}
+        if kind == "steer":  # away from the emptiest node, which the scheduler would choose
+            settings |= {"steer": True, "toSpot": "forbid"}
+        drained = {fullest[0], self._random.choice(NODES)}
+        witness.drained = drained if kind == "drain" else set()
         if kind == "drain":
             options = [*(f"--drain={name}" for name in sorted(witness.drained)), "--until-empty"]
             stage.plan(options=options, resettle=settings | {"downtime": "allow"})
@@ -355,9 +362,6 @@ class FaultRun:
             self._meddler.deploy_during_review(self._random)
         else:
             stage.plan(resettle=settings)
-        if kind == "steer":  # every move, and not only those that the planner finds to need it
-            away = {"avoided": {builders.ZONE: [fullest[0][0]]}}
-            stage.edit_plan(lambda plan: [m.setdefault("steering", away) for m in plan["moves"]])
         witness.begin()
         stage.proxy.requests.clear()
         moves = stage.document["moves"]
