@@ -169,11 +169,11 @@ class Meddler:
         witness.floor[name] = min(witness.floor[name], count)
         self._cluster.patch("Deployment", "shop", name, {"spec": {"replicas": count}})
 
-    def deploy_during_review(self, chance):
+    def deploy_during_review(self, chance, solos):
         """Pods that no plan has listed land on the nodes that are to be drained."""
         for name in set(NODES) - self._witness.drained:
             self._cluster.patch("Node", None, name, {"spec": {"unschedulable": True}})
-        self.scale_solo(chance.randint(0, 1))
+        self.scale_solo(solos)
         self.rollout(chance)
         self.mend()
 
@@ -353,19 +353,22 @@ class FaultRun:
         settings = {"surge": {"when": "always"}}
         if kind == "steer":  # away from the emptiest node, which the scheduler would choose
             settings |= {"steer": True, "toSpot": "forbid"}
+        is_hindered = kind != "drain" or self.tally["plans: drain"] % 2  # or no node would be empty
         drained = {fullest[0], self._random.choice(NODES)}
         witness.drained = drained if kind == "drain" else set()
         if kind == "drain":
             options = [*(f"--drain={name}" for name in sorted(witness.drained)), "--until-empty"]
             stage.plan(options=options, resettle=settings | {"downtime": "allow"})
             witness.begin()
-            self._meddler.deploy_during_review(self._random)
+            self._meddler.deploy_during_review(self._random, solos=int(is_hindered))
         else:
             stage.plan(resettle=settings)
         witness.begin()
         stage.proxy.requests.clear()
         moves = stage.document["moves"]
-        witness.vetoed = {move["uid"] for move in moves if self._random.random() < 0.2}
+        witness.vetoed = {
+            move["uid"] for move in moves if is_hindered and self._random.random() < 0.2
+        }
         for move in moves:
             if move["uid"] in witness.vetoed:
                 stage.veto(move["pod"])
@@ -378,7 +381,11 @@ class FaultRun:
         stage, witness, is_whole = self._stage, self._witness, True
         for _ in range(50):
             codes, receipt = self._apply_once(), self._read_receipt()
-            if 0 in codes or (witness.drained and receipt and receipt.reason == "failures"):
+            remaining = (
+                [pod for node in receipt.cordons for pod in node.remaining] if receipt else []
+            )
+            is_done = 0 in codes and all(pod.reason != "changed" for pod in remaining)
+            if is_done or (witness.drained and receipt and receipt.reason == "failures"):
                 break
             if receipt and self._random.random() < 0.25:
                 (stage.folder / RECEIPT_FILE).unlink()

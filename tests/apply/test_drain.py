@@ -41,9 +41,10 @@ def emptying(stage):
     return [node for node, state in stage.states.items() if state == "emptying"]
 
 
-def test_all_are_cordoned_then_one_is_emptied_alone_and_then_the_lower_number_at_a_time(stage):
+@pytest.mark.parametrize(("planned", "asked"), [("2", "4"), ("4", "2")])
+def test_all_are_cordoned_then_one_goes_alone_and_then_the_lower_number(stage, planned, asked):
     workloads = {f"web{index}": pair(f"a{index}") for index in range(1, 6)}
-    drain(stage, workloads, old=5, options=["--nodes-at-a-time", "2"])
+    drain(stage, workloads, old=5, options=["--nodes-at-a-time", planned])
     seen = []
 
     def look(request):
@@ -52,7 +53,7 @@ def test_all_are_cordoned_then_one_is_emptied_alone_and_then_the_lower_number_at
             seen.append((closed, emptying(stage), sorted(stage.labelled)))
 
     stage.proxy.fault = look
-    stage.apply("--nodes-at-a-time", "4")
+    stage.apply("--nodes-at-a-time", asked)
 
     assert [state for state, _ in groupby(seen)] == [
         (5, ["a1"], []),
@@ -62,7 +63,9 @@ def test_all_are_cordoned_then_one_is_emptied_alone_and_then_the_lower_number_at
     assert (stage.receipt.status, len(stage.labelled)) == ("applied", 5)
 
 
-def test_a_pod_that_came_during_review_goes_unless_it_runs_a_risk_that_nobody_saw(stage):
+def test_a_pod_that_came_during_review_goes_unless_it_runs_a_risk_that_nobody_saw(
+    stage, monkeypatch
+):
     drain(stage, {"web": pair("a1"), "api": pair("a2")}, downtime="allow")
     arrive(stage, "solo", on_a1())
     arrive(stage, "cart", pair("a2", budget={"maxUnavailable": 1}))
@@ -78,6 +81,13 @@ def test_a_pod_that_came_during_review_goes_unless_it_runs_a_risk_that_nobody_sa
     assert (stage.states, stage.labelled) == ({"a1": "stuck", "a2": "empty"}, {"a2"})
     assert "shop/solo-0 keeps a1 in use" in printed
     assert not stage.receipt.is_final
+
+    before = stage.receipt
+    with monkeypatch.context() as closed:
+        closed.setattr("resettle.apply.windows.is_open", lambda *_: False)
+        stage.apply()
+    assert stage.receipt.reason == "outside-window"
+    assert (stage.receipt.cordons, stage.receipt.evictions) == (before.cordons, before.evictions)
 
     stage.cluster.evict("shop", "solo-0")
     stage.cluster.delete("Node", None, "a2")

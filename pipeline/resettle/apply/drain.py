@@ -13,7 +13,7 @@ from resettle.apply.journal import Journal, now
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.apply.options import Options
-from resettle.apply.progress import Progress, remaining_pod
+from resettle.apply.progress import CHURN, Progress, remaining_pod
 from resettle.apply.stop import Stop
 from resettle.plan.recheck import replan
 from resettle.planfile.document import Move
@@ -25,6 +25,7 @@ from resettle.snapshot.folder import Snapshot
 _LONGEST_PAUSE = 15.0
 _NODES_NAMED = 5
 _OWN_POD = Refusal("applier", "it runs this apply; the next run will be on another node")
+_FOR_A_LATER_RUN = (_OWN_POD.reason, CHURN)
 _CAME_BACK = Refusal(
     "came-back",
     "it is the replacement of an evicted pod, and landed on this cordoned node",
@@ -75,7 +76,7 @@ class Drain:
         """The seconds until it is worth planning again, or None if this run has done its part."""
         waited = time.monotonic() - (self._idle_since or 0)
         remaining = (pod for entry in self._journal.cordons.values() for pod in entry.remaining)
-        may_pass = any(pod.is_temporary and pod.reason != _OWN_POD.reason for pod in remaining)
+        may_pass = any(pod.is_temporary and pod.reason not in _FOR_A_LATER_RUN for pod in remaining)
         left = self._options.drain_seconds - waited
         return min(0.5 + waited / 4, _LONGEST_PAUSE, left) if may_pass and left > 0 else None
 

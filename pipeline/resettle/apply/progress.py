@@ -14,6 +14,7 @@ from resettle.planfile.document import Cordon, Plan, Remaining
 from resettle.records.documents import Entry, NodeState, RemainingPod
 from resettle.refusal import Refusal
 
+CHURN = "changed"  # the cluster did not hold still for long enough
 _RETRY = "mend that and run apply again, or move the pod by hand"
 _TERMINATING = Refusal("terminating", "it is terminating")
 _OVERDUE = Refusal(
@@ -55,9 +56,13 @@ class Progress:
             state: NodeState = "emptying" if node in begun or node in self.active else "waiting"
             if not pods:
                 state = "empty"
-            elif len(remaining) == len(pods) and not all(one.is_temporary for one in remaining):
+            elif len(remaining) == len(pods) and not all(map(self._will_leave, remaining)):
                 state = "stuck"
             self._journal.mark_state(node, state, remaining)
+
+    def _will_leave(self, pod: RemainingPod) -> bool:
+        """Only an until-empty drain comes back for a pod that could not move at first."""
+        return pod.is_temporary and (self._until_empty or pod.reason == _TERMINATING.reason)
 
     def why_remaining(self, pod: Object) -> RemainingPod | None:
         """None for a pod that is on its way, or waits for its turn."""
@@ -69,7 +74,8 @@ class Progress:
             is_overdue = now() > meta.deletion_timestamp + self._patience
             refusal = _OVERDUE if is_overdue else _TERMINATING
         elif entry and entry.outcome in ("skipped", "failed"):
-            refusal = Refusal(entry.reason or "", entry.message or "", _RETRY)
+            remedy = "run apply again" if entry.reason == CHURN else _RETRY
+            refusal = Refusal(entry.reason or "", entry.message or "", remedy)
         elif explained:
             return explained
         elif entry and entry.outcome == "vetoed":
@@ -78,7 +84,8 @@ class Progress:
             return None
         else:
             refusal = _UNPLANNED
-        return remaining_pod(pod, refusal, refusal is _TERMINATING, entry or explained)
+        is_temporary = refusal is _TERMINATING or refusal.reason == CHURN
+        return remaining_pod(pod, refusal, is_temporary, entry or explained)
 
 
 def remaining_pod(
