@@ -112,7 +112,11 @@ def test_a_failed_move_stops_the_drain_until_its_workload_has_healed(stage):
 
 
 def test_a_veto_or_a_refusal_leaves_its_node_stuck_and_holds_up_no_other(stage):
-    drain(stage, {"web": pair("a1"), "api": pair("a2"), "cart": pair("a3")}, old=3)
+    drain(
+        stage, {"web": pair("a1"), "api": pair("a2"), "cart": pair("a3"), "old": pair("a3")}, old=3
+    )
+    stage.cluster.patch("ReplicaSet", "shop", "old", {"spec": {"replicas": 0}})
+    stage.cluster.settle()
     stage.veto("web-0")
     denial = failure(400, 'admission webhook "guard.example" denied the request')
     stage.proxy.fault = lambda request: request.is_eviction and "api-0" in request.path and denial
@@ -120,6 +124,8 @@ def test_a_veto_or_a_refusal_leaves_its_node_stuck_and_holds_up_no_other(stage):
 
     assert stage.states == {"a1": "stuck", "a2": "stuck", "a3": "empty"}
     assert remaining(stage) == {"web-0": "vetoed", "api-0": "refused"}
+    stage.apply("--call-off")
+    assert stage.outcomes["old-0"] == ("skipped", "gone")
 
 
 def test_no_pod_leaves_a_node_that_is_vetoed_uncordoned_or_another_of_the_same_name(stage):

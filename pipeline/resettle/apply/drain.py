@@ -108,7 +108,7 @@ class Drain:
         return waited.total_seconds() < self._reviewed.policy.settings.drain.job_seconds
 
     def _plan(self, snapshot: Snapshot, nodes: Sequence[str]) -> list[Move]:
-        """Returns the first wave. The replicas of a primary go before it, from any approved node."""
+        """Returns the first wave. A primary's replicas go before it, from any approved node."""
         self._check_alive()
         reviewed, entries = self._reviewed, self._journal.receipt.evictions
         replacements = {entry.replacement_uid for entry in entries}

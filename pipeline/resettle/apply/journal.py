@@ -202,10 +202,15 @@ class Journal:
             for move in moves:
                 entry = replace(entries[move.uid], outcome=outcome, reason=reason, message=message)
                 entries[move.uid] = replace(entry, finished_at=now())
+        until_empty = reviewed.plan.until_empty
         for old in self.earlier.evictions if self.earlier else ():
             new = entries.get(old.uid)
             is_in_doubt = old.outcome == "requested" and (new is None or new.is_open)
-            if (new or reviewed.plan.until_empty) and (old.evicted_at or is_in_doubt):
+            # A drain has many runs, and plans each move anew, so it need not learn this twice.
+            has_gone = (
+                until_empty and old.outcome == "skipped" and old.reason in ("gone", "replaced")
+            )
+            if (new or until_empty) and (old.evicted_at or is_in_doubt or has_gone):
                 entries[old.uid] = old
         return entries
 

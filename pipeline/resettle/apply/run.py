@@ -26,6 +26,7 @@ from resettle.errors import InputError, ResettleError
 from resettle.kube.client import Client, connect
 from resettle.planfile.verify import Reviewed, require_unexpired
 from resettle.planfile.versions import does_more_than_evict
+from resettle.planfile.wording import counted
 from resettle.records.documents import CALLED_OFF, Receipt
 
 
@@ -185,9 +186,12 @@ class Run:
         reviewed, options, warn = self.reviewed, self.applier.options, self.applier.warn
         checks, patcher = Checks(check_alive, self._check_time), self.applier.patcher(client)
         if reviewed.plan.until_empty:
-            journal.note(f"emptying {len(reviewed.cordons)} approved nodes of {client.server}")
+            journal.note(
+                f"emptying {counted(len(reviewed.cordons), 'approved node')} of {client.server}"
+            )
         else:
-            journal.note(f"applying {len(reviewed.approved)} approved evictions to {client.server}")
+            moves = counted(len(reviewed.approved), "approved eviction")
+            journal.note(f"applying {moves} to {client.server}")
         with (
             Events(client, journal.plan_mark, warn) as events,
             Informer(client, reviewed, options.api_seconds, warn) as informer,
