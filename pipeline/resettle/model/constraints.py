@@ -91,8 +91,9 @@ class Constraints:
             self._selecting[term.selector_id].append(term)
         self._shapes = Groups.of(database.table("SELECT term_id, shape_id FROM affinity_terms"))
         self.declaring = cache(self._declaring)
-        self._terms_matching = lru_cache(_KEPT)(self._find_terms_matching)
-        self._repelling = lru_cache(_KEPT // 16)(self._find_repelling)
+        self.terms_selecting = lru_cache(_KEPT)(self._find_terms_selecting)
+        self._required = lru_cache(_KEPT)(self._find_required)
+        self._avoiding = lru_cache(_KEPT // 2)(self._find_avoiding)
         self.tally = lru_cache(_KEPT)(self._tally)
 
         self._services = frozenset(database.values("SELECT selector_id FROM service_selectors"))
@@ -105,11 +106,20 @@ class Constraints:
 
     def terms_matching(self, row: int) -> list[Term]:
         """Anyone's terms that match the row."""
-        return self._terms_matching(self._pods.selectors(row))
+        return self.terms_selecting(self._pods.selectors(row))
 
-    def repelling(self, row: int) -> list[tuple[Ints, Topology]]:
+    def repelling(self, row: int) -> list[Tally]:
         """Rows that the row may not share a domain with, by its anti-affinity or by theirs."""
-        return self._repelling(self._pods.shape_id.item(row), self._pods.selectors(row))
+        own = [
+            self.tally(term.incoming_selector_id, self._nodes.topology(term.topology_key))
+            for term in self.terms_of(row)
+            if term.is_anti and term.weight is None
+        ]
+        return own + self.avoiding(row)
+
+    def avoiding(self, row: int) -> list[Tally]:
+        """By topology, the rows whose required anti-affinity matches this one."""
+        return self._avoiding(self._required(self._pods.selectors(row)))
 
     def spreads(
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
@@ -183,19 +193,22 @@ class Constraints:
             groups.append(self._pods.of_owner[owner])
         return Tally(self._ledger, reduce(np.intersect1d, groups), topology)
 
-    def _find_repelling(self, shape: int, selectors: frozenset[int]) -> list[tuple[Ints, Topology]]:
+    def _find_required(self, selectors: frozenset[int]) -> frozenset[int]:
+        terms = self.terms_selecting(selectors)
+        return frozenset(term.term_id for term in terms if term.is_anti and term.weight is None)
+
+    def _find_avoiding(self, term_ids: frozenset[int]) -> list[Tally]:
         by_key: dict[str, list[Ints]] = defaultdict(list)
-        for term in self._terms_of.get(shape, ()):
-            if term.is_anti and term.weight is None:
-                by_key[term.topology_key].append(self._pods.matching(term.incoming_selector_id))
-        for term in self._terms_matching(selectors):
-            if term.is_anti and term.weight is None:
-                by_key[term.topology_key].append(self.declaring(term.term_id))
-        return [(np.concatenate(rows), self._nodes.topology(key)) for key, rows in by_key.items()]
+        for term_id in sorted(term_ids):
+            by_key[self.terms[term_id].topology_key].append(self.declaring(term_id))
+        return [
+            Tally(self._ledger, np.unique(np.concatenate(rows)), self._nodes.topology(key))
+            for key, rows in by_key.items()
+        ]
 
     def _declaring(self, term_id: int) -> Ints:
         """The rows that declare a term, once for each time that they do."""
         return self._pods.of_shape.of_all(self._shapes[term_id])
 
-    def _find_terms_matching(self, selectors: frozenset[int]) -> list[Term]:
+    def _find_terms_selecting(self, selectors: frozenset[int]) -> list[Term]:
         return [term for each in sorted(selectors) for term in self._selecting.get(each, ())]

@@ -205,9 +205,8 @@ class Filters:
             yield "InterPodAffinity", topology.covered if is_first else topology.per_node(count) > 0
 
     def _anti_affinity(self, row: int) -> FilterResults:
-        for rows, topology in self._cluster.constraints.repelling(row):
-            counts = topology.count(self._cluster.ledger.held_on(rows))
-            yield "InterPodAntiAffinity", topology.per_node(counts == 0)
+        for tally in self._cluster.constraints.repelling(row):
+            yield "InterPodAntiAffinity", tally.topology.per_node(tally.holding() == 0)
 
 
 def global_minimum(counts: Ints, min_domains: int) -> int:

@@ -37,13 +37,14 @@ class Ledger:
         offered = [nodes.allocatable(resource) for resource in specs.resources]
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self.held_by(np.flatnonzero(self.bound_node >= 0))
+        self.terminating = set(np.flatnonzero(self.bound_node != self.live).tolist())
         self.version = 0  # equal versions mean that `bound_node` and `free` are the same
         self.history = History()  # its version says the same of `live`
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._priority = pods.priority
         self._below: dict[int, Ints] = {}
-        self._preemptor: int | None = None
+        self.preemptor: int | None = None
         self._undo: list[tuple[int, int, int]] | None = None
         self._results = lru_cache(_RESULTS_KEPT)(lambda _, find, *given: find(*given))
 
@@ -87,8 +88,8 @@ class Ledger:
     def held_on(self, rows: Ints | list[int]) -> Ints:
         """The node on which each row holds room."""
         nodes = self.bound_node[rows]
-        if self._preemptor is not None:
-            nodes[(self._priority[rows] < self._preemptor) & (self.live[rows] >= 0)] = NOWHERE
+        if self.preemptor is not None:
+            nodes[(self._priority[rows] < self.preemptor) & (self.live[rows] >= 0)] = NOWHERE
         return nodes
 
     def held_below(self, priority: int) -> Ints:
@@ -102,11 +103,11 @@ class Ledger:
     def preempted_by(self, priority: int) -> Iterator[None]:
         """Have `free` and `held_on` answer as if all rows of lower priority were gone."""
         free = self.free
-        self.free, self._preemptor = free + self.held_below(priority), priority
+        self.free, self.preemptor = free + self.held_below(priority), priority
         try:
             yield
         finally:
-            self.free, self._preemptor = free, None
+            self.free, self.preemptor = free, None
 
     def held_by(self, rows: Ints) -> Ints:
         held = np.zeros((self._node_count, len(self.allocatable)), np.int64)
@@ -132,6 +133,7 @@ class Ledger:
                 if self._priority[row] < priority:
                     self._shift(held, row, live_before, live)
         self.bound_node[row], self.live[row] = bound_node, live
+        (self.terminating.discard if bound_node == live else self.terminating.add)(row)
 
     def _shift(self, amounts: Ints, row: int, source: int, target: int) -> None:
         if source != NOWHERE:

@@ -32,6 +32,14 @@ class Tally:
         """As `Topology.count` gives them. They are shared, and not to be written to."""
         return self._ledger.while_live(self._count)
 
+    def holding(self) -> Ints:
+        """As `counts`, with the rows that are terminating, and without those that are preempted."""
+        ledger = self._ledger
+        if len(self.rows) < _MANY_ROWS or ledger.preemptor is not None:
+            return self.topology.count(ledger.held_on(self.rows))
+        rows = np.fromiter(ledger.terminating, np.int64)
+        return self.counts() + self.topology.count(ledger.bound_node[rows[self.has(rows)]])
+
     def _count(self) -> Ints:
         counts = self._caught_up(*self._kept) if self._kept else None
         if counts is None:

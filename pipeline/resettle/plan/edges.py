@@ -16,10 +16,11 @@ def needed_before(cluster: ClusterModel, filters: Filters, step: Step, is_gone: 
     row = pods.replacement(step.pod)
     assert step.node is not None
     in_the_way = [pods.on_node[step.node]]
-    for rows, topology in cluster.constraints.repelling(row):
-        repelled = rows[rows < pods.count]
-        near = topology.of_node[pods.node[repelled]] == topology.of_node[step.node]
-        in_the_way.append(repelled[near])
+    for tally in cluster.constraints.repelling(row):
+        domains = tally.topology.of_node
+        if tally.topology.widest > 1:
+            repelled = tally.rows[tally.rows < pods.count]
+            in_the_way.append(repelled[domains[pods.node[repelled]] == domains[step.node]])
     found = np.concatenate(in_the_way)
     suspects: list[int] = sorted(set(found[is_gone[found] & pods.holds_room[found]].tolist()))
 

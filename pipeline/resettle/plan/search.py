@@ -86,16 +86,13 @@ class Search:
                 state.cluster.ledger.place(goal.beneficiary, node)
 
     def _take(self, steps: list[Step]) -> None:
-        """Once the first is taken, so are the rest, in further waves if need be."""
+        """Several are all taken, in further waves if need be. A recheck takes what goes now."""
         state = self.state
-        if not self._joins_wave(steps[0]):
-            self._turned_away += 1
-            raise MustWaitError
-        state.take(steps[0])
-        for step in steps[1:]:
+        for step in steps:
             if not self._joins_wave(step):
-                if state.scope.is_one_wave:
-                    return
+                if len(steps) == 1 or state.scope.is_one_wave:
+                    self._turned_away += 1
+                    raise MustWaitError
                 state.end_wave()
                 self._joins_wave(step)
             state.take(step)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from enum import StrEnum
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -92,29 +92,15 @@ class _Distant(Measure):
 
     name, is_hard = f"a pod anti-affinity over {HOSTNAME}", True
 
-    def __init__(self, cluster: ClusterModel) -> None:
-        self._cluster = cluster
-        self._hosts = cache(self._find_hosts)
-
-    def has(self, term: Term, pod: int) -> bool:
-        hosts = self._hosts(term)
-        return hosts is not None and self._cluster.pods.node.item(pod) not in hosts
-
     def cost(self) -> int:
         return 0
 
     def change(self, cluster: ClusterModel, pod: int) -> Change:
-        terms, topology = cluster.constraints, cluster.nodes.topology(HOSTNAME)
-        about = terms.terms_matching(cluster.pods.replacement(pod))
-        rows = np.concatenate([terms.declaring(t.term_id) for t in about if self.has(t, pod)])
-        return Change(topology, topology.count(cluster.ledger.live[rows]))
-
-    def _find_hosts(self, term: Term) -> set[int] | None:
-        cluster = self._cluster
-        is_required = term.is_anti and term.weight is None and term.topology_key == HOSTNAME
-        if not is_required or cluster.nodes.topology(HOSTNAME).widest > 1:
-            return None
-        return set(cluster.pods.live_nodes[cluster.constraints.declaring(term.term_id)].tolist())
+        hosts = cluster.nodes.topology(HOSTNAME)
+        tallies = cluster.constraints.avoiding(cluster.pods.replacement(pod))
+        counts = next(tally.counts() for tally in tallies if tally.topology is hosts).copy()
+        counts[hosts.of_node[cluster.pods.node[pod]]] = 0  # those have measures of their own
+        return Change(hosts, counts)
 
 
 class Separation(_Neighbours):
@@ -260,7 +246,9 @@ class AffinityRules(Family):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._measure = cache(self._make_measure)
-        self._distant = _Distant(self.cluster)
+        self._distant = _Distant()
+        self._matching = lru_cache(2**10)(self._split_matching)
+        self._declared_on = cache(self._find_declared_on)
         self._keeps_preferences = any(
             (isinstance(rule, rules.PodAntiAffinity) and rule.include_preferred)
             or (isinstance(rule, rules.PodAffinity) and rule.include_preferred_anti_affinity)
@@ -285,14 +273,30 @@ class AffinityRules(Family):
 
     def touched_by(self, pod: int) -> list[Measure]:
         pods, constraints = self.cluster.pods, self.cluster.constraints
-        terms, distant = list[Term](), list[Measure]()
+        terms, declared = list[Term](), self._declared_on(pods.node.item(pod))
         for row in (pod, pods.replacement(pod)):
-            about = constraints.terms_matching(row)
-            near = [term for term in about if not self._distant.has(term, pod)]
-            terms += (*constraints.terms_of(row), *near)
-            distant = [self._distant] if len(near) < len(about) else []
+            by_host, others = self._matching(pods.selectors(row))
+            near = [constraints.terms[each] for each in declared if each in by_host]
+            terms += (*constraints.terms_of(row), *others, *near)
         kept = (t for t in terms if t.weight is None or (t.is_anti and self._keeps_preferences))
-        return [*map(self._measure, kept), *distant]
+        return [*map(self._measure, kept), *[self._distant] * (len(near) < len(by_host))]
+
+    def _split_matching(self, selectors: frozenset[int]) -> tuple[set[int], list[Term]]:
+        """The terms that match: the ids of the required anti-affinities by host, and the rest."""
+        terms = self.cluster.constraints.terms_selecting(selectors)
+        by_host = {
+            term.term_id
+            for term in terms
+            if term.is_anti and term.weight is None and term.topology_key == HOSTNAME
+        }
+        if by_host and self.cluster.nodes.topology(HOSTNAME).widest > 1:
+            by_host = set()
+        return by_host, [term for term in terms if term.term_id not in by_host]
+
+    def _find_declared_on(self, node: int) -> list[int]:
+        pods = self.cluster.pods.on_node[node]
+        live = pods[self.cluster.pods.is_live[pods]].tolist()
+        return sorted({t.term_id for pod in live for t in self.cluster.constraints.terms_of(pod)})
 
     def _make_measure(self, term: Term) -> Conflicts | Separation:
         return (Conflicts if term.is_anti else Separation)(self.cluster, term)
