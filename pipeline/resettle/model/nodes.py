@@ -140,6 +140,10 @@ class Nodes:
         topology = self._unchanged.remember(self._selected_topology, key, selection_id, keys)
         return self.changes.remember(self._counting, topology, tolerations_id)
 
+    def domains_up(self, topology: Topology) -> int:
+        """How many have a node that is not lost."""
+        return int(np.count_nonzero(topology.count(np.flatnonzero(~self.changes.lost))))
+
     def _bearing(self, nodes: Mask, tolerations_id: int, key: str, *effects: str) -> Mask:
         """These nodes, unless their taint is tolerated."""
         if nodes.any() and tolerations_id in self._tolerating(key, ("NoSchedule", *effects)):

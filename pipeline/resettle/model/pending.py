@@ -76,10 +76,12 @@ def why_pending(scheduler: Scheduler, row: int) -> Refusal:
 
 def _counts_lost_domain(cluster: ClusterModel, row: int) -> bool:
     spreads = cluster.constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
-    up = ~cluster.nodes.changes.lost
+    nodes = cluster.nodes
     return any(
-        spread.min_domains <= spread.topology.within(up).size < spread.topology.size
-        for spread in spreads
+        each.min_domains
+        <= nodes.changes.remember(nodes.domains_up, each.topology)
+        < each.topology.size
+        for each in spreads
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def outage(database: Database) -> str | None:
 
 class Availability:
     def __init__(self, database: Database, scope: Scope, is_scalable: Mask) -> None:
-        self._is_scalable = is_scalable
+        self._database, self._is_scalable = database, is_scalable
         self._settings, self._scope = database.policy.settings, scope
         self._outage = outage(database) if scope.minds_outages else None
         table = database.table("FROM pod_availability ORDER BY pod_id")
@@ -31,8 +32,11 @@ class Availability:
         self._replicas, self._serving, self._waiting = (
             column(table, name) for name in ("replicas", "serving", "waiting")
         )
-        self._surges: dict[int, str | None] = database.mapping("FROM pod_surges")
         self._stranded: Counter[int] = Counter()  # Ready pods, by controller
+
+    @cached_property
+    def _surges(self) -> dict[int, str | None]:
+        return self._database.mapping("FROM pod_surges")
 
     def can_surge(self, pod: int) -> bool:
         return self._settings.surge.when != "never" and self._surges.get(pod, "") is None

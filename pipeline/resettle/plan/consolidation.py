@@ -1,6 +1,7 @@
 """ConsolidateNodes: mend first, choose nodes, and plan again with those cordoned from the start."""
 
 from resettle.model.arrays import Mask
+from resettle.plan import refusals
 from resettle.plan.packing import Packing
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
@@ -26,7 +27,7 @@ class Consolidator:
         self._today = Cluster(mended.database, mended.search.state.scheduler)
         self._survivals: list[Survival] = []
         self._barred: dict[int, Refusal] = {}
-        self._most_hourly = self._free_hourly = 0.0
+        self._hourly = self._most_hourly = self._free_hourly = 0.0
         self._free_nodes = self._searches = 0
         for index, (_, strategy) in enumerate(strategies_of(mended.today.policy)):
             if isinstance(strategy.rule, Consolidate):
@@ -37,10 +38,9 @@ class Consolidator:
         return tuple(dict.fromkeys(label for each in self._survivals for label in each.labels))
 
     def summary(self) -> Consolidation:
-        nodes, settings = (
-            self.solution.search.state.cluster.nodes,
-            self._mended.today.policy.settings,
-        )
+        nodes = self.solution.search.state.cluster.nodes
+        has_prices = bool(self._mended.today.policy.settings.prices)
+        free_hourly = max(self._free_hourly, self._hourly)
         capped = [node for node, refusal in self.kept.items() if refusal.reason == Reason.CAP]
         named = list(dict.fromkeys([*capped[:1], *self.kept]))[:MOST_KEPT_NAMED]
         spared = [each for each in self.solution.emptied if each.strategy_id is not None]
@@ -54,9 +54,9 @@ class Consolidator:
                 )
                 for n in named
             ),
-            most_hourly=self._most_hourly if settings.prices else None,
+            most_hourly=self._most_hourly if has_prices else None,
             nodes_without_surviving=max(self._free_nodes, len(spared)) if is_costly else None,
-            hourly_without_surviving=self._free_hourly if is_costly and settings.prices else None,
+            hourly_without_surviving=free_hourly if is_costly and has_prices else None,
         )
 
     def _consolidate(self, strategy_id: int, rule: Consolidate) -> None:
@@ -77,6 +77,8 @@ class Consolidator:
             self._searches = MOST_SEARCHES
             self._confirm(chosen, strategy_id)
             is_emptied = self._emptied(self.solution)
+            self._hourly += packing.price([node for node in chosen if is_emptied[node]])
+            self.fewest_nodes = min(self.fewest_nodes, int((~is_emptied).sum()))
             self.kept |= packing.kept() | self._barred
             self.kept = {node: why for node, why in self.kept.items() if not is_emptied[node]}
             if not chosen or packing.has_given_up:
@@ -120,8 +122,8 @@ class Consolidator:
 def _occupied(solution: Solution) -> dict[int, Refusal]:
     pods, found = solution.search.state.cluster.pods, {}
     for goal in solution.search.state.agenda.goals:
-        if goal.first.kind == CordonRules.Kind.SPARE and goal.is_open() and goal.refusal:
-            pod, refusal = int(goal.pods[0]), goal.refusal
+        if goal.first.kind == CordonRules.Kind.SPARE and goal.is_open():
+            pod, refusal = int(goal.pods[0]), goal.refusal or refusals.NO_CANDIDATE
             message = f"{pods.key(pod)}: {refusal.detail}"
             found[pods.node.item(pod)] = Refusal(refusal.reason, message, refusal.remedy)
     return found

@@ -75,8 +75,6 @@ class Evictability:
             refusal = Refusal(Reason(row.reason), row.message, row.remedy)
             if row.obstacle in _ABOUT_SCHEDULING and row.reason == Reason.UNKNOWN:
                 self.unpredictable[row.pod_id] = refusal
-            if row.obstacle == "budget-of-zero":
-                refusal = refusal._replace(remedy=row.remedy + availability.or_surge(row.pod_id))
             if not (scope.waits_for_budgets and row.obstacle in _BUDGET_ALLOWS_NONE):
                 self._obstacles[row.pod_id].append((row, refusal))
         self._holds: dict[tuple[str, str], list[Hold]] = defaultdict(list)
@@ -105,7 +103,8 @@ class Evictability:
         for row, refusal in self._obstacles.get(pod, ()):
             is_passed = row.obstacle in _BUDGET_ALLOWS_NONE and not action.disrupts
             if not is_passed and (action.is_replaced or not row.is_about_replacement):
-                yield refusal
+                surge = self._availability.or_surge(pod) if row.obstacle == "budget-of-zero" else ""
+                yield refusal._replace(remedy=refusal.remedy + surge)
         if action.is_replaced and self._cluster.pods.owner[pod] in self.doubted_owners:
             yield refusals.STUCK_SIBLING
         if held := self._held(finding, pod):

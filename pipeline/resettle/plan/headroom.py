@@ -50,8 +50,8 @@ class Headroom:
         self._slack = self._slack_of(self._limits)
 
     def spare(self) -> Floats:
-        """Of each resource, over all open nodes."""
-        spare: Floats = (self.offers - self._used()) @ self.is_open
+        """Of each resource, over the open nodes that have any to spare."""
+        spare: Floats = np.maximum(self.offers - self._used(), 0) @ self.is_open
         return spare
 
     def fewest_nodes(self) -> int:

@@ -245,10 +245,8 @@ class Packing:
 
         def check() -> Refusal | None:
             if stuck := next((row for row in self._spread if not self._has_place(row)), None):
-                message = (
-                    "with it cordoned, hard spread over nodes would leave no place for the next"
-                )
-                return self._of_pod(Refusal(Reason.NO_PLACE, f"{message} pod", pod=stuck))
+                message = "its hard spread over nodes would leave its next pod no place"
+                return self._of_pod(Refusal(Reason.NO_PLACE, message, pod=stuck))
             return self._headroom.refusal(cluster.nodes.changes.cordoned)
 
         moves = ((goal, int(goal.pods[0])) for goal in goals)
