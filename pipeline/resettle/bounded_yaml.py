@@ -19,7 +19,7 @@ _PARSER: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _resolve: Any = yaml.resolver.Resolver().resolve
 
 
-class Refusal(yaml.MarkedYAMLError):
+class RefusedError(yaml.MarkedYAMLError):
     """The text may be valid YAML, but is not read."""
 
     def __init__(self, cause: str, event: Any) -> None:
@@ -50,7 +50,7 @@ class Loader:
         self._values += 1
         if values >= self.max_values:
             cause = f"more than the limit of {self.max_values:,} values, with aliases expanded"
-            raise Refusal(cause, event)
+            raise RefusedError(cause, event)
         if kind is yaml.ScalarEvent:
             self._size += len(event.value) + 1
             value, height = self.scalar(event, is_text), 0
@@ -95,13 +95,13 @@ class Loader:
 
     def key(self, event: Any) -> str:
         if not isinstance(key := self.value(event, is_text=True), str):
-            raise Refusal("a key is not text; is this a template?", event)
+            raise RefusedError("a key is not text; is this a template?", event)
         return key
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
             # It is not named, as it may be a password that lacks its quotes.
-            raise Refusal("an alias (`*`) follows no complete anchor", event)
+            raise RefusedError("an alias (`*`) follows no complete anchor", event)
         value, values, size, height = self._anchors[event.anchor]
         self._values += values - 1
         self._size += size
@@ -111,13 +111,13 @@ class Loader:
         growth = self._aliased - MAX_ALIAS_GROWTH * event.start_mark.index
         if max(self.aliased_in_object, growth) > MAX_ALIASED:
             limits = f"{MAX_ALIASED >> 20} MiB an object and {MAX_ALIAS_GROWTH} times the file"
-            raise Refusal(f"YAML aliases expand past the limits of {limits}", event)
+            raise RefusedError(f"YAML aliases expand past the limits of {limits}", event)
         return value
 
     def _reach(self, depth: int, event: Any) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > self.max_depth:
-            raise Refusal(f"nested deeper than the limit of {self.max_depth} levels", event)
+            raise RefusedError(f"nested deeper than the limit of {self.max_depth} levels", event)
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 -- One row per spread constraint that some live pod is under. A daemon pod is under none: its node
 -- pin leaves it one domain. `workload` is the one with the most such pods.
-WITH carriers AS (
+WITH declaring AS (
     SELECT shape_id, workload, count(*) AS pods
     FROM pod_facts
     JOIN pod_shapes USING (pod_id)
@@ -22,5 +22,5 @@ SELECT
     selector_text(pod_selector.selector) AS selector,
     pool_id
 FROM shape_spreads
-JOIN carriers USING (shape_id)
-QUALIFY row_number() OVER (PARTITION BY group_id ORDER BY carriers.pods DESC, workload) = 1
+JOIN declaring USING (shape_id)
+QUALIFY row_number() OVER (PARTITION BY group_id ORDER BY declaring.pods DESC, workload) = 1

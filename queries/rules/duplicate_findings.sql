@@ -1,5 +1,5 @@
 -- RemoveDuplicates. One row per group of like pods with more on some node than an even share.
-WITH crowded AS (
+WITH sharing AS (
     SELECT strategy_id, group_id, max_per_node, duplicate_groups.node_name, namespace, workload, count(*) AS pods
     FROM duplicate_groups
     JOIN pod_facts USING (pod_id)
@@ -22,5 +22,5 @@ SELECT
         array_to_string(list(node_name || '=' || pods ORDER BY pods DESC, node_name)[:4], ', '),
         if(count(*) > 4, ', ...', '')
     ) AS message
-FROM crowded
+FROM sharing
 GROUP BY strategy_id, group_id, max_per_node, namespace, workload

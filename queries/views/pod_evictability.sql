@@ -14,7 +14,7 @@
 WITH refusals AS (
     SELECT profile, pod_id, 'protected' AS reason, protection, message FROM pod_protections
     UNION ALL
-    SELECT profile, pod_id, reason, NULL, message FROM pod_obstacles CROSS JOIN policy_evictors
+    SELECT profile, pod_id, reason, NULL, message FROM pod_refusals CROSS JOIN policy_evictors
 ),
 
 gathered AS (

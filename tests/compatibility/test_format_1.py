@@ -22,7 +22,7 @@ from resettle.records.folder import dump_record, read_receipt, read_records
 from resettle.snapshot.folder import in_memory, open_snapshot, write_snapshot
 from resettle.snapshot.rows import TABLES
 from tests.builders import snapshot_of
-from tests.rules.obstacles import leaving
+from tests.rules.leaving import leaving
 
 OLD = Path(__file__).with_name("format-1")
 FINDINGS = json.loads((OLD / "findings.json").read_text())

@@ -1,4 +1,4 @@
-"""Random pods put to a real API server's admission, and to pod_obstacles.
+"""Random pods put to a real API server's admission, and to pod_refusals.
 
 Each pod started under no rules, or under other ones. The API server then judges its template in
 a dry run, as it would judge the replacement.
@@ -210,8 +210,8 @@ def compare(api, seed, namespaces, pods_in_each):
         capture.server_version = server_version(client)
     database = Database(capture.snapshot("test", TAKEN_AT), Policy())
     refused = database.mapping(
-        "SELECT pod_facts.name, min(message) FROM pod_obstacles JOIN pod_facts USING (pod_id) "
-        "WHERE obstacle IN ('pod-security', 'limit-range') GROUP BY ALL"
+        "SELECT pod_facts.name, min(message) FROM pod_refusals JOIN pod_facts USING (pod_id) "
+        "WHERE check_name IN ('pod-security', 'limit-range') GROUP BY ALL"
     )
     requests = database.mapping(
         "SELECT name, requests FROM pods JOIN pod_specs ON pod_specs.spec_id = replacement_spec_id"

@@ -1,7 +1,7 @@
 from tests.differential.admission import compare
 
 
-def test_the_obstacles_agree_with_the_api_servers_admission(cluster):
+def test_the_refusals_agree_with_the_api_servers_admission(cluster):
     disagreements, tally = compare(cluster, seed=0, namespaces=40, pods_in_each=12)
     assert disagreements == []
     assert tally["admitted"] > 100

@@ -13,7 +13,7 @@ from resettle.errors import InputError
 from resettle.snapshot.folder import open_snapshot, write_snapshot
 from resettle.store.location import MARKER
 from tests.builders import snapshot_of
-from tests.rules.obstacles import leaving
+from tests.rules.leaving import leaving
 
 OF_SNAPSHOTS = [
     "check IT",

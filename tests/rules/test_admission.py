@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import find, manifest, snapshot_of
 from tests.planning.plans import TAINTS, plan_of
-from tests.rules.obstacles import leaving, outcome
+from tests.rules.leaving import leaving, outcome
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 CONFINED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}

@@ -8,7 +8,7 @@ import yaml
 from resettle.sql.database import Database
 from tests.builders import find, manifest, manifests, policy_of, reference, snapshot_of
 from tests.planning.plans import HARD_RULES, RETIRING, TAINTS, evicted, plan_of, reasons
-from tests.rules.obstacles import leaving, outcome
+from tests.rules.leaving import leaving, outcome
 from tests.rules.test_findings import findings
 
 GPU = "example.test/gpu"
@@ -123,10 +123,10 @@ def test_a_surge_is_offered_against_a_budget_only_where_it_would_help():
     assert outcome(items, resettle={"surge": {"when": "needed"}}) == "moves"
 
 
-def test_every_obstacle_in_a_spec_is_named():
+def test_every_refusal_in_a_spec_is_named():
     items = leaving(spec={"schedulerName": "mine", "resourceClaims": [{"name": "gpu"}]})
     database = Database(snapshot_of(items), policy_of(TAINTS))
-    assert len(database.values("SELECT message FROM pod_obstacles")) == 2
+    assert len(database.values("SELECT message FROM pod_refusals")) == 2
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from tests.builders import (
     snapshot_of,
 )
 from tests.planning.plans import TAINTS, evicted, plan_of
-from tests.rules.obstacles import leaving, outcome
+from tests.rules.leaving import leaving, outcome
 
 
 def notes(kubelet, server=None):

@@ -50,10 +50,10 @@ _MEMBERS = f"""
     ORDER BY pod_id
 """
 _REFUSALS = f"""
-    SELECT pod_id, obstacle, message, remedy, reason = 'unknown' AS is_doubt
-    FROM pod_obstacles
-    WHERE obstacle IN ('owner', 'spec', 'namespace', 'namespaces', 'controller')
-        OR (obstacle = 'claim' AND reason = 'unknown')
+    SELECT pod_id, check_name, message, remedy, reason = 'unknown' AS is_doubt
+    FROM pod_refusals
+    WHERE check_name IN ('owner', 'spec', 'namespace', 'namespaces', 'controller')
+        OR (check_name = 'claim' AND reason = 'unknown')
     UNION ALL
     SELECT pod_id, 'quota', 'the quota ' || quota || ' has no ' || resource || ' left for it',
         'raise the quota', false

@@ -80,7 +80,7 @@ class Budgets:
     def _charges(self, pod: int, action: Action, is_placed: bool) -> Iterator[_Charge]:
         budget = self._budgets.get(pod)
         allowed = max(budget.disruptions_allowed, self._least_allowed) if budget else 0
-        if budget and budget.is_charged and action.disrupts and allowed > 0:  # else an obstacle
+        if budget and budget.is_charged and action.disrupts and allowed > 0:  # else SQL refuses
             refusal = Refusal(
                 Reason.BUDGET,
                 f"the budget {budget.budget} is used up by evictions "

@@ -23,9 +23,9 @@ from resettle.sql.policy_tables import strategies_of
 _PROTECTIONS = (
     "SELECT profile, pod_id, protection, message, remedy FROM pod_protections ORDER BY ALL"
 )
-_OBSTACLES = """
-    FROM pod_obstacles
-    ORDER BY pod_id, reason = 'budget', reason <> 'protected', obstacle DESC, message
+_REFUSALS = """
+    FROM pod_refusals
+    ORDER BY pod_id, reason = 'budget', reason <> 'protected', check_name DESC, message
 """
 _ABOUT_SCHEDULING = ("spec", "claim", "namespaces", "cooperation")
 _BUDGET_ALLOWS_NONE = ("budget-used-up", "budget-of-zero")
@@ -41,9 +41,9 @@ class _Protection(NamedTuple):
     remedy: str
 
 
-class _Obstacle(NamedTuple):
+class _Refusal(NamedTuple):
     pod_id: int
-    obstacle: str
+    check_name: str
     is_about_replacement: bool
     reason: str
     message: str
@@ -69,14 +69,14 @@ class Evictability:
         self._protections: dict[str, dict[int, list[_Protection]]] = defaultdict(dict)
         for each in database.rows(_Protection, _PROTECTIONS):
             self._protections[each.profile].setdefault(each.pod_id, []).append(each)
-        self._obstacles: dict[int, list[tuple[_Obstacle, Refusal]]] = defaultdict(list)
+        self._refusals: dict[int, list[tuple[_Refusal, Refusal]]] = defaultdict(list)
         self.unpredictable: dict[int, Refusal] = {}  # the model cannot tell where these would fit
-        for row in database.rows(_Obstacle, _OBSTACLES):
+        for row in database.rows(_Refusal, _REFUSALS):
             refusal = Refusal(Reason(row.reason), row.message, row.remedy)
-            if row.obstacle in _ABOUT_SCHEDULING and row.reason == Reason.UNKNOWN:
+            if row.check_name in _ABOUT_SCHEDULING and row.reason == Reason.UNKNOWN:
                 self.unpredictable[row.pod_id] = refusal
-            if not (scope.waits_for_budgets and row.obstacle in _BUDGET_ALLOWS_NONE):
-                self._obstacles[row.pod_id].append((row, refusal))
+            if not (scope.waits_for_budgets and row.check_name in _BUDGET_ALLOWS_NONE):
+                self._refusals[row.pod_id].append((row, refusal))
         self._holds: dict[tuple[str, str], list[Hold]] = defaultdict(list)
         for hold in holds:
             self._holds[hold.namespace, hold.workload].append(hold)
@@ -100,10 +100,12 @@ class Evictability:
                 is_critical = each.protection == "SystemCriticalPods"
                 surge = self._availability.or_surge(pod, is_critical=True) if is_critical else ""
                 yield Refusal(Reason.PROTECTED, each.message, each.remedy + surge)
-        for row, refusal in self._obstacles.get(pod, ()):
-            is_passed = row.obstacle in _BUDGET_ALLOWS_NONE and not action.disrupts
+        for row, refusal in self._refusals.get(pod, ()):
+            is_passed = row.check_name in _BUDGET_ALLOWS_NONE and not action.disrupts
             if not is_passed and (action.is_replaced or not row.is_about_replacement):
-                surge = self._availability.or_surge(pod) if row.obstacle == "budget-of-zero" else ""
+                surge = (
+                    self._availability.or_surge(pod) if row.check_name == "budget-of-zero" else ""
+                )
                 yield refusal._replace(remedy=refusal.remedy + surge)
         if action.is_replaced and self._cluster.pods.owner[pod] in self.doubted_owners:
             yield refusals.STUCK_SIBLING
@@ -119,7 +121,7 @@ class Evictability:
 
     def is_held_for_good(self, pod: int) -> bool:
         """Whether its budgets would allow no eviction even with all their pods Ready."""
-        found = (row.obstacle for row, _ in self._obstacles.get(pod, ()))
+        found = (row.check_name for row, _ in self._refusals.get(pod, ()))
         return not {"budget-of-zero", "several-budgets"}.isdisjoint(found)
 
     def record(self, finding: Finding, pod: int, sign: int) -> None:
@@ -171,5 +173,5 @@ class Evictability:
     def _find_unprotected(self, profile: str) -> Mask:
         count = self._cluster.pods.count
         unprotected = np.arange(2 * count) < count
-        unprotected[[*self._protections[profile], *self._obstacles]] = False
+        unprotected[[*self._protections[profile], *self._refusals]] = False
         return unprotected

@@ -36,7 +36,7 @@ _REFUSALS = """
     SELECT 'protected in profile ' || profile || ': ' || message || '; ' || remedy
     FROM pod_protections WHERE pod_id = $1
     UNION ALL
-    SELECT reason || ': ' || message || '; ' || remedy FROM pod_obstacles WHERE pod_id = $1
+    SELECT reason || ': ' || message || '; ' || remedy FROM pod_refusals WHERE pod_id = $1
     ORDER BY ALL
 """
 _BUDGETS = """

@@ -20,7 +20,7 @@ from resettle.records.holds import Hold
 from resettle.sql.database import Database
 
 # Asked for together, these are built side by side.
-_VIEWS = ("pod_protections", "pod_obstacles", "pod_costs", "replacements", "shape_quotas")
+_VIEWS = ("pod_protections", "pod_refusals", "pod_costs", "replacements", "shape_quotas")
 _UNSCHEDULABLE = """
     SELECT pod_id FROM pods JOIN pod_facts USING (uid)
     WHERE is_waiting AND nominated_node IS NULL AND len(list_filter(

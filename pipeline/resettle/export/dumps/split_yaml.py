@@ -130,7 +130,7 @@ def split_yaml(blocks: Iterator[bytes], warn: Callable[[str], None]) -> Iterator
     try:
         splitter = _Splitter(source)
         yield from splitter.frames()
-    except bounded_yaml.Refusal as error:
+    except bounded_yaml.RefusedError as error:
         raise DumpError(str(error.problem), _line(error.problem_mark)) from error
     except yaml.MarkedYAMLError as error:
         is_cut = source.is_at_end and not source.ends_in_line_break

@@ -39,7 +39,7 @@ class _PackingGoal(PodGoal):
     may_add_node = ties_workloads = False
 
     def urgency(self) -> tuple[int, ...]:
-        """After every mend, which a cap must not crowd out. Small pods last, to fill the gaps."""
+        """After every mend, which a cap must leave room for. Small pods last, to fill the gaps."""
         pod, pods = int(self.pods[0]), self.cluster.pods
         size = self.cluster.size(pods.replacement(pod))
         return 5, self.first.urgency, -size, 0, int(pods.loss_rank[pod])

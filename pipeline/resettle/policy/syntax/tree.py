@@ -87,7 +87,7 @@ def parse(text: str, source: str, within: Node | None = None) -> list[Node]:
     try:
         builder = _Builder(text, within)
         return [builder.value(start) for start in builder.documents()]
-    except bounded_yaml.Refusal as error:
+    except bounded_yaml.RefusedError as error:
         line = _line(error.problem_mark, within)
         raise InputError(f"{source}:{line}: {error.problem}") from error
     except yaml.MarkedYAMLError as error:

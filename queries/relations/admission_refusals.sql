@@ -1,4 +1,4 @@
--- One row per pod and admission plugin that would refuse its replacement. See pod_obstacles.
+-- One row per pod and admission plugin that would refuse its replacement. See pod_refusals.
 -- As for the API server, a Pod Security level that does not parse is `restricted`, and a version
 -- that does not parse is the latest.
 WITH labelled AS (
@@ -43,7 +43,7 @@ SELECT pod_id, 'pod-security' AS name, if(
     ['no-place', 'its replacement could not be created: its namespace enforces the Pod Security level '
         || level || ', and it has ' || array_to_string(causes, ', '),
         'mend its template, or lower the namespace label pod-security.kubernetes.io/enforce']
-) AS obstacle
+) AS refusal
 FROM judged
 JOIN pod_facts USING (namespace, replacement_spec_id)
 WHERE causes IS NULL OR len(causes) > 0

@@ -1,5 +1,5 @@
 -- One row per pod and thing that its replacement needs of a node, and that some node which suits
--- it otherwise lacks: a declared feature, or a CSI driver. See pod_obstacles.
+-- it otherwise lacks: a declared feature, or a CSI driver. See pod_refusals.
 -- The model has no filter for these, so it could count on that node.
 WITH needs AS (
     SELECT pod_id, replacement_spec_id, 'feature' AS kind, need, NULL AS volume_name
@@ -58,7 +58,7 @@ unmet AS (
 SELECT DISTINCT unnest(pod_ids) AS pod_id, if(wants.kind = 'feature', 'spec', 'claim') AS name, ['unknown',
     format('its replacement needs the {} {}, which node {} lacks', wants.kind, wants.need, node_name),
     'give it to every node that the pod may use, or keep the pod off the others by node affinity'
-] AS obstacle
+] AS refusal
 FROM wants
 JOIN unmet
     ON (wants.kind, wants.need, wants.selection_id, wants.tolerations_id, coalesce(wants.reach_id, -1))
