@@ -77,19 +77,20 @@ def test_an_unsafe_plan_is_refused_only_where_nobody_reviews_it(
             verify_plan(place, kept(auto_merge), unattended=flag)
 
 
-def test_a_scheduler_configuration_may_change_the_scores_but_not_what_fits(folder):
+def test_a_scheduler_configuration_other_than_the_default_needs_a_review(folder):
     def verify(**fields):
         config = SchedulerConfig((SchedulerProfile("default-scheduler", **fields),))
         write_plan(plan_of("web-1", settings=SURGES, scheduler_config=config), folder)
         return verify_plan(folder, kept({}))
 
-    assert verify(scoring_strategy="MostAllocated").approved
+    assert verify().approved
     for edit in (
+        {"scoring_strategy": "MostAllocated"},
         {"ignored_resources": ("cpu",)},
         {"added_affinity": ()},
         {"default_constraints": (SpreadConstraint("zone"),)},
     ):
-        with pytest.raises(InputError, match="changes which nodes a pod fits"):
+        with pytest.raises(InputError, match="is not the default one"):
             verify(**edit)
 
 

@@ -52,6 +52,7 @@ class Verdict:
     mending_nodes: Container[str] | None = None  # None: a landing mends on any node
     risks: tuple[Risk, ...] = ()  # on the cluster as it is now
     steering: Steering | None = None  # likewise
+    workload: str | None = None  # likewise
 
 
 @dataclass(frozen=True)
@@ -252,6 +253,7 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
                 mending_nodes=_NodeSet(nodes.ids, mending[pod]) if pod in mending else None,
                 risks=risks.of(step),
                 steering=step.steering,
+                workload=state.cluster.pods.identity(pod).workload,
             )
         elif steps:
             verdict = Verdict(move, "wait")

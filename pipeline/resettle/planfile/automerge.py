@@ -11,6 +11,7 @@ from pathlib import Path
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.wording import RISKS, counted
 from resettle.policy.model import UNSAFE_RISKS, Settings
+from resettle.policy.scheduler.model import SchedulerConfig
 
 AUTO_SUFFIX = "+auto"
 _OFF = "the policy does not set resettle.autoMerge"
@@ -36,20 +37,12 @@ def why_unsafe(move: Move, risks: Collection[str], settings: Settings) -> str | 
     return None
 
 
-def changes_what_fits(plan: Plan) -> bool:
-    """Whether its scheduler configuration does, which no kept policy vouches for.
+def has_own_scheduler(plan: Plan) -> bool:
+    """No kept policy vouches for a scheduler configuration, and the applier judges by it.
 
-    The applier judges by that configuration, so an edit could hide a spot node or a lack of room.
+    An edit could hide a spot node, a lack of room, or a scheduler that is not modelled.
     """
-    return any(
-        profile.ignored_resources
-        or profile.ignored_resource_groups
-        or profile.added_affinity is not None
-        or any(
-            one.when_unsatisfiable == "DoNotSchedule" for one in profile.default_constraints or ()
-        )
-        for profile in plan.scheduler_config.profiles
-    )
+    return plan.scheduler_config != SchedulerConfig()
 
 
 def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
@@ -59,8 +52,8 @@ def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
         return
     if plan.cordons or plan.drain:
         yield "it cordons nodes"
-    if changes_what_fits(plan):
-        yield "its schedulerConfig changes which nodes a pod fits, and nobody has reviewed that"
+    if has_own_scheduler(plan):
+        yield "its schedulerConfig is not the default one, and nobody has reviewed that"
     if len(plan.moves) > (most := settings.auto_merge.max_moves):
         moves = counted(len(plan.moves), "move")
         yield f"it has {moves} where resettle.autoMerge.maxMoves allows {most}"

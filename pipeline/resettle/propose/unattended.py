@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from resettle.errors import InputError
 from resettle.output import printable
-from resettle.planfile.automerge import changes_what_fits, why_unsafe
+from resettle.planfile.automerge import has_own_scheduler, why_unsafe
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.folder import EVICTIONS, PLAN_FILE, REPORT_FILE
 from resettle.policy.model import Settings
@@ -22,7 +22,7 @@ def safe_moves(plan: Plan, settings: Settings, records: RecordsBranch, now: date
 
     The moves of one workload, and those that depend on each other, are taken all or none.
     """
-    if settings.auto_merge is None or changes_what_fits(plan):
+    if settings.auto_merge is None or has_own_scheduler(plan):
         return []
     limits = settings.auto_merge
     room = min(limits.max_moves, limits.max_per_day - moved_today(records, now))
