@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from resettle.cli.apply import apply_plan
+from resettle.records.folder import STOP_FILE
 from tests import builders
 from tests.apply.stage import EMPTY, READY, TAINTS, on_a1, with_hashes
 from tests.support.api import ApiError, path_of
@@ -229,3 +230,14 @@ def test_a_drain_that_is_planned_again_takes_the_cordons_over_where_it_may(stage
 
     stage.apply("--call-off")
     assert closed(stage) == {"a2": (True, "drain")}
+
+
+def test_without_the_role_a_call_off_fails_but_the_loop_can_still_stop_its_run(stage):
+    drain(stage, LOOSE)
+    for node in ("a1", "a2"):
+        set_cordon(stage, node, True)
+    assert "no node could be marked" in stage.apply("--call-off", exits=1).stderr
+
+    stage.on_eviction((stage.folder / STOP_FILE).touch)
+    stage.apply("--concurrency=1")
+    assert (len(stage.evicted), stage.receipt.reason) == (1, "plan-changed")

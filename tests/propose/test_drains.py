@@ -9,7 +9,8 @@ from resettle.planfile.document import Drain
 from resettle.planfile.folder import read_plan
 from resettle.propose import layout, merged
 from resettle.propose.comments import outcome
-from resettle.records.documents import CALLED_OFF, CordonEntry, Entry, Receipt, RemainingPod
+from resettle.records.documents import CordonEntry, Entry, Receipt, RemainingPod
+from resettle.records.folder import STOP_FILE
 from tests.propose.clones import git, on
 from tests.propose.plans import blocked, cordon, move, plan_of
 from tests.support.processes import wait_for
@@ -200,11 +201,50 @@ def test_a_running_drain_shows_its_progress_and_sees_its_revert(team, applier, m
         assert "| `a2` | emptying |" in dashboard()
         assert [receipt.status for receipt in team.records("receipt")] == ["running"]
         revert(team)
-        wait_for(lambda: applier.called_off, "the call-off")
+        wait_for((folder / STOP_FILE).exists, "the stop")
 
-    applier.run("halted", meanwhile=meanwhile, reason=CALLED_OFF)
+    applier.run("deferred", meanwhile=meanwhile, reason="plan-changed")
+    assert applier.called_off == [SLOT]
     (comment,) = team.site.comments(1)
     assert comment.startswith("**Called off")
+
+
+def test_a_veto_on_the_base_branch_stops_a_running_drain_and_calls_nothing_off(
+    team, applier, monkeypatch
+):
+    monkeypatch.setattr(merged, "WATCH_SECONDS", 0.05)
+    start(team)
+
+    def meanwhile(folder):
+        team.check_out("main")
+        git(team.desk, "rm", "-q", f"plans/{SLOT}/cordons/a2.yaml")
+        team.push("main")
+        wait_for((folder / STOP_FILE).exists, "the stop")
+
+    applier.run("deferred", meanwhile=meanwhile, reason="plan-changed")
+    assert applier.called_off == []
+
+
+def test_a_revert_that_brings_back_an_earlier_drain_calls_the_later_one_off(
+    team, applier, tomorrow
+):
+    start(team)
+    applier.run()
+    team.check_out("main")
+    earlier = git(team.desk, "rev-parse", "HEAD").strip()
+    team.propose(drain_of("api-1", taken_at=tomorrow()))
+    team.site.merge(2)
+    for _ in range(2):
+        applier.run(**UNFINISHED)
+    assert applier.called_off == []
+
+    team.check_out("main")
+    git(team.desk, "rm", "-rq", f"plans/{SLOT}")
+    git(team.desk, "checkout", earlier, "--", f"plans/{SLOT}")
+    team.push("main")
+    for _ in range(2):
+        applier.run()
+        assert applier.called_off == [SLOT]
 
 
 def test_someone_elses_comment_with_our_mark_is_passed_over(team, applier):

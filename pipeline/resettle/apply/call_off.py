@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from resettle.apply.executors.cordon import lifting, with_remedy
-from resettle.apply.journal import Journal, Say, plan_mark
+from resettle.apply.journal import Journal, Say, now, plan_mark
 from resettle.apply.objects import CALLED_OFF_PLANS, EMPTY, PLAN, Object
 from resettle.apply.patcher import NODES, Patch, Patcher
 from resettle.apply.stop import halt
@@ -23,13 +23,17 @@ class CallOff:
     _warn: Say
     _opened: set[str] = field(default_factory=set)
     _closed: set[str] = field(default_factory=set)  # by someone else
+    _is_marked: bool = False
 
     def lift_cordons(self) -> None:
-        """Halts if one of the plan's own stays."""
+        """Halts if one of the plan's own stays, or if no applier could learn of it."""
         drained = {c.uid for c in self._reviewed.plan.cordons if c.purpose == "drain"}
         nodes = [node for node in self._patcher.find(NODES) if node.metadata.uid in drained]
         if stuck := [node.metadata.name for node in nodes if not self._lift(node)]:
             raise halt("undo-failed", f"cannot lift the cordon of {', '.join(stuck)}")
+        if nodes and not self._is_marked and now() < self._reviewed.plan.expires_at:
+            message = "no node could be marked, so the drain is not called off; uncordon its nodes"
+            raise halt("undo-failed", message)
 
     def record(self, journal: Journal) -> None:
         for node, entry in journal.cordons.items():
@@ -53,6 +57,7 @@ class CallOff:
             self._warn(f"node {meta.name}: {with_remedy(error)}")
             if is_ours:
                 return False
+        self._is_marked |= plan_mark(self._reviewed) in node.called_off_plans
         if node.spec.unschedulable:
             self._closed.add(meta.name)
         elif is_ours:

@@ -28,6 +28,7 @@ from resettle.planfile.verify import Reviewed, require_unexpired
 from resettle.planfile.versions import does_more_than_evict
 from resettle.planfile.wording import counted
 from resettle.records.documents import CALLED_OFF, Receipt
+from resettle.records.folder import STOP_FILE
 
 
 @dataclass(frozen=True)
@@ -176,12 +177,16 @@ class Run:
     def _move(
         self, client: Client, journal: Journal, lease: Leases, signals: Signals, labels: EmptyLabels
     ) -> None:
+        stop_file = self.folder / STOP_FILE
+
         def check_alive() -> None:
             signals.check()
             lease.check()
+            if stop_file.exists():
+                raise Stop("deferred", "plan-changed", "the plan has changed on the base branch")
 
         def may_send() -> bool:
-            return lease.is_held and not signals.received
+            return lease.is_held and not (signals.received or stop_file.exists())
 
         reviewed, options, warn = self.reviewed, self.applier.options, self.applier.warn
         checks, patcher = Checks(check_alive, self._check_time), self.applier.patcher(client)

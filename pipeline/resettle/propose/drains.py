@@ -70,19 +70,28 @@ def current(
 
 
 def reverted(repository: Repository) -> Iterator[MergedPlan]:
-    """The unfinished drains whose folder has left the base branch, as they last were.
+    """The unfinished drains that have been taken off the base branch, as they last were.
 
     To delete the folder of a finished drain is only to tidy up, and lifts no cordon.
     """
     by_slot: dict[str, dict[str | None, str]] = {}
     for receipt in sorted(repository.records.receipts, key=lambda one: one.started_at):
         slot = receipt.slot or ""
-        if layout.is_drain(slot) and slot not in repository.merged and receipt.commit:
+        if layout.is_drain(slot) and receipt.commit:
             by_slot.setdefault(slot, {}).setdefault(receipt.plan_digest, receipt.commit)
     finished = {one.plan_digest for one in repository.records.receipts if one.is_final}
     for slot, commits in by_slot.items():
         # A drain that a later one took over ends with that one.
         for digest in takewhile(lambda one: one not in finished, reversed(commits)):
             repository.git.fetch([commits[digest]])
-            if merged := repository.merged_plan(slot, commits[digest]):
+            merged = repository.merged_plan(slot, commits[digest])
+            if merged and is_reverted(repository, merged):
                 yield merged
+
+
+def is_reverted(repository: Repository, merged: MergedPlan) -> bool:
+    """A revert deletes the folder, or brings back the earlier drain of the same selectors."""
+    if merged.slot not in repository.merged:
+        return True
+    found = repository.plan_at(repository.base_commit, merged.slot)
+    return found is not None and found[0].taken_at < merged.plan.taken_at

@@ -1,6 +1,5 @@
 """Running each merged plan that is not yet finished, and recording what became of it."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -23,7 +22,7 @@ from resettle.propose.proposal import redescribe
 from resettle.propose.records_branch import latest_receipt
 from resettle.propose.repository import MergedPlan, Pulls, Remote, Repository
 from resettle.records.documents import FORMAT_VERSION, Receipt
-from resettle.records.folder import RECEIPT_FILE, read_receipt, write_receipt
+from resettle.records.folder import RECEIPT_FILE, STOP_FILE, read_receipt, write_receipt
 
 WATCH_SECONDS = 20.0
 
@@ -173,9 +172,15 @@ class _Run:
                     else nullcontext()
                 ):
                     self._job.apply(folder)
+                if self._is_drain and drains.is_reverted(self._repository, self._merged):
+                    self._call_off_unfinished(folder)
             except ResettleError as failure:
                 error = failure
         return self._local(), error
+
+    def _call_off_unfinished(self, folder: Path) -> None:
+        if not ((receipt := self._local()) and receipt.is_final):
+            self._job.call_off(folder)
 
     def _check_out(self, folder: Path) -> None:
         """Copy the plan out of git, with the latest of its receipts for apply to resume from."""
@@ -242,13 +247,12 @@ class _Run:
         )
 
     def _watch(self) -> None:
-        """While a drain runs, show how it gets on, and call it off if its plan is reverted."""
-        repository = self._repository
+        """While a drain runs, show how it gets on, and stop it if its folder changes."""
+        repository, folder = self._repository, layout.folder_of(self._slot)
         repository.refresh()
-        if self._slot not in repository.merged:
-            copy = Path(tempfile.mkdtemp(dir=repository.scratch), self._slot)
-            self._check_out(copy)
-            self._job.call_off(copy)
+        tree = repository.git.object_at(repository.base_commit, folder)
+        if tree != repository.git.object_at(self._merged.commit, folder):
+            (self._folder / STOP_FILE).touch()
         elif (receipt := self._local()) and receipt.status == "running":
             receipt, last = self._credited(receipt), self._recorded()
             # Once, so that other jobs know of this run, even if it is killed.

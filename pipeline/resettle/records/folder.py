@@ -18,6 +18,7 @@ from resettle.files import whole_file
 from resettle.records.documents import FORMAT_VERSION, Lift, Receipt, Veto
 
 RECEIPT_FILE = "receipt.json"  # in a plan's folder
+STOP_FILE = ".stop"  # gitops apply puts it in its copy of a plan, to end the run that is at work
 
 AnyRecord = Receipt | Veto | Lift
 
