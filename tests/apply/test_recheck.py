@@ -225,3 +225,26 @@ def test_an_unattended_move_with_a_hidden_disk_is_skipped_as_unsafe(stage):
 
     assert (stage.outcomes, stage.evicted) == ({"db-0": ("skipped", "unsafe")}, [])
     assert "the risk disk" in stage.receipt.evictions[0].message
+
+
+def test_an_unattended_plan_can_neither_rename_a_workload_nor_loosen_the_brake(stage):
+    settings = {"autoMerge": {}, "brake": {"unexpectedPendingPods": 0}}
+    stage.prepare(
+        {name: {"pods": {"a1": 1, "b1": 1}} for name in ("a", "b", "c")}, resettle=settings
+    )
+
+    def edit(plan):
+        plan["baseline"]["pendingPods"] = 999999
+        plan["moves"][0]["workload"] = "ReplicaSet/other"
+
+    stage.edit_plan(edit)
+    unfit = builders.pods("huge", {"kind": "Pod", "pods": {}, "pending": 1, "cpu": 999})
+
+    def strand():
+        stage.cluster.create(next(unfit))
+
+    stage.on_eviction(strand)
+    stage.apply("--unattended", "--policy", stage.home / "policy.yaml", "--concurrency=1", exits=1)
+
+    assert (stage.receipt.reason, len(stage.evicted)) == ("pods-pending", 1)
+    assert "ReplicaSet/other" in stage.receipt.evictions[0].message

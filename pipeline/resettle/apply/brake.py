@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Container, Iterable
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from resettle.apply import windows
 from resettle.apply.journal import plan_mark
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.apply.stop import Stop, called_off, halt
-from resettle.planfile.document import Move
+from resettle.planfile.document import Baseline, Move
 from resettle.planfile.folder import ANNOTATION_PREFIX
 from resettle.planfile.verify import Reviewed
 from resettle.policy.model import Settings
@@ -42,12 +44,27 @@ def check_called_off(lister: Lister, reviewed: Reviewed) -> None:
         raise called_off()
 
 
+def trusted_baseline(lister: Lister, reviewed: Reviewed) -> Baseline:
+    """A plan that nobody reviewed may not claim that the cluster was worse than it is now."""
+    given, nodes = reviewed.plan.baseline, len(lister.nodes)
+    if not reviewed.is_unattended:
+        return given
+    down = sum(_is_down(node, datetime.now(UTC)) for node in lister.nodes.values())
+    if _percent(down, nodes) < _percent(given.not_ready_nodes, given.nodes):
+        given = replace(given, nodes=nodes, not_ready_nodes=down)
+    return replace(given, pending_pods=min(given.pending_pods, lister.unbound_pods().total()))
+
+
 def check_health(
-    lister: Lister, reviewed: Reviewed, expected: Counter[str | None], left: Iterable[Move]
+    lister: Lister,
+    reviewed: Reviewed,
+    baseline: Baseline,
+    expected: Counter[str | None],
+    left: Iterable[Move],
 ) -> None:
     """`expected` counts, by owner UID, the pods that may be Pending because of the plan. `left`
     are the moves still to be made."""
-    baseline, settings = reviewed.plan.baseline, reviewed.policy.settings
+    settings = reviewed.policy.settings
     limits = settings.brake
     joining_since = max(reviewed.plan.taken_at, datetime.now(UTC) - _JOINING)
     nodes = len(lister.nodes)

@@ -59,7 +59,7 @@ def preview(run: Run) -> list[Preview]:
     left = (m for m in plan.moves if m.replacement != "scheduled" and lister.has_left(m.uid))
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
-        brake.check_health(lister, reviewed, expected, reviewed.approved)
+        brake.check_health(lister, reviewed, plan.baseline, expected, reviewed.approved)
     snapshot = informer.snapshot()
     skipped = {c.node: why for c in reviewed.cordons if (why := _why_lost(c, reviewed, lister))}
     skipped |= nodes_to_keep(snapshot, reviewed, reviewed.approved)

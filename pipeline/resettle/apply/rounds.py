@@ -62,7 +62,7 @@ class Rounds:
     _stop: Stop | None = None
 
     def __post_init__(self) -> None:
-        self._backoff = Backoff(self._options)
+        self._backoff, self._baseline = Backoff(self._options), self._reviewed.plan.baseline
         sender, patcher, informer = self._sender, self._patcher, self._informer
         books = self._journal, self._expectations, self._backoff
         self._cordons = Cordons(self._reviewed, patcher, informer.lister, self._journal)
@@ -82,6 +82,7 @@ class Rounds:
         try:
             self._await_fresh_state()
             brake.check_called_off(self._informer.lister, self._reviewed)
+            self._baseline = brake.trusted_baseline(self._informer.lister, self._reviewed)
             self._expectations.resume()
             self._settle()
             self._cordon()
@@ -310,7 +311,11 @@ class Rounds:
         expected = self._expectations.expected_pending()
         expected += Counter(move.owner_uid for move in self._started())
         brake.check_health(
-            self._informer.lister, self._reviewed, expected, self._journal.open_moves()
+            self._informer.lister,
+            self._reviewed,
+            self._baseline,
+            expected,
+            self._journal.open_moves(),
         )
         if self._reviewed.plan.until_empty:  # a surge that has begun is stopped by nothing else
             for refusal in self._cordons.refusals(self._executors["surge"].moves).values():

@@ -46,5 +46,7 @@ def nodes_to_keep(
 def _why_unsafe(verdict: Verdict, reviewed: Reviewed) -> str | None:
     if not (reviewed.is_unattended and verdict.action == "go"):
         return None
+    if verdict.workload != verdict.move.workload:  # vetoes go by that name
+        return f"the plan says {verdict.move.workload}, but it is a pod of {verdict.workload}"
     move = replace(verdict.move, replacement=verdict.replacement)
     return why_unsafe(move, verdict.risks, reviewed.policy.settings)
