@@ -70,7 +70,7 @@ class Consolidator:
             if not number:
                 self.fewest_nodes = min(self.fewest_nodes, packing.fewest_nodes())
                 self._most_hourly += packing.most_hourly()
-                free = packing.choose() if survival.failures else []
+                free = packing.estimate() if survival.failures else []
                 self._free_nodes += len(free)
                 self._free_hourly += packing.price(free)
             chosen = packing.choose(survival if survival.failures else None, set(self._barred))

@@ -23,8 +23,9 @@ from resettle.sql.database import Emptied
 
 # Once this many pods have been tried with no further node emptied, the search ends.
 PATIENCE = 3000
-# Where a batch does not survive, it is halved, until it is less than this share of those chosen.
-PRECISION = 1 / 32
+# A batch that does not survive is halved: down to one node, or where more than a few are chosen,
+# to this share of them. Then the search ends.
+PRECISION = 1 / 8
 FEW_NODES = 64
 
 _CANDIDATES = """
@@ -108,6 +109,12 @@ class Packing:
         """Why each node that the last choice left stays, those with the fewest pods first."""
         found = self._refused | self._never
         return {node: found[node] for node in sorted(found, key=lambda n: (self._evictions[n], n))}
+
+    def estimate(self) -> list[int]:
+        """What `choose` gives with no failure to survive. Of many nodes, only its first batch."""
+        if len(self._ranked) <= FEW_NODES:
+            return self.choose()
+        return self._emptiable([], self._batch([], _without(self._ranked, [*self._never]), []))
 
     def choose(self, survival: Survival | None = None, barred: set[int] | None = None) -> list[int]:
         """In the order of their worth. Of many, first those that survive by the totals alone."""
@@ -210,10 +217,11 @@ class Packing:
                 joined, batch = joined + batch[:size], batch[size:]
                 continue
             self._refused.update(dict.fromkeys(batch[:size], loss.refusal))
-            if size > max(1, PRECISION * (len(chosen) + len(joined))):
+            is_many = len(chosen) + len(joined) > FEW_NODES
+            if size > (PRECISION * (len(chosen) + len(joined)) if is_many else 1):
                 size = (min(size, len(batch)) + 1) // 2
                 continue
-            self._in_vain += self._cluster.pods_played - played
+            self._in_vain += PATIENCE if is_many else self._cluster.pods_played - played
             queue[:] = _without(queue, batch[:size])
             batch = self._batch([*chosen, *joined], _without(queue, joined), failures)
         return joined
