@@ -31,6 +31,7 @@ class Mover:
     def step(self, goal: Goal, pod: int, *, may_wait: bool = False) -> Step | Refusal:
         """With `may_wait`, raises MustWaitError where this wave has used up what the move needs."""
         found: list[Refusal] = []
+        awaits_node = goal.replaces_its_node and not self._could_wait
         for action in self.actions(goal, pod):
             if refusal := self._refusal(goal, pod, action):
                 found.append(refusal)
@@ -44,7 +45,7 @@ class Mover:
                 found.append(refusal)
             elif not action.disrupts:
                 found.append(refusals.of_surge(outcome, goal.may_add_node and self._could_wait))
-            elif outcome.lacks_room or (goal.replaces_its_node and outcome.may_wait_pending):
+            elif outcome.lacks_room or (awaits_node and outcome.reason == Reason.NO_PLACE):
                 found.append(outcome)
             else:
                 return outcome  # nothing that a surge is needed for
