@@ -30,7 +30,9 @@ _REFUSALS = f"""
     ), replace(remedy, 'move the pod by hand', 'try it on a cluster'))
     FROM pod_refusals JOIN pod_facts USING (pod_id)
     WHERE starts_with(uid, '{UNMADE}')
-        AND check_name IN ('spec', 'namespace', 'namespaces', 'pod-security', 'limit-range', 'claim')
+        AND check_name IN (
+            'spec', 'namespace', 'namespaces', 'pod-security', 'limit-range', 'claim'
+        )
     ORDER BY pod_id, reason = 'unknown', message
 """
 # A quota from a manifest has no status yet, so what it has left is also counted from the pods.
