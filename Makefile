@@ -1,9 +1,8 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-# Tests spend much of their time waiting for a control plane, so four suit even two cores.
-JOBS ?= 4
-SPREAD := --dist loadfile --no-loadscope-reorder
+# Tests spend much of their time waiting for a control plane, so three suit even two cores.
+JOBS ?= 3
 
 .PHONY: demo test test-lowest differential lint format bench
 
@@ -11,12 +10,12 @@ demo: .venv/.installed
 	$(BIN)/resettle demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
+	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # The same tests in a venv of their own, with each lower bound of pyproject.toml taken as a pin.
 LOWEST ?= build/lowest
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
+	$(LOWEST)/bin/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
 
 # The long runs of the tests that set the model against a real control plane.
 differential: .venv/.installed-dev

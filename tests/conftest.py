@@ -8,9 +8,6 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "control_plane" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
-    # Files that wait for servers are slow however few tests they have, so they must not come last.
-    waiting = {item.path for item in items if item.get_closest_marker("cluster")}
-    items.sort(key=lambda item: (item.path.parent.name != "workflows", item.path not in waiting))
 
 
 @pytest.fixture(scope="session")
