@@ -172,7 +172,10 @@ def test_after_sigkill_any_later_apply_removes_the_entry(stage, steerable):
     assert (steerable.items("Steering"), stage.evicted) == ([], [])
 
 
-def test_an_owner_whose_steered_pods_are_refused_gets_an_unsteered_one(stage, steerable):
+def test_an_owner_whose_steered_pods_are_refused_gets_an_unsteered_one(
+    stage, steerable, monkeypatch
+):
+    monkeypatch.setattr("resettle.apply.steering._CREATION_SECONDS", 1.0)
     prepare(stage, {"web": on_a1()})
     group = "admissionregistration.k8s.io/v1"
     pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"]}
@@ -193,8 +196,8 @@ def test_an_owner_whose_steered_pods_are_refused_gets_an_unsteered_one(stage, st
     steerable.create(builders.manifest(group, kind, "plain", spec=binding))
     try:
         wait_for(is_refused, "the refusing policy")
-        resettle(*stage.arguments("--ready-timeout", "4"))
-        (pod,) = wait_for(lambda: pods_of(steerable, "web"), "a replacement")
+        resettle(*stage.arguments("--ready-timeout", "60"))
+        (pod,) = pods_of(steerable, "web")
     finally:
         steerable.delete(kind, None, "plain")
         wait_for(lambda: not is_refused(), "the refusing policy to end")

@@ -76,7 +76,8 @@ class Steerer:
         self._patcher = replace(patcher, patience=0)
         self._lister, self._journal = lister, journal
         self._patience = min(options.api_seconds, _STARTUP_SECONDS)
-        self._creation_seconds = min(options.ready_seconds / 2, _CREATION_SECONDS)
+        # An owner doubles its wait after each refusal, so it needs longer than this to try again.
+        self._creation_seconds = min(options.ready_seconds / 4, _CREATION_SECONDS)
         self._entries: dict[str | None, _Entry] = {}  # by their owner's UID
         self._proven: Attempt | None = None
         self._waited = 0.0  # since the policy was last seen live
