@@ -26,6 +26,11 @@ def among(rows: Ints, ordered: Ints) -> Mask:
     return found
 
 
+def without(ordered: Ints, some: Ints) -> Ints:
+    """Each of `some` is among `ordered`."""
+    return np.delete(ordered, ordered.searchsorted(some))
+
+
 class Groups:
     """For each key, the values that go with it, in ascending order."""
 

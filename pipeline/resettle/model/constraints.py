@@ -11,7 +11,7 @@ from resettle.model.ledger import Ledger
 from resettle.model.nodes import Nodes, Topology
 from resettle.model.pods import Pods
 from resettle.model.specs import Spec
-from resettle.model.tally import Tally
+from resettle.model.tally import MANY_ROWS, Difference, Tally
 from resettle.policy.scheduler.model import SchedulerProfile
 from resettle.selectors import SpreadConstraint
 from resettle.sql.database import Database
@@ -92,9 +92,10 @@ class Constraints:
         self._shapes = Groups.of(database.table("SELECT term_id, shape_id FROM affinity_terms"))
         self.declaring = cache(self._declaring)
         self.terms_selecting = lru_cache(_KEPT)(self._find_terms_selecting)
-        self._required = lru_cache(_KEPT)(self._find_required)
+        self._required = lru_cache(_KEPT)(lambda selectors: frozenset(self.barring(selectors)))
         self._avoiding = lru_cache(_KEPT // 2)(self._find_avoiding)
-        self.tally = lru_cache(_KEPT)(self._tally)
+        self.tally, self._shared = lru_cache(_KEPT)(self._tally), cache(self._tally)
+        self.barring = lru_cache(_KEPT // 4)(self._find_barring)
 
         self._services = frozenset(database.values("SELECT selector_id FROM service_selectors"))
         self._owner_selectors: dict[int, int] = database.mapping(_OWNERS)
@@ -183,7 +184,11 @@ class Constraints:
         return tally
 
     def _tally(self, selector_id: int, topology: Topology) -> Tally:
-        return Tally(self._ledger, self._pods.matching(selector_id), topology)
+        pods = self._pods
+        parts = pods.differences.get(selector_id)
+        if parts and len(pods.matching(parts[0])) >= MANY_ROWS:
+            return Difference(self._shared(parts[0], topology), self.tally(parts[1], topology))
+        return Tally(self._ledger, pods.matching(selector_id), topology)
 
     def _find_peers(self, owner: int | None, services: frozenset[int], topology: Topology) -> Tally:
         groups = [self._pods.matching(selector) for selector in services]
@@ -193,9 +198,13 @@ class Constraints:
             groups.append(self._pods.of_owner[owner])
         return Tally(self._ledger, reduce(np.intersect1d, groups), topology)
 
-    def _find_required(self, selectors: frozenset[int]) -> frozenset[int]:
-        terms = self.terms_selecting(selectors)
-        return frozenset(term.term_id for term in terms if term.is_anti and term.weight is None)
+    def _find_barring(self, selectors: frozenset[int]) -> dict[int, int]:
+        """Each required anti-affinity with such a selector, and how many nodes one pod can bar."""
+        return {
+            term.term_id: self._nodes.topology(term.topology_key).widest
+            for term in self.terms_selecting(selectors)
+            if term.is_anti and term.weight is None
+        }
 
     def _find_avoiding(self, term_ids: frozenset[int]) -> list[Tally]:
         by_key: dict[str, list[Ints]] = defaultdict(list)

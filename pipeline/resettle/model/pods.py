@@ -3,12 +3,13 @@
 Row `pod_id` is a pod, and row `pod_id + count` is the replacement that it would get.
 """
 
-from functools import cache, cached_property
+from collections import defaultdict
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Groups, Ints, Mask, column
+from resettle.model.arrays import NOWHERE, Groups, Ints, Mask, column, without
 from resettle.sql.database import Database
 
 _PODS = """
@@ -32,6 +33,10 @@ _PINS = """
     FROM pods JOIN pod_facts USING (uid)
     WHERE coalesce(pinned_node, replacement_pinned_node) IS NOT NULL
 """
+_DIFFERENCES = """
+    SELECT selector_id, (whole_id, excepted_id) FROM selector_parts WHERE excepted_id IS NOT NULL
+"""
+_KEPT = 2048  # of answers that may grow with the number of selectors
 
 
 class Identity(NamedTuple):
@@ -77,11 +82,16 @@ class Pods:
         self.of_shape = Groups(self.shape_id, rows)
         self.of_owner = Groups(self.owner, rows)
         self._of_label_set = Groups(self.label_set_id, rows)
-        matches = database.table("SELECT selector_id, label_set_id FROM selector_label_sets")
-        self._label_sets = Groups.of(matches)
-        self._selectors = Groups.of(matches.select([1, 0]))
-        self.matching = cache(self._matching)
-        self._selectors_of = cache(lambda labels: frozenset(self._selectors[labels].tolist()))
+        matches = database.table("SELECT part_id, label_set_id FROM part_label_sets")
+        self._label_sets, self._parts = Groups.of(matches), Groups.of(matches.select([1, 0]))
+        # A selector with NotIn may match nearly every pod, so it is kept as one part less another.
+        self.differences: dict[int, tuple[int, int]] = database.mapping(_DIFFERENCES)
+        self._with_part: tuple[dict[int, list[int]], ...] = defaultdict(list), defaultdict(list)
+        for selector, parts in self.differences.items():
+            for part, selectors in zip(parts, self._with_part, strict=True):
+                selectors[part].append(selector)
+        self._matching_part = cache(self._find_matching_part)
+        self._selectors_of = lru_cache(_KEPT)(self._find_selectors)
 
     @cached_property
     def on_node(self) -> Groups:
@@ -108,7 +118,7 @@ class Pods:
         return row % self.count
 
     def selectors(self, row: int) -> frozenset[int]:
-        """The selectors that match this row."""
+        """The selectors, and the parts of selectors, that match this row."""
         return self._selectors_of(self.label_set_id.item(row))
 
     def placed(self, among: Mask) -> Ints:
@@ -119,9 +129,19 @@ class Pods:
         identity = self.identity(pod)
         return f"{identity.namespace}/{identity.name}"
 
-    def _matching(self, selector_id: int) -> Ints:
-        """The rows that a selector matches, in ascending order."""
-        return np.sort(self._of_label_set.of_all(self._label_sets[selector_id]), kind="stable")
+    def matching(self, selector_id: int) -> Ints:
+        """The rows that a selector, or a part of one, matches, in ascending order."""
+        if selector_id not in self.differences:
+            return self._matching_part(selector_id)
+        return without(*map(self._matching_part, self.differences[selector_id]))
+
+    def _find_matching_part(self, part_id: int) -> Ints:
+        return np.sort(self._of_label_set.of_all(self._label_sets[part_id]), kind="stable")
+
+    def _find_selectors(self, label_set_id: int) -> frozenset[int]:
+        parts, (wholes, exceptions) = self._parts[label_set_id].tolist(), self._with_part
+        found = frozenset(parts).union(*(wholes.get(part, ()) for part in parts))
+        return found.difference(*(exceptions.get(part, ()) for part in parts))
 
     def _identity(self, pod: int) -> Identity:
         return Identity(*[values[pod].as_py() for values in self._identities])

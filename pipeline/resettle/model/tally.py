@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from resettle.model.arrays import Ints, Mask, among
+from resettle.model.arrays import Ints, Mask, among, without
 from resettle.model.ledger import History, Ledger
 from resettle.model.nodes import Topology
 
 _ROWS_A_STEP = 500  # counting this many rows takes as long as following one change
-_MANY_ROWS = 2000
+MANY_ROWS = 2000
 
 
 class Tally:
@@ -18,15 +18,20 @@ class Tally:
 
     def __init__(self, ledger: Ledger, rows: Ints, topology: Topology) -> None:
         """`rows` are in ascending order."""
-        self._ledger, self.rows, self.topology = ledger, rows, topology
+        self._ledger, self._rows, self.topology = ledger, rows, topology
+        self._is_large = len(rows) >= MANY_ROWS
         self._items = rows.data
         self._kept: tuple[History, Ints] | None = None
+
+    @property
+    def rows(self) -> Ints:
+        return self._rows
 
     def __contains__(self, row: int) -> bool:
         return bisect_left(self._items, row) < bisect_right(self._items, row)
 
     def has(self, rows: Ints) -> Mask:
-        return self._mask[rows] if len(self.rows) >= _MANY_ROWS else among(rows, self.rows)
+        return self._mask[rows] if self._is_large and len(rows) > 100 else among(rows, self._rows)
 
     def counts(self) -> Ints:
         """As `Topology.count` gives them. They are shared, and not to be written to."""
@@ -35,23 +40,23 @@ class Tally:
     def holding(self) -> Ints:
         """As `counts`, with the rows that are terminating, and without those that are preempted."""
         ledger = self._ledger
-        if len(self.rows) < _MANY_ROWS or ledger.preemptor is not None:
-            return self.topology.count(ledger.held_on(self.rows))
+        if not self._is_large or ledger.preemptor is not None:
+            return self.topology.count(ledger.held_on(self._rows))
         rows = np.fromiter(ledger.terminating, np.int64)
         return self.counts() + self.topology.count(ledger.bound_node[rows[self.has(rows)]])
 
     def _count(self) -> Ints:
         counts = self._caught_up(*self._kept) if self._kept else None
         if counts is None:
-            counts = self.topology.count(self._ledger.live[self.rows])
-        if len(self.rows) >= _MANY_ROWS:
+            counts = self.topology.count(self._ledger.live[self._rows])
+        if self._is_large:
             self._kept = self._ledger.history, counts
         return counts
 
     def _caught_up(self, then: History, counts: Ints) -> Ints | None:
         """Follows both histories back to where they part, unless counting is quicker."""
         now, counts, domain = self._ledger.history, counts.copy(), self.topology.of_node.item
-        for _ in range(len(self.rows) // _ROWS_A_STEP):
+        for _ in range(len(self._rows) // _ROWS_A_STEP):
             if now is then:
                 counts[-1] = 0
                 return counts
@@ -67,5 +72,28 @@ class Tally:
     @cached_property
     def _mask(self) -> Mask:
         mask = np.zeros(len(self._ledger.live), np.bool_)
-        mask[self.rows] = True
+        mask[self._rows] = True
         return mask
+
+
+class Difference(Tally):
+    """A large tally, which many share, less a part of it. It keeps no rows of its own."""
+
+    def __init__(self, whole: Tally, part: Tally) -> None:
+        self._whole, self._part, self.topology = whole, part, whole.topology
+
+    @property
+    def rows(self) -> Ints:
+        return without(self._whole.rows, self._part.rows)
+
+    def __contains__(self, row: int) -> bool:
+        return row not in self._part and row in self._whole
+
+    def has(self, rows: Ints) -> Mask:
+        return self._whole.has(rows) & ~self._part.has(rows)
+
+    def counts(self) -> Ints:
+        return self._whole.counts() - self._part.counts()
+
+    def holding(self) -> Ints:
+        return self._whole.holding() - self._part.holding()

@@ -3,14 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
-from resettle.model.arrays import Ints, among
+from resettle.model.arrays import among
 from resettle.plan import refusals
+from resettle.plan.benefits import Benefits
 from resettle.plan.goals import Goal
-from resettle.plan.measures import Measure
 from resettle.plan.mover import Mover
 from resettle.plan.ordering import Turn
 from resettle.plan.state import PlanState
@@ -43,6 +42,7 @@ class Chooser:
     ) -> None:
         self._state, self._cluster = state, state.cluster
         self._mover, self._together = mover, together
+        self._benefits = Benefits(state.agenda, state.cluster)
         self._open_choices = Counter(group for goal, group in turns if not goal.names_its_pod)
         self._tried: dict[Goal, dict[int, tuple[int, Refusal]]] = defaultdict(dict)
 
@@ -116,9 +116,8 @@ class Chooser:
             pods = pods[~among(pods, np.array(sorted(tried)))]
         own = goal.benefit(pods, partial(self._mover.movable, goal))
         pods, own = pods[own > 0], own[own > 0]
-        others = np.zeros(len(pods), np.int64)
-        for other in self._related(goal, group, pods):
-            others += other.benefit(pods)
+        is_alone = goal.ties_workloads and self._open_choices[group] == 1
+        others = own * 0 if is_alone else self._benefits.beyond(goal.measure, pods)
         first = own + others if goal.has_sides else own
         loss, is_top = self._cluster.pods.loss_rank, first == first.max(initial=0)
         # One of the first mostly serves, so the rest are sorted only if none does.
@@ -133,21 +132,6 @@ class Chooser:
         cluster = self._cluster
         replacement = cluster.equivalence_class(cluster.pods.replacement(pod))
         return cluster.pods.shape_id.item(pod), replacement, goal.place_of(pod)
-
-    def _related(self, goal: Goal, group: int, pods: Ints) -> list[Measure]:
-        """The measures of other goals that these pods bear on."""
-        if goal.ties_workloads and self._open_choices[group] == 1:
-            return []
-        agenda, known = self._state.agenda, self._cluster.pods
-        places = known.shape_id[pods] * (self._cluster.nodes.count + 1) + known.node[pods]
-        _, examples = np.unique(places, return_index=True)
-        touched = chain(*map(agenda.touched_by, pods[examples].tolist()))
-        return [
-            measure
-            for measure in dict.fromkeys(touched)
-            if measure is not goal.measure
-            and any(other.ties_workloads for other in agenda.goals_of.get(measure, ()))
-        ]
 
 
 def _how_telling(tried: tuple[int, Refusal]) -> tuple[int, int]:

@@ -56,6 +56,10 @@ class Measure(ABC):
         """How much the leaving of each of these pods would help; 0 if not at all."""
         return np.zeros(len(pods), np.int64)
 
+    def concerned(self) -> Ints:
+        """The rows, in ascending order, outside which `benefit` is always 0."""
+        return NO_ROWS
+
     def summary(self) -> Counts | None:
         """The pods per domain before the plan and now, if the rule is about those."""
         return None

@@ -22,7 +22,7 @@ _BLOCKS = 64  # sets of nodes are compared by which of these blocks of nodes the
 
 
 class _Footprint(NamedTuple):
-    equivalence_class: Hashable
+    equivalence_class: int  # numbered within the wave
     reach: int  # the blocks on which it might land
     weight: float  # its largest request, as a share of a typical node
     blocks: int  # the blocks of the nodes that it could use
@@ -45,9 +45,10 @@ class Wave:
         self._late: list[set[int | None]] = []
         self._bits = np.zeros((2, 64), np.uint64)  # reach, blocks
         self._numbers = np.zeros((5, 64))  # weight, places, room, rivals, their weight
-        self._of_class: dict[Hashable, list[int]] = defaultdict(list)
-        self._exerting: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
-        self._feeling: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
+        self._classes: dict[Hashable, int] = {}
+        self._of_class: dict[int, list[int]] = defaultdict(list)
+        self._exerting: dict[Hashable, dict[int, int]] = defaultdict(dict)
+        self._feeling: dict[Hashable, dict[int, int]] = defaultdict(dict)
 
     def admit(self, step: Step) -> bool:
         """Add a move if all stay safe."""
@@ -62,9 +63,9 @@ class Wave:
         siblings = self._of_class[new.equivalence_class]
         threatens[siblings] = threatened[siblings] = False
         barred = sum(
-            span * count
-            for tag, span in new.feels.items()
-            for other, count in self._exerting.get(tag, {}).items()
+            new.feels[tag] * count
+            for tag in new.feels.keys() & self._exerting.keys()
+            for other, count in self._exerting[tag].items()
             if other != new.equivalence_class
         )
         own_rivals, own_load = barred + np.count_nonzero(threatens), barred + weight @ threatens
@@ -72,8 +73,8 @@ class Wave:
             return False
 
         more_rivals, more_load = rivals + threatened, load + threatened * new.weight
-        for tag in new.exerts:
-            for other, span in self._feeling.get(tag, {}).items():
+        for tag in self._feeling.keys() & new.exerts:
+            for other, span in self._feeling[tag].items():
                 if other != new.equivalence_class:
                     more_rivals[self._of_class[other]] += span
                     more_load[self._of_class[other]] += span
@@ -97,9 +98,8 @@ class Wave:
         self._of_class[new.equivalence_class].append(self._size)
         self._size += 1
         for tag in new.exerts:
-            self._exerting[tag][new.equivalence_class] = (
-                self._exerting[tag].get(new.equivalence_class, 0) + 1
-            )
+            counts = self._exerting[tag]
+            counts[new.equivalence_class] = counts.get(new.equivalence_class, 0) + 1
         for tag, span in new.feels.items():
             self._feeling[tag][new.equivalence_class] = span
 
@@ -117,7 +117,7 @@ class Wave:
         if places is not None:
             nodes = np.flatnonzero(places)
             blocks, count, room = self._blocks(places), len(nodes), self._room(row, nodes)
-        own = cluster.equivalence_class(row)
+        own = self._classes.setdefault(cluster.equivalence_class(row), len(self._classes))
         return _Footprint(own, self._blocks(reach), weight, blocks, count, room, exerts, feels)
 
     def _room(self, row: int, nodes: Ints) -> float:
@@ -136,7 +136,7 @@ class Wave:
         cluster, constraints = self._cluster, self._cluster.constraints
         spec, everywhere = cluster.specs[row], cluster.nodes.count
         exerts: set[Hashable] = {*cluster.pods.selectors(pod), *cluster.pods.selectors(row)}
-        feels: dict[Hashable, int] = {}
+        feels: dict[Hashable, int] = {**constraints.barring(cluster.pods.selectors(row))}
 
         def feel(tag: Hashable, span: int) -> None:
             feels[tag] = max(span, feels.get(tag, 0))
@@ -151,9 +151,6 @@ class Wave:
         for term in constraints.terms_of(row):
             if term.weight is None:
                 widest = cluster.nodes.topology(term.topology_key).widest
-                exerts.add(term)
+                exerts.add(term.term_id)
                 feel(term.incoming_selector_id, widest if term.is_anti else everywhere)
-        for term in constraints.terms_matching(row):
-            if term.is_anti and term.weight is None:
-                feel(term, cluster.nodes.topology(term.topology_key).widest)
         return exerts, feels

@@ -7,7 +7,7 @@ from functools import cache, cached_property, lru_cache
 import numpy as np
 
 from resettle.check.findings import Finding
-from resettle.model.arrays import NO_ROWS, NOWHERE, Ints, Mask, among
+from resettle.model.arrays import NO_ROWS, NOWHERE, Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import HOSTNAME, Term
 from resettle.model.tally import Tally
@@ -29,10 +29,8 @@ class _Neighbours(OfLivePods):
         self.declaring: Ints = np.unique(cluster.constraints.declaring(term.term_id))
         self.declarers = Tally(cluster.ledger, self.declaring, self.topology)
         self.matching = cluster.constraints.tally(term.selector_id, self.topology)
-        self.matched = self.matching.rows
-        self._both = Tally(
-            cluster.ledger, self.declaring[among(self.declaring, self.matched)], self.topology
-        )
+        both = self.declaring[self.matching.has(self.declaring)]
+        self._both = Tally(cluster.ledger, both, self.topology)
 
     def _counts(self) -> tuple[Ints, Ints, Ints]:
         return self.declarers.counts(), self.matching.counts(), self._both.counts()
@@ -49,6 +47,22 @@ class Conflicts(_Neighbours):
 
     def count_cost(self) -> int:
         return _pairs(*self._counts())
+
+    @cached_property
+    def near(self) -> Ints:
+        """The matched rows that may ever share a domain with one that declares the term."""
+        rows, nodes = self.matching.rows, self.cluster.pods.live_nodes
+        if self.is_hard:  # the scheduler starts no such conflict
+            is_declared = self.topology.count(nodes[self.declaring]) > 0
+            rows = rows[is_declared[self.topology.of_node][nodes[rows]]]
+        return rows
+
+    def concerned(self) -> Ints:
+        return self._either
+
+    @cached_property
+    def _either(self) -> Ints:
+        return np.union1d(self.near, self.declaring)
 
     def change(self, cluster: ClusterModel, pod: int) -> Change:
         source = self.topology.of_node.item(cluster.ledger.live.item(pod))
@@ -129,6 +143,9 @@ class Separation(_Neighbours):
     def benefit(self, pods: Ints) -> Ints:
         return self.breaking(pods).astype(np.int64)
 
+    def concerned(self) -> Ints:
+        return self.declaring
+
     def breaking(self, pods: Ints) -> Mask:
         matched = self.matching.counts()
         declares, is_matched = self.declarers.has(pods), self.matching.has(pods)
@@ -192,13 +209,12 @@ class _TermGoal(Goal):
 
 class _ApartGoal(_TermGoal):
     measure: Conflicts
-    near: Ints  # the matched rows that may ever share a domain with one that declares the term
     _fixed: list[Tally] | None = None  # the declaring rows, and the matched rows, that cannot move
 
     def benefit(self, pods: Ints, movable: Movable) -> Ints:
         measure, breakers = self.measure, self._breaking
         if self._fixed is None:
-            sides = measure.declaring, measure.matched
+            sides = measure.declaring, measure.near
             self._fixed = [self._tally(rows[~movable(rows)]) for rows in sides]
         # Only pairs with a declaring pod that the strategy looks at are its business.
         is_involved = breakers.has(pods) | (measure.pairs_with(pods, breakers, None) > 0)
@@ -211,8 +227,8 @@ class _ApartGoal(_TermGoal):
         """A pod that breaks the term mends its own finding. Others, only if all of them go."""
         if pod in self._by_pod:
             return NO_ROWS
-        domains = self.measure.topology.of_node
-        rows = self.near[domains[self.cluster.ledger.live[self.near]] == self.place_of(pod)]
+        domains, near = self.measure.topology.of_node, self.measure.near
+        rows = near[domains[self.cluster.ledger.live[near]] == self.place_of(pod)]
         return np.delete(rows, np.flatnonzero(self._breaking.has(rows))[:1])
 
     @cached_property
@@ -259,14 +275,7 @@ class AffinityRules(Family):
         term = self._measure(self.cluster.constraints.terms[findings[0].subject_id or 0])
         if findings[0].kind == self.Kind.TOGETHER:
             return _TermGoal(self.context, findings, term, np.array([f.pod_id for f in findings]))
-        near = term.matched
-        if term.is_hard:  # the scheduler starts no such conflict
-            nodes = self.cluster.pods.live_nodes
-            is_declared = term.topology.count(nodes[term.declaring]) > 0
-            near = near[is_declared[term.topology.of_node[nodes[near]]]]
-        goal = _ApartGoal(self.context, findings, term, np.union1d(near, term.declaring))
-        goal.near = near
-        return goal
+        return _ApartGoal(self.context, findings, term, term.concerned())
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
         return evictor.node_fit is False and finding.kind == self.Kind.APART

@@ -69,7 +69,10 @@ class Skew(OfLivePods):
     min_domains: int
 
     def __post_init__(self) -> None:
-        self.counted, self.topology = self.tally.rows, self.tally.topology
+        self.topology = self.tally.topology
+
+    def concerned(self) -> Ints:
+        return self.tally.rows
 
     def counts(self) -> Ints:
         """Pods per domain, not to be written to."""
@@ -111,7 +114,7 @@ class Skew(OfLivePods):
 
     def summary(self) -> Counts:
         pods = self.cluster.pods
-        before, after = self.topology.count(pods.live_nodes[self.counted])[:-1], self.counts()
+        before, after = self.topology.count(pods.live_nodes[self.tally.rows])[:-1], self.counts()
         shown = np.arange(len(before))
         if len(shown) > MOST_DOMAINS_SHOWN:
             # The fullest before, then those that gain, then one that stays empty.
@@ -158,7 +161,7 @@ class SpreadGoal(Goal):
     def needs_pending(self, pod: int, waiting: list[int]) -> bool:
         """Pending pods stand for the places that they wait for, in the emptiest domains."""
         counts = self.measure.counts().copy()
-        for _ in np.intersect1d(waiting, self.measure.counted):
+        for _ in np.intersect1d(waiting, self.measure.tally.rows):
             counts[counts.argmin()] += 1
         before = self.measure.cost_of(counts)
         counts[self.measure.topology.of_node[self.cluster.pods.node[pod]]] -= 1
@@ -250,7 +253,7 @@ class DuplicateRules(Family):
 
     def goal(self, findings: list[Finding]) -> Goal:
         skew = self._skews[findings[0].subject_id or 0]
-        movers = self.context.movers(findings[0], skew.counted)
+        movers = self.context.movers(findings[0], skew.tally.rows)
         return SpreadGoal(self.context, findings, skew, movers)
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
