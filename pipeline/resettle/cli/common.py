@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -64,4 +65,7 @@ def without_cycle_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # these two make them old, without the search that would come next
+        gc.unfreeze()
         gc.enable()
+        atexit.register(gc.freeze)  # nor is one needed at the end

@@ -52,6 +52,7 @@ def planning_options(command: Callable[..., None]) -> Callable[..., None]:
     return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
 
 
+@without_cycle_collection()
 def planned(
     snapshot: Path,
     policy_file: Path | None,
@@ -69,8 +70,7 @@ def planned(
     opened = open_snapshot(snapshot)
     info = opened.info
     holds = read_holds(records, info.cluster, policy.settings, info.taken_at) if records else []
-    with without_cycle_collection():
-        return plan_in_full(opened, policy, scheduler, holds, warn=warn, **options)
+    return plan_in_full(opened, policy, scheduler, holds, warn=warn, **options)
 
 
 @click.command("plan")

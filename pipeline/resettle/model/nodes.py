@@ -47,7 +47,7 @@ class Topology:
 
     def count(self, nodes: Ints) -> Ints:
         """How many of these nodes are in each domain, and 0 for the extra one."""
-        counts = np.bincount(self.of_node[nodes], minlength=self.size + 1)
+        counts = np.bincount(self.of_node.take(nodes), minlength=self.size + 1)
         counts[-1] = 0
         return counts
 

@@ -13,13 +13,20 @@ import numpy as np
 from resettle.model.arrays import Floats, Ints
 from resettle.model.cluster import ClusterModel
 from resettle.model.specs import CPU, MEMORY, SCORING_CPU, SCORING_MEMORY
+from resettle.policy.scheduler.model import SchedulerProfile
 
 _SCORING_COLUMN = {CPU: SCORING_CPU, MEMORY: SCORING_MEMORY}
 _SIZES_KEPT = 256
 
 
 @dataclass
-class _Known:
+class _Size:
+    """What is scored of a pod of one size: a line for each resource, those of the fit first."""
+
+    resources: Ints
+    wanted: Ints  # a column
+    weights: Floats  # a column, of the fit's resources
+    offered: Floats
     fit: Floats
     balance: Floats
     as_of: int = -1  # the ledger's clock
@@ -28,8 +35,7 @@ class _Known:
 class ResourceScores:
     def __init__(self, cluster: ClusterModel) -> None:
         self._cluster = cluster
-        self._allocatable = cluster.ledger.allocatable.astype(np.float64)
-        self._known: dict[Hashable, _Known] = {}
+        self._sizes: dict[Hashable, _Size] = {}
         self._scores_the_change = (cluster.minor_version or 0) >= 36
 
     def fit(self, row: int, nodes: Ints) -> Floats:
@@ -38,31 +44,46 @@ class ResourceScores:
     def balance(self, row: int, nodes: Ints) -> Floats:
         return self._current(row).balance.take(nodes)
 
-    def _current(self, row: int) -> _Known:
+    def _current(self, row: int) -> _Size:
         spec, ledger = self._cluster.specs[row], self._cluster.ledger
-        size = spec.scheduler_name, spec.requests, spec.incoming
-        if size not in self._known:
-            if len(self._known) >= _SIZES_KEPT:
-                self._known.clear()
-            self._known[size] = _Known(*np.zeros((2, self._cluster.nodes.count)))
-        known = self._known[size]
-        if known.as_of != ledger.clock:
-            (changed,) = (ledger.changed_at > known.as_of).nonzero()
-            known.fit[changed] = self._fit(row, changed)
-            known.balance[changed] = self._balance(row, changed)
-            known.as_of = ledger.clock
-        return known
+        key = spec.scheduler_name, spec.requests, spec.incoming
+        if (size := self._sizes.get(key)) is None:
+            if len(self._sizes) >= _SIZES_KEPT:
+                self._sizes.clear()
+            size = self._sizes[key] = self._size_of(row)
+        if size.as_of != ledger.clock:
+            (changed,) = (ledger.changed_at > size.as_of).nonzero()
+            offered = size.offered.take(changed, 1)
+            free = ledger.free.take(changed, 1).take(size.resources, 0)
+            used, fits = offered - np.maximum(free - size.wanted, 0), len(size.weights)
+            profile = self._cluster.profile(row)
+            size.fit[changed] = _fit(profile, size.weights, offered[:fits], used[:fits])
+            if len(offered) > fits:
+                size.balance[changed] = self._balance(offered[fits:], used[fits:], free[fits:])
+            size.as_of = ledger.clock
+        return size
 
-    def _usage(
-        self, row: int, nodes: Ints, resource: int, with_pod: bool = True
-    ) -> tuple[Floats, Floats]:
-        """What each node offers, and what would be requested of it, at most that much."""
-        offered = self._allocatable[resource].take(nodes)
-        specs = self._cluster.specs
-        is_scoring = resource in (SCORING_CPU, SCORING_MEMORY)
-        wanted = specs[row].incoming[resource] if is_scoring else specs.amounts(row)[resource]
-        left = np.maximum(self._cluster.ledger.free[resource].take(nodes) - wanted * with_pod, 0)
-        return offered, offered - left
+    def _size_of(self, row: int) -> _Size:
+        cluster, profile = self._cluster, self._cluster.profile(row)
+        amounts = cluster.specs.amounts(row).copy()
+        amounts[SCORING_CPU:] = cluster.specs[row].incoming
+        weighted = [
+            (_SCORING_COLUMN.get(resource, resource), weight)
+            for name, weight in profile.scoring_resources
+            if (resource := self._scored_resource(row, name)) is not None
+        ]
+        named = profile.balanced_resources
+        balanced = [r for name in named if (r := self._scored_resource(row, name)) is not None]
+        if len(balanced) < 2 or not amounts[balanced].any():
+            balanced = []
+        resources = np.array([resource for resource, _ in weighted] + balanced, np.int64)
+        return _Size(
+            resources,
+            amounts[resources, None],
+            np.array([weight for _, weight in weighted], np.float64)[:, None],
+            cluster.ledger.allocatable[resources].astype(np.float64),
+            *np.zeros((2, cluster.nodes.count)),
+        )
 
     def _scored_resource(self, row: int, name: str) -> int | None:
         """An extended resource is scored only for pods that request it."""
@@ -73,52 +94,40 @@ class ResourceScores:
             return None
         return resource
 
-    def _fit(self, row: int, nodes: Ints) -> Floats:
-        profile = self._cluster.profile(row)
-        total, weights = np.zeros(len(nodes)), np.zeros(len(nodes))
-        for name, weight in profile.scoring_resources:
-            if (resource := self._scored_resource(row, name)) is None:
-                continue
-            offered, used = self._usage(row, nodes, _SCORING_COLUMN.get(resource, resource))
-            is_least = profile.scoring_strategy == "LeastAllocated"
-            score = np.floor((offered - used if is_least else used) * 100 / np.maximum(offered, 1))
-            counts = offered > 0
-            if profile.scoring_shape:
-                score = _along(profile.scoring_shape, score)
-                counts &= score > 0
-            total += score * counts * weight
-            weights += counts * weight
-        mean = total / np.maximum(weights, 1)
-        return np.floor(mean + 0.5 if profile.scoring_shape else mean)
-
-    def _balance(self, row: int, nodes: Ints) -> Floats:
+    def _balance(self, offered: Floats, used: Floats, free: Ints) -> Floats:
         """How even the pod leaves a node. From 1.36, how much more even than it was."""
-        named = self._cluster.profile(row).balanced_resources
-        resources = [r for name in named if (r := self._scored_resource(row, name)) is not None]
-        if len(resources) < 2 or not self._cluster.specs.amounts(row)[resources].any():
-            return np.zeros(len(nodes))
-        after = _evenness([self._usage(row, nodes, resource) for resource in resources])
+        after = _evenness(offered, used)
         if not self._scores_the_change:
             return after
-        before = _evenness([self._usage(row, nodes, each, with_pod=False) for each in resources])
-        return 50 + (50 + after - before) // 2
+        return 50 + (50 + after - _evenness(offered, offered - np.maximum(free, 0))) // 2
 
 
-def _evenness(usages: list[tuple[Floats, Floats]]) -> Floats:
+def _fit(profile: SchedulerProfile, weights: Floats, offered: Floats, used: Floats) -> Floats:
+    is_least = profile.scoring_strategy == "LeastAllocated"
+    score = np.floor((offered - used if is_least else used) * 100 / np.maximum(offered, 1))
+    counts = offered > 0
+    if profile.scoring_shape:
+        score = _along(profile.scoring_shape, score)
+        counts &= score > 0
+    weights = weights * counts
+    mean: Floats = np.add.reduce(score * weights) / np.maximum(np.add.reduce(weights), 1)
+    return np.floor(mean + 0.5 if profile.scoring_shape else mean)
+
+
+def _evenness(offered: Floats, used: Floats) -> Floats:
     """100 * (1 - the standard deviation of the shares requested)."""
-    shares = [used / np.maximum(offered, 1) for offered, used in usages]
+    shares = used / np.maximum(offered, 1)
     if len(shares) == 2:
-        deviation = np.abs((shares[0] - shares[1]) / 2) * (usages[0][0] * usages[1][0] > 0)
+        deviation = np.abs((shares[0] - shares[1]) / 2) * (offered[0] * offered[1] > 0)
     else:
-        absent = [offered == 0 for offered, _ in usages]
-        deviation = np.ma.masked_array(shares, absent).std(axis=0).filled(0)
+        deviation = np.ma.masked_array(shares, offered == 0).std(axis=0).filled(0)
     score: Floats = np.floor((1 - deviation) * 100)
     return score
 
 
 def _along(shape: tuple[tuple[int, int], ...], utilization: Floats) -> Floats:
     """The height of a broken line. Go's division rounds toward the point on the left."""
-    score = np.full(len(utilization), 10.0 * shape[0][1])
+    score = np.full(utilization.shape, 10.0 * shape[0][1])
     for (start, first), (end, last) in pairwise(shape):
         covered = utilization.clip(start, end) - start
         score += np.trunc(10 * (last - first) * covered / (end - start))

@@ -55,7 +55,9 @@ class Spec(NamedTuple):
     requests: tuple[tuple[int, int], ...]  # resource and amount, for those above zero
 
 
-class Specs:
+class Specs(dict[int, Spec]):
+    """By row. Each is read when it is first asked for."""
+
     def __init__(self, database: Database, pods: Pods) -> None:
         table = database.table(_SPECS)
         self._ids: Ints = column(table, "spec_id")
@@ -85,8 +87,8 @@ class Specs:
         self._rows = Groups(pods.spec_id, np.arange(len(pods.spec_id)))
         self.clashing = cache(self._clashing)
 
-    def __getitem__(self, row: int) -> Spec:
-        return self._spec(self._index.item(row))
+    def __missing__(self, row: int) -> Spec:
+        return self.setdefault(row, self._spec(self._index.item(row)))
 
     def amounts(self, rows: Ints | int) -> Ints:
         """The amount of each resource: one line per row."""

@@ -1,6 +1,6 @@
 """How many of a fixed set of rows are live in each domain."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ class Tally:
     def __init__(self, ledger: Ledger, rows: Ints, topology: Topology) -> None:
         """`rows` are in ascending order."""
         self._ledger, self._rows, self.topology = ledger, rows, topology
-        self._is_large = len(rows) >= MANY_ROWS
+        self.is_empty, self._is_large = not len(rows), len(rows) >= MANY_ROWS
         self._items = rows.data
         self._kept: tuple[History, Ints] | None = None
 
@@ -28,7 +28,8 @@ class Tally:
         return self._rows
 
     def __contains__(self, row: int) -> bool:
-        return bisect_left(self._items, row) < bisect_right(self._items, row)
+        after = bisect_right(self._items, row)
+        return after > 0 and self._items[after - 1] == row
 
     def has(self, rows: Ints) -> Mask:
         return self._mask[rows] if self._is_large and len(rows) > 100 else among(rows, self._rows)
@@ -42,13 +43,16 @@ class Tally:
         ledger = self._ledger
         if not self._is_large or ledger.preemptor is not None:
             return self.topology.count(ledger.held_on(self._rows))
-        rows = np.fromiter(ledger.terminating, np.int64)
-        return self.counts() + self.topology.count(ledger.bound_node[rows[self.has(rows)]])
+        return ledger.while_live(self._holding, ledger.version)
+
+    def _holding(self, version: int) -> Ints:
+        rows = np.fromiter(self._ledger.terminating, np.int64)
+        return self.counts() + self.topology.count(self._ledger.bound_node[rows[self.has(rows)]])
 
     def _count(self) -> Ints:
         counts = self._caught_up(*self._kept) if self._kept else None
         if counts is None:
-            counts = self.topology.count(self._ledger.live[self._rows])
+            counts = self.topology.count(self._ledger.live.take(self._rows))
         if self._is_large:
             self._kept = self._ledger.history, counts
         return counts
@@ -81,6 +85,7 @@ class Difference(Tally):
 
     def __init__(self, whole: Tally, part: Tally) -> None:
         self._whole, self._part, self.topology = whole, part, whole.topology
+        self.is_empty = len(whole.rows) == len(part.rows)
 
     @property
     def rows(self) -> Ints:

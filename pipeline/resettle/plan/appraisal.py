@@ -1,14 +1,15 @@
 """Judging one move: whether its replacement lands where it mends the goal and harms nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cache
-from itertools import chain
+from functools import cache, reduce
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Mask
+from resettle.model.arrays import Ints, Mask
 from resettle.model.nodes import Topology
 from resettle.model.scheduler import Prediction, Target, no_place
 from resettle.plan import refusals
@@ -35,7 +36,7 @@ class _Effects(NamedTuple):
     wanted: Mask
 
     def effect_at(self, node: int) -> str:
-        raised = (f"makes {m.name} worse" for m in self.binding if self.changes[m].at(node) > 0)
+        raised = (f"makes {m.name} worse" for m in self.binding if self.changes[m].on(node) > 0)
         barred = (effect for effect, nodes in self.worse if nodes[node])
         return next(chain(raised, barred), "mends nothing")
 
@@ -136,16 +137,13 @@ class Appraiser:
         # Of the nodes that tie, book the least helpful, so that the plan is enough whichever wins.
         changes = effects.changes
         node = int(landing.best[changes[goal.measure].at(landing.best).argmax()])
-        mended = [measure for measure, change in changes.items() if change.at(node) < 0]
+        mended = [measure for measure, change in changes.items() if change.on(node) < 0]
         step = Step(pod, self._goals(goal, mended), action, node, landing.is_certain)
         step.best, step.places, step.wanted = landing.best, landing.places, effects.wanted
         step.steering = steering
-        step.unsure = tuple(
-            each
-            for each in mended
-            if each is not goal.measure
-            and (changes[each].at(landing.places.nonzero()[0]) >= 0).any()
-        )
+        if others := [each for each in mended if each is not goal.measure]:
+            worst = np.max([changes[each].at(landing.places.nonzero()[0]) for each in others], 1)
+            step.unsure = tuple(compress(others, worst >= 0))
         return self._completed(step)
 
     def without_landing(self, goal: Goal, pod: int, action: Action) -> Step | Refusal:
@@ -224,14 +222,11 @@ class Appraiser:
             soft = self._agenda.worse_nodes(pod) if is_optional else ()
             worse += ((f"makes {name} worse", nodes) for name, nodes in soft)
             wanted = goal.wanted(pod, own.topology.per_node(own.per_domain < 0))
-        raised: dict[Topology, Mask] = {}
+        raised: dict[Topology, list[Ints]] = defaultdict(list)
         for topology, change in map(changes.__getitem__, binding):
-            if topology in raised:
-                raised[topology] |= change > 0
-            else:
-                raised[topology] = change > 0
-        for topology, domains in raised.items():
-            wanted &= topology.per_node(~domains)
+            raised[topology].append(change)
+        for topology, each in raised.items():
+            wanted &= topology.per_node(reduce(np.maximum, each) <= 0)
         for _, nodes in worse:
             wanted &= ~nodes
         return _Effects(changes, binding, worse, wanted)

@@ -41,7 +41,5 @@ class Benefits:
         while self._stale:
             helped, share = self._shares[measure := self._stale.pop()]
             self._total[helped] -= share
-            rows = measure.concerned()
-            helped = rows[: rows.searchsorted(pods.count)]
-            self._shares[measure] = helped, (share := measure.benefit(helped))
+            helped, share = self._shares[measure] = measure.benefits(pods.count)
             self._total[helped] += share

@@ -33,7 +33,8 @@ class _Siblings:
         return found.get(node) or (next(reversed(found.values())) if is_enough else None)
 
     def add(self, alike: Hashable, node: int, refusal: Refusal) -> None:
-        self._by_node[alike][node] = refusal
+        if not self.known(alike, node):
+            self._by_node[alike][node] = refusal
 
 
 class Chooser:
@@ -81,10 +82,10 @@ class Chooser:
         self, goal: Goal, pod: int, siblings: _Siblings, benefits: Hashable
     ) -> list[Step] | Refusal:
         alike, node = (self._likeness(goal, pod), benefits), self._cluster.pods.node.item(pod)
-        refusal = self._mover.forbidden(goal, pod) or siblings.known(alike, node)
-        if refusal is None:
-            if isinstance(outcome := self._mover.step(goal, pod, may_wait=True), Step):
-                return [outcome]
+        outcome = siblings.known(alike, node) or self._mover.step(goal, pod, may_wait=True)
+        if isinstance(outcome, Step):
+            return [outcome]
+        if (refusal := self._mover.forbidden(goal, pod)) is None:
             siblings.add(alike, node, refusal := outcome)
         if refusal.may_wait_pending:
             self._state.unplaceable.add(pod)

@@ -17,6 +17,7 @@ from resettle.sql.database import Database
 from resettle.sql.policy_tables import strategies_of
 
 NO_STRATEGY = -1  # of a finding that no plugin of the policy makes
+MOST_NEIGHBOURS = 10  # that leave for a pod which only lacks a node to go to
 Movable = Callable[[Ints], Mask]
 
 
@@ -31,6 +32,7 @@ class Context:
         self.refused: dict[int, Refusal] = {}  # why each pod was last left
         self.unplaceable: set[int] = set()  # pods that have made moves of several fail
         self.watched = cache(self._watched)
+        self.most_neighbours = max(MOST_NEIGHBOURS, database.policy.settings.move_bystanders)
 
     def movers(self, finding: Finding, rows: Ints) -> Ints:
         """The live pods among these rows that the finding's strategy looks at."""

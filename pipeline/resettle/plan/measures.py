@@ -27,9 +27,11 @@ class Change(NamedTuple):
     def by_node(cls, cluster: ClusterModel, per_node: Ints) -> "Change":
         return cls(cluster.nodes.each, np.concatenate([per_node, _NO_CHANGE]))
 
-    def at(self, nodes: Ints | int) -> Ints:
-        change: Ints = self.per_domain[self.topology.of_node[nodes]]
-        return change
+    def at(self, nodes: Ints) -> Ints:
+        return self.per_domain.take(self.topology.of_node.take(nodes))
+
+    def on(self, node: int) -> int:
+        return self.per_domain.item(self.topology.of_node.item(node))
 
 
 class Measure(ABC):
@@ -59,6 +61,12 @@ class Measure(ABC):
     def concerned(self) -> Ints:
         """The rows, in ascending order, outside which `benefit` is always 0."""
         return NO_ROWS
+
+    def benefits(self, count: int) -> tuple[Ints, Ints]:
+        """Those of the first `count` rows whose leaving may help, and how much."""
+        rows = self.concerned()
+        pods = rows[: rows.searchsorted(count)]
+        return pods, self.benefit(pods)
 
     def summary(self) -> Counts | None:
         """The pods per domain before the plan and now, if the rule is about those."""

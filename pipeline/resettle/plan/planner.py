@@ -98,6 +98,8 @@ def plan_in_full(
     chosen = chosen_namespaces(database, namespaces, namespace_selector)
     holds = [hold for hold in holds if hold.reason == "vetoed" or not until_empty]
     drained = _drained(database, drain, warn)
+    if not is_drain_only:  # asked for together, these are built side by side
+        database.need("findings", "single_points_of_failure", "unverified")
     solution = Solution(database, holds, chosen, is_drain_only, drained, has_caps=not until_empty)
     consolidator = None
     if not is_drain_only and any(isinstance(s.rule, Consolidate) for _, s in strategies_of(policy)):

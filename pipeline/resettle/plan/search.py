@@ -1,6 +1,8 @@
 """Filling wave after wave, until no goal can be served any further."""
 
 from collections.abc import Iterator
+from itertools import chain, count
+from typing import NoReturn
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from resettle.refusal import Refusal
 
 # A wave that has turned away this many more moves than it took is full.
 WAVE_PATIENCE = 50
+# Every move shifts the scheduler's scores a little, so among very many refused goals each round
+# finds a lucky few. From the third on, a round that finds too few for what it leaves is the last.
+FEWEST_ROUNDS, ROUND_PATIENCE, LEFT_A_MOVE = 3, 200, 10
 
 
 class Search:
@@ -24,22 +29,31 @@ class Search:
         self._turns = in_order(state.agenda.goals, state.cluster)
         self._chooser = Chooser(state, self.mover, self._together, self._turns)
         self._turned_away = 0
+        self._next: dict[Goal, Step] = {}  # the move of each that a wave last turned away
 
     def run(self) -> "Search":
         """Refused goals are tried again whenever the waves run dry, as room may have come free."""
-        while True:
+        for number in count(1):
             planned, turns = len(self.state.steps), self._turns
             self._chooser.begin_round()
             while turns:
                 turns = self.fill_wave(turns)
                 self.state.end_wave()
-            if len(self.state.steps) == planned:
-                for steps in self.detours():
-                    for step in steps:
-                        self.state.take(step)
-                        self.state.end_wave()
-            if len(self.state.steps) == planned:
-                return self
+            if self._has_run_dry(number, len(self.state.steps) - planned) and not self._detour():
+                break
+        return self
+
+    def _has_run_dry(self, number: int, moves: int) -> bool:
+        if not moves or number < FEWEST_ROUNDS:
+            return not moves
+        return sum(goal.is_open() for goal, _ in self._turns) > ROUND_PATIENCE + LEFT_A_MOVE * moves
+
+    def _detour(self) -> bool:
+        planned = len(self.state.steps)
+        for step in chain.from_iterable(self.detours()):
+            self.state.take(step)
+            self.state.end_wave()
+        return len(self.state.steps) > planned
 
     def detours(self) -> Iterator[list[Step]]:
         """Moves that help only one after the other, for the hard rules that are still broken."""
@@ -72,6 +86,7 @@ class Search:
     def _serve(self, goal: Goal, group: int) -> None:
         state = self.state
         if goal.beneficiary is None:
+            self._wait_for_wave(goal)
             while goal.is_open() and (steps := self._chooser.next_steps(goal, group)):
                 self._take(steps)
         elif goal.is_open():
@@ -85,14 +100,26 @@ class Search:
                 node = state.cluster.pods.node.item(outcome[0].pod)
                 state.cluster.ledger.place(goal.beneficiary, node)
 
+    def _wait_for_wave(self, goal: Goal) -> None:
+        """A move that was turned away is not judged again while the wave would still refuse it."""
+        step, state = self._next.pop(goal, None), self.state
+        is_due = step and not state.is_evicted[step.pod] and goal.is_open()
+        if step and is_due and not state.wave.admit(step, is_trial=True):
+            self._turn_away(step)
+
+    def _turn_away(self, step: Step) -> NoReturn:
+        self._turned_away += 1
+        if step.goals[0].beneficiary is None and step.action.is_replaced:
+            self._next[step.goals[0]] = step
+        raise MustWaitError
+
     def _take(self, steps: list[Step]) -> None:
         """Several are all taken, in further waves if need be. A recheck takes what goes now."""
         state = self.state
         for step in steps:
             if not self._joins_wave(step):
                 if len(steps) == 1 or state.scope.is_one_wave:
-                    self._turned_away += 1
-                    raise MustWaitError
+                    self._turn_away(step)
                 state.end_wave()
                 self._joins_wave(step)
             state.take(step)

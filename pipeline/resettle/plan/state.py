@@ -20,7 +20,10 @@ from resettle.records.holds import Hold
 from resettle.sql.database import Database
 
 # Asked for together, these are built side by side.
-_VIEWS = ("pod_protections", "pod_refusals", "pod_costs", "replacements", "shape_quotas")
+_VIEWS = (
+    *("pod_protections", "pod_refusals", "pod_costs", "replacements", "shape_quotas"),
+    *("pod_availability", "owed_pods"),
+)
 _UNSCHEDULABLE = """
     SELECT pod_id FROM pods JOIN pod_facts USING (uid)
     WHERE is_waiting AND nominated_node IS NULL AND len(list_filter(
@@ -34,6 +37,8 @@ class PlanState(Context):
     ) -> None:
         database.need(*_VIEWS)
         super().__init__(database)
+        if scope.is_one_wave:  # its moves have been approved
+            self.most_neighbours = self.cluster.pods.count
         self.scope, self.agenda = scope, Agenda(self, findings)
         self.availability = Availability(database, scope, self.cluster.pods.is_replicated)
         self.evictability = Evictability(database, self.cluster, self.availability, holds, scope)

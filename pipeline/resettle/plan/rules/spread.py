@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resettle.check.findings import Finding
-from resettle.model.arrays import Groups, Ints, Mask
+from resettle.model.arrays import NO_ROWS, Groups, Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import global_minimum
 from resettle.model.tally import Tally
@@ -71,9 +71,6 @@ class Skew(OfLivePods):
     def __post_init__(self) -> None:
         self.topology = self.tally.topology
 
-    def concerned(self) -> Ints:
-        return self.tally.rows
-
     def counts(self) -> Ints:
         """Pods per domain, not to be written to."""
         return self.tally.counts()[:-1]
@@ -85,25 +82,28 @@ class Skew(OfLivePods):
         return _skew_cost(counts, self.max_skew, self.min_domains)
 
     def change(self, cluster: ClusterModel, pod: int) -> Change:
-        source = self.topology.of_node.item(
-            cluster.ledger.live.item(pod) if pod in self.tally else -1
-        )
-        is_counted = cluster.pods.replacement(pod) in self.tally
-        return cluster.ledger.while_live(self._change, source, is_counted)
-
-    def _change(self, source: int, is_counted: bool) -> Change:
+        row, labels = cluster.pods.replacement(pod), cluster.pods.label_set_id
+        was_counted = pod in self.tally
+        is_counted = was_counted if labels.item(row) == labels.item(pod) else row in self.tally
+        source = self.topology.of_node.item(cluster.ledger.live.item(pod) if was_counted else -1)
         counts = self.counts()
         find = _skew_changes if len(counts) > _FEW_DOMAINS else _known_skew_changes
         changes = find(counts.tobytes(), source, is_counted, self.max_skew, self.min_domains)
         return Change(self.topology, changes)
 
     def benefit(self, pods: Ints) -> Ints:
+        return self._of_counted(pods) * self.tally.has(pods) if self.cost() else pods * 0
+
+    def benefits(self, count: int) -> tuple[Ints, Ints]:
         if not self.cost():
-            return super().benefit(pods)
-        ledger = self.cluster.ledger
-        per_domain = ledger.while_live(self._benefit_per_domain)
-        benefit: Ints = per_domain[self.topology.of_node[ledger.live[pods]]] * self.tally.has(pods)
-        return benefit
+            return NO_ROWS, NO_ROWS
+        rows = self.tally.rows
+        pods = rows[: rows.searchsorted(count)]
+        return pods, self._of_counted(pods)
+
+    def _of_counted(self, pods: Ints) -> Ints:
+        domains = self.topology.of_node.take(self.cluster.ledger.live.take(pods))
+        return self._benefit_per_domain().take(domains)
 
     def _benefit_per_domain(self) -> Ints:
         """Leaving a domain helps if it is over the limit, or if that can raise the least count."""
@@ -278,16 +278,28 @@ def _skew_changes(
     packed: bytes, source: int, is_counted: bool, max_skew: int, min_domains: int
 ) -> Ints:
     """Per domain, and for a node in none, what a pod adds by leaving `source` and landing there."""
-    counts = np.frombuffer(packed, np.int64).copy()
-    before = _skew_cost(counts, max_skew, min_domains)
-    counts[source : source + 1] -= 1
-    changes = np.full(len(counts) + 1, _skew_cost(counts, max_skew, min_domains) - before)
-    if len(counts) and is_counted:
-        limit = global_minimum(counts, min_domains) + max_skew
-        changes[:-1] += np.maximum(2 * counts + (1 - 2 * limit), 0)
-        emptiest = counts.argmin()  # only a sole emptiest domain raises the least count
+    counts = np.frombuffer(packed + bytes(8), np.int64).copy()
+    domains = counts[:-1]  # a view
+
+    def cost() -> int:
+        return _skew_cost(domains, max_skew, min_domains)
+
+    # While the least count stays, so does the limit, and only two domains change their share.
+    least, left = global_minimum(domains, min_domains), 0
+    if source < len(domains) and counts.item(source) == least:
+        before, counts[source] = cost(), least - 1
+        least, left = global_minimum(domains, min_domains), cost() - before
+    elif source < len(domains):
+        counts[source] -= 1
+        left = -max(2 * (counts.item(source) - least - max_skew) + 1, 0)
+    if not is_counted:
+        return np.full(len(counts), left)
+    changes: Ints = np.maximum(2 * counts + (left + 1 - 2 * (least + max_skew)), left)
+    changes[-1] = left
+    if len(domains) >= min_domains and np.count_nonzero(domains == least) == 1:
+        before, emptiest = cost(), domains.argmin()
         counts[emptiest] += 1
-        changes[emptiest] = _skew_cost(counts, max_skew, min_domains) - before
+        changes[emptiest] = left + cost() - before
     return changes
 
 
