@@ -1,8 +1,11 @@
 # Each target installs what it needs into .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-# Tests spend much of their time waiting for a control plane, so three suit even two cores.
-JOBS ?= 3
+# Tests spend much of their time waiting for a control plane, so four suit even two cores.
+JOBS ?= 4
+SPREAD := --dist loadfile --no-loadscope-reorder
+# DuckDB plans a query in very many small allocations. With larger caches glibc takes a tenth less time.
+MALLOC := GLIBC_TUNABLES=glibc.malloc.tcache_count=4000:glibc.malloc.top_pad=67108864
 
 .PHONY: demo test test-lowest differential lint format bench
 
@@ -10,12 +13,14 @@ demo: .venv/.installed
 	$(BIN)/resettle demo
 
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
+	$(BIN)/python -m compileall -q pipeline
+	$(MALLOC) $(BIN)/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
 
 # The same tests in a venv of their own, with each lower bound of pyproject.toml taken as a pin.
 LOWEST ?= build/lowest
 test-lowest: $(LOWEST)/.installed
-	$(LOWEST)/bin/pytest --numprocesses $(JOBS) --dist loadfile $(ARGS)
+	$(LOWEST)/bin/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
 
 # The long runs of the tests that set the model against a real control plane.
 differential: .venv/.installed-dev

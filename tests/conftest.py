@@ -8,6 +8,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "control_plane" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
+    # The workflows take minutes in one test, which must not be left to run alone at the end.
+    items.sort(key=lambda item: item.path.parent.name != "workflows")
 
 
 @pytest.fixture(scope="session")
