@@ -21,7 +21,7 @@ _OUTCOME = ("evictions", "blocked", "digest")
 _QUERY = "SELECT namespace, count(*) FROM pods GROUP BY ALL"
 _START_UP_RUNS = 9
 _DRAINED_SHARE = 0.03
-_PATIENCE = 8  # times a drifted cluster's processor time, after which a shape is stopped
+_PATIENCE = 20  # times a drifted cluster's processor time, after which a shape is stopped
 
 
 def dumps(bench: Workbench, options: Namespace) -> None:

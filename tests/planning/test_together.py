@@ -1,5 +1,7 @@
 """Moves that count only whole, and the short cuts of the search around them."""
 
+import pytest
+
 from resettle.plan.appraisal import Appraiser
 from resettle.plan.choice import TRIES_AMONG_SIBLINGS
 from tests.builders import find, manifests
@@ -30,6 +32,37 @@ def test_the_neighbours_of_a_pod_that_cannot_move_go_all_or_none():
     assert evicted(plan_for(NODES, AROUND | {"tied": TIED}, APART)) == []
     assert evicted(plan_for(NODES, AROUND, APART, maxNoOfPodsToEvictTotal=2)) == []
     assert evicted(plan_for(NODES | {"b1": {"maxPods": 2}}, AROUND, APART)) == []
+
+
+def around(count, nodes=NODES, **given):
+    loner = LONER | {"kind": "ReplicaSet", "require": {"disk": ["ssd"]}} | given
+    return manifests(nodes, {"loner": loner, "free": NOISY | {"pods": {"a1": count}}})
+
+
+def test_a_node_is_not_cleared_of_many_for_a_pod_that_only_lacks_another():
+    assert len(plan_of(around(10), APART).moves) == 10
+    plan = plan_of(around(11), APART)
+    (left,) = plan.blocked
+    assert (plan.moves, left.reason) == ((), "no-place")
+    assert "its 11 neighbours are too many" in left.message and "moveBystanders" in left.message
+
+    first, *_ = moves = plan_of(around(11), APART, resettle={"moveBystanders": 11}).moves
+    assert len(moves) == 11
+    # A plan of an earlier release may hold such a set without the setting.
+    assert verdicts(around(11), APART, [first], moves) == {first.pod: "go"}
+
+
+@pytest.mark.parametrize(
+    ("loner", "settings"),
+    [
+        ({"kind": "Pod"}, {}),
+        ({"avoid": [{"topologyKey": "zone", "app": "noisy"}]}, {}),
+        ({"require": {"zone": ["a", "b"]}}, {"downtime": "forbid"}),
+    ],
+)
+def test_many_leave_where_one_more_node_might_not_help(loner, settings):
+    plan = plan_of(around(11, **loner), APART, resettle=settings)
+    assert (len(plan.moves), plan.blocked) == (11, ())
 
 
 def test_a_budget_spreads_them_over_waves_and_all_still_go():

@@ -19,6 +19,7 @@ from resettle.refusal import Refusal
 
 # Once this many siblings in like places have been refused, the rest are not tried.
 TRIES_AMONG_SIBLINGS = 3
+MOST_NEIGHBOURS = 10  # that leave a node for a pod that could go itself, if another node took it
 
 
 class _Siblings:
@@ -43,6 +44,7 @@ class Chooser:
     ) -> None:
         self._state, self._cluster = state, state.cluster
         self._mover, self._together = mover, together
+        self._most_neighbours = max(MOST_NEIGHBOURS, state.database.policy.settings.move_bystanders)
         self._benefits = Benefits(state.agenda, state.cluster)
         self._open_choices = Counter(group for goal, group in turns if not goal.names_its_pod)
         self._tried: dict[Goal, dict[int, tuple[int, Refusal]]] = defaultdict(dict)
@@ -59,7 +61,8 @@ class Chooser:
             if pod in tried:
                 continue
             if len(companions := goal.companions(pod)) > 1:
-                outcome = self._together.all_of(goal, companions)
+                too_many = self._too_many(goal, pod, len(companions), tried)
+                outcome = too_many or self._together.all_of(goal, companions)
             else:
                 companions = np.array([pod])
                 outcome = self._alone(goal, pod, siblings, (benefit, others))
@@ -77,6 +80,20 @@ class Chooser:
             goal.refusal = self._state.scope.exclusion(goal)
         step = self._stranding_step(goal, list(goal.refused.values())) if goal.may_strand else None
         return [step] if step else []
+
+    def _too_many(
+        self, goal: Goal, pod: int, count: int, tried: dict[int, tuple[int, Refusal]]
+    ) -> Refusal | None:
+        """A node is not cleared of many pods for a few whose only trouble is to find another."""
+        few = goal.alternatives(pod) if count > self._most_neighbours else []
+        if not few or not all(each in tried and tried[each][1].may_wait_pending for each in few):
+            return None
+        why = f"{count} neighbours are too many to leave instead, unless resettle.moveBystanders is"
+        for each in few:
+            benefit, own = tried[each]
+            refusal = own._replace(message=f"{own.message}, and its {why} at least that")
+            tried[each], self._state.refused[each] = (benefit, refusal), refusal
+        return refusal
 
     def _alone(
         self, goal: Goal, pod: int, siblings: _Siblings, benefits: Hashable

@@ -17,7 +17,6 @@ from resettle.sql.database import Database
 from resettle.sql.policy_tables import strategies_of
 
 NO_STRATEGY = -1  # of a finding that no plugin of the policy makes
-MOST_NEIGHBOURS = 10  # that leave for a pod which only lacks a node to go to
 Movable = Callable[[Ints], Mask]
 
 
@@ -32,7 +31,6 @@ class Context:
         self.refused: dict[int, Refusal] = {}  # why each pod was last left
         self.unplaceable: set[int] = set()  # pods that have made moves of several fail
         self.watched = cache(self._watched)
-        self.most_neighbours = max(MOST_NEIGHBOURS, database.policy.settings.move_bystanders)
 
     def movers(self, finding: Finding, rows: Ints) -> Ints:
         """The live pods among these rows that the finding's strategy looks at."""
@@ -128,6 +126,10 @@ class Goal:
     def companions(self, pod: int) -> Ints:
         """Where the pod's leaving mends nothing unless others leave too: all of them."""
         return NO_ROWS
+
+    def alternatives(self, pod: int) -> list[int]:
+        """The pods that could leave its node in place of the pod and its companions."""
+        return []
 
     def needs_pending(self, pod: int, waiting: list[int]) -> bool:
         """Whether evicting the pod serves the goal even if its replacement finds no node."""

@@ -21,7 +21,7 @@ class Mover:
         self._state, self.appraiser = state, Appraiser(state)
         surge = state.database.policy.settings.surge
         self._always_surges = surge.when == "always"
-        self._could_wait = not surge.wait_for_node_seconds
+        self._waits_for_nodes = bool(surge.wait_for_node_seconds)
 
     def forbidden(self, goal: Goal, pod: int) -> Refusal | None:
         """Why the pod may not move by any action, wherever it would land."""
@@ -31,7 +31,7 @@ class Mover:
     def step(self, goal: Goal, pod: int, *, may_wait: bool = False) -> Step | Refusal:
         """With `may_wait`, raises MustWaitError where this wave has used up what the move needs."""
         found: list[Refusal] = []
-        awaits_node = goal.replaces_its_node and not self._could_wait
+        awaits_node = goal.replaces_its_node and self._waits_for_nodes
         for action in self.actions(goal, pod):
             if refusal := self._refusal(goal, pod, action):
                 found.append(refusal)
@@ -44,7 +44,8 @@ class Mover:
                     return outcome
                 found.append(refusal)
             elif not action.disrupts:
-                found.append(refusals.of_surge(outcome, goal.may_add_node and self._could_wait))
+                could_wait = goal.may_add_node and not self._waits_for_nodes
+                found.append(refusals.of_surge(outcome, could_wait))
             elif outcome.lacks_room or (awaits_node and outcome.reason == Reason.NO_PLACE):
                 found.append(outcome)
             else:

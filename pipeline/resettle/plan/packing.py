@@ -12,6 +12,7 @@ from resettle.plan.availability import outage
 from resettle.plan.goals import Goal
 from resettle.plan.headroom import Headroom
 from resettle.plan.mover import Mover
+from resettle.plan.refusals import NOT_TRIED
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
 from resettle.plan.state import PlanState
@@ -33,11 +34,6 @@ _CANDIDATES = """
     FROM removable_nodes JOIN node_facts USING (node_name) JOIN node_prices USING (node_name)
     WHERE strategy_id = ? AND is_open ORDER BY node_id
 """
-_NOT_TRIED = Refusal(
-    Reason.UNKNOWN, "the search ended before it", "plan again once this is applied"
-)
-
-
 _LEFT_OUT = Refusal(
     Reason.PROTECTED,
     "the plan's namespaces, or those or the labelSelector of ConsolidateNodes, leave it out",
@@ -120,7 +116,7 @@ class Packing:
         """In the order of their worth. Of many, first those that survive by the totals alone."""
         queue = [n for n in self._ranked if n not in self._never and n not in (barred or ())]
         chosen: list[int] = []
-        self._refused, self._in_vain = dict.fromkeys(queue, _NOT_TRIED), 0
+        self._refused, self._in_vain = dict.fromkeys(queue, NOT_TRIED), 0
         is_many = len(queue) > FEW_NODES
         for failures in [list(survival.failures.values()), []] if survival and is_many else [[]]:
             while not self.has_given_up and (batch := self._batch(chosen, queue, failures)):
@@ -173,7 +169,7 @@ class Packing:
             if refusal:
                 self._refused[node] = refusal
             else:
-                self._refused[node] = _NOT_TRIED
+                self._refused[node] = NOT_TRIED
                 slack.take(node)
                 self._charge(self._goals[node], 1)
                 taken.append(node)

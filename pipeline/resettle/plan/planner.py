@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -33,7 +33,7 @@ from resettle.policy.load import for_drains
 from resettle.policy.model import Policy, Profile
 from resettle.policy.rules import Consolidate
 from resettle.policy.scheduler.model import SchedulerConfig
-from resettle.records.holds import Hold
+from resettle.records.holds import Hold, after
 from resettle.refusal import Reason
 from resettle.snapshot.folder import Snapshot
 from resettle.sql.database import Database, Emptied
@@ -116,7 +116,7 @@ def plan_in_full(
         cluster=Cluster(name=info.cluster, uid=info.cluster_uid, node_uids=tuple(uids)),
         snapshot_digest=snapshot.digest,
         taken_at=info.taken_at,
-        expires_at=_after(info.taken_at, lasts),
+        expires_at=after(info.taken_at, timedelta(seconds=lasts)),
         baseline=Baseline(**database.table(_BASELINE).to_pylist()[0]),
         findings=dict(sorted(Counter(each.rule for each in solution.distinct).items())),
         unverified=read_unverified(solution.database),
@@ -213,7 +213,3 @@ def _namespace_groups(database: Database, entries: Sequence[Move | Blocked]) -> 
         for key, value in sorted(database.mapping(_GROUPS, label).items())
         if key in named
     }
-
-
-def _after(time: datetime, seconds: int) -> datetime:
-    return time + min(timedelta(seconds=seconds), datetime.max.replace(tzinfo=UTC) - time)

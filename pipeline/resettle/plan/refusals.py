@@ -14,6 +14,7 @@ NO_CANDIDATE = Refusal(
 LEFT_OUT = Refusal(
     Reason.PROTECTED, "this plan leaves its namespace out", "plan for its namespace too"
 )
+NOT_TRIED = Refusal(Reason.UNKNOWN, "the search ended before it", "plan again once this is applied")
 ALREADY_MOVED = Refusal(
     Reason.NO_GAIN,
     "the pods that could mend it are already moved by this plan",

@@ -6,6 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from resettle.plan import refusals
 from resettle.plan.choice import Chooser
 from resettle.plan.goals import Goal
 from resettle.plan.mover import Mover, MustWaitError
@@ -13,13 +14,13 @@ from resettle.plan.ordering import Turn, in_order
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
 from resettle.plan.together import Together
-from resettle.refusal import Refusal
+from resettle.refusal import Reason, Refusal
 
 # A wave that has turned away this many more moves than it took is full.
 WAVE_PATIENCE = 50
-# Every move shifts the scheduler's scores a little, so among very many refused goals each round
-# finds a lucky few. From the third on, a round that finds too few for what it leaves is the last.
-FEWEST_ROUNDS, ROUND_PATIENCE, LEFT_A_MOVE = 3, 200, 10
+# Every move shifts the scheduler's scores a little, so of very many goals that they thwart,
+# each round serves a lucky few. Those goals rest once there are this many, and ten more a move.
+ROUND_PATIENCE, LEFT_A_MOVE = 200, 10
 
 
 class Search:
@@ -33,20 +34,39 @@ class Search:
 
     def run(self) -> "Search":
         """Refused goals are tried again whenever the waves run dry, as room may have come free."""
+        resting: set[Turn] = set()
         for number in count(1):
-            planned, turns = len(self.state.steps), self._turns
+            planned, turns = len(self.state.steps), [t for t in self._turns if t not in resting]
             self._chooser.begin_round()
             while turns:
                 turns = self.fill_wave(turns)
                 self.state.end_wave()
-            if self._has_run_dry(number, len(self.state.steps) - planned) and not self._detour():
+            if not (moves := len(self.state.steps) - planned) and not self._detour():
                 break
+            if moves and number > 1 and not resting:
+                resting = self._unlucky(moves)
+        for turn in self._turns:
+            if turn in resting and turn.goal.refusal is not refusals.ONLY_TOGETHER:
+                self._refuse_anew(*turn)
         return self
 
-    def _has_run_dry(self, number: int, moves: int) -> bool:
-        if not moves or number < FEWEST_ROUNDS:
-            return not moves
-        return sum(goal.is_open() for goal, _ in self._turns) > ROUND_PATIENCE + LEFT_A_MOVE * moves
+    def _unlucky(self, moves: int) -> set[Turn]:
+        """The goals whose pods would land badly, if they are too many to go on trying."""
+        found = {
+            turn
+            for turn in self._turns
+            if not turn.goal.names_its_pod and turn.goal.beneficiary is None
+            if turn.goal.refusal and turn.goal.refusal.reason == Reason.NO_GAIN
+            if turn.goal.is_open()
+        }
+        return found if len(found) > ROUND_PATIENCE + LEFT_A_MOVE * moves else set()
+
+    def _refuse_anew(self, goal: Goal, group: int) -> None:
+        """Later moves may have outdated its refusal, and no finding is to be given a false one."""
+        if goal.is_open() and (steps := self._chooser.next_steps(goal, group)):
+            pods = [*goal.refused, *(step.pod for step in steps)]
+            self.state.refused |= dict.fromkeys(pods, refusals.NOT_TRIED)
+            goal.refusal, goal.refused = refusals.NOT_TRIED, {}
 
     def _detour(self) -> bool:
         planned = len(self.state.steps)

@@ -37,8 +37,6 @@ class PlanState(Context):
     ) -> None:
         database.need(*_VIEWS)
         super().__init__(database)
-        if scope.is_one_wave:  # its moves have been approved
-            self.most_neighbours = self.cluster.pods.count
         self.scope, self.agenda = scope, Agenda(self, findings)
         self.availability = Availability(database, scope, self.cluster.pods.is_replicated)
         self.evictability = Evictability(database, self.cluster, self.availability, holds, scope)

@@ -146,7 +146,7 @@ class Wave:
         cluster, constraints = self._cluster, self._cluster.constraints
         spec, everywhere = cluster.specs[row], cluster.nodes.count
         exerts: set[Hashable] = {*cluster.pods.selectors(pod), *cluster.pods.selectors(row)}
-        feels: dict[Hashable, int] = {**constraints.barring(cluster.pods.selectors(row))}
+        feels: dict[Hashable, int] = dict(constraints.barring(cluster.pods.selectors(row)).items())
 
         def feel(tag: Hashable, span: int) -> None:
             feels[tag] = max(span, feels.get(tag, 0))

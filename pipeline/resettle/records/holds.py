@@ -66,7 +66,7 @@ def _vetoes(records: list[AnyRecord], settings: Settings) -> Iterator[Hold]:
     }
     for record, at, one in vetoes:
         if (record.plan_digest or at, one) not in lifted:
-            until = _after(at, timedelta(seconds=settings.veto_seconds))
+            until = after(at, timedelta(seconds=settings.veto_seconds))
             where = f" in {record.pull_request}" if record.pull_request else ""
             message = f"vetoed{where} on {_show(at)}; left alone until {_show(until)}"
             yield Hold(one.namespace, one.workload, one.rule, "vetoed", message, until, at)
@@ -95,12 +95,12 @@ def _cooldowns(receipts: Iterable[Receipt], settings: Settings) -> Iterator[Hold
         return
     for subject, plans in _past_plans(receipts).items():
         last = plans[-1].at
-        until = _after(last, cooldown)
+        until = after(last, cooldown)
         message = f"last moved on {_show(last)}; left alone until {_show(until)}"
         yield Hold(subject.namespace, subject.workload, None, "cooldown", message, until)
         returns = 0 if subject.rule in RECURRING_RULES else _returns(plans, cooldown)
         if returns:
-            until = _after(last, _back_off(cooldown, returns))
+            until = after(last, _back_off(cooldown, returns))
             message = (
                 f"this finding came back after it was mended, {returns + 1} plans in a row, so "
                 f"something keeps undoing the moves; left alone until {_show(until)}"
@@ -156,7 +156,8 @@ def _subject(entry: Entry) -> Subject:
     return Subject(namespace=entry.namespace, workload=entry.workload, rule=entry.rule)
 
 
-def _after(time: datetime, span: timedelta) -> datetime:
+def after(time: datetime, span: timedelta) -> datetime:
+    """At the latest, the last time that there is."""
     return time + min(span, datetime.max.replace(tzinfo=UTC) - time)
 
 

@@ -93,11 +93,6 @@ class Conflicts(_Neighbours):
                 pairs += has_role * (others.counts()[domains] - others.has(pods))
         return np.maximum(pairs, 0)
 
-    def matched_beside(self, pods: Ints) -> Ints:
-        """In each pod's domain, the matched rows that do not declare the term."""
-        counts: Ints = (self.matching.counts() - self._both.counts())[self._domains(pods)]
-        return counts
-
     def breaking(self, pods: Ints) -> Mask:
         return self.pairs_with(pods, None, self.matching) > 0
 
@@ -221,12 +216,10 @@ class _ApartGoal(_TermGoal):
         if self._fixed is None:
             sides = measure.declaring, measure.near
             self._fixed = [self._tally(rows[~movable(rows)]) for rows in sides]
+        # Only pairs with a declaring pod that the strategy looks at are its business.
+        is_involved = breakers.has(pods) | (measure.pairs_with(pods, breakers, None) > 0)
         # A pod at odds with one that cannot move has to go in any case, so it goes first.
         is_forced = measure.pairs_with(pods, *self._fixed) > 0
-        are_few = measure.matched_beside(pods) <= self.context.most_neighbours
-        # Only pairs with a declaring pod that the strategy looks at are its business.
-        is_neighbour = measure.pairs_with(pods, breakers, None) > 0
-        is_involved = breakers.has(pods) | (is_neighbour & (is_forced | are_few))
         benefit: Ints = (measure.benefit(pods) + is_forced * 10**6) * is_involved
         return benefit
 
@@ -237,6 +230,13 @@ class _ApartGoal(_TermGoal):
         domains, near = self.measure.topology.of_node, self.measure.near
         rows = near[domains[self.cluster.ledger.live[near]] == self.place_of(pod)]
         return np.delete(rows, np.flatnonzero(self._breaking.has(rows))[:1])
+
+    def alternatives(self, pod: int) -> list[int]:
+        if self.measure.topology.key != HOSTNAME:
+            return []
+        live = self.cluster.ledger.live
+        beside: list[int] = self._breakers[live[self._breakers] == live[pod]].tolist()
+        return beside
 
     @cached_property
     def _breaking(self) -> Tally:
