@@ -35,6 +35,7 @@ __all__ = [
 Query = Mapping[str, str | int]
 
 PAGE_ITEMS = 2000
+_PIECE_BYTES = 2**20
 _TIMEOUT_SECONDS = 90.0  # the API server gives up after 60
 _CONNECT_SECONDS = 15.0
 _THROTTLED_TRIES = 10
@@ -91,7 +92,12 @@ class Client:
         def send() -> Response:
             self._check_time()
             answer = self._open(method, path, query, timeout, payload, content_type, accept)
-            return Response(answer.status, answer.headers, answer.data)
+            try:
+                # Each piece is unpacked while the server packs the next.
+                pieces = list(answer.stream(_PIECE_BYTES, decode_content=True))
+            except (HTTPError, OSError) as error:
+                raise ConnectionFailed(self.server, error) from error
+            return Response(answer.status, answer.headers, b"".join(pieces))
 
         call = partial(self._patiently, send) if retry and method == "GET" else send
         return self._abortably(call) if self.is_out_of_time else call()
@@ -126,7 +132,7 @@ class Client:
             "allowWatchBookmarks": "true",
             "timeoutSeconds": timeout_seconds,
         }
-        answer = self._open("GET", path, query, timeout_seconds + 30, is_stream=True)
+        answer = self._open("GET", path, query, timeout_seconds + 30, is_watch=True)
         return Watch(answer, self.server, path, resource_version)
 
     def close(self) -> None:
@@ -184,14 +190,14 @@ class Client:
         body: bytes | None = None,
         content_type: str = "",
         accept: str = "application/json",
-        is_stream: bool = False,
+        is_watch: bool = False,
     ) -> urllib3.BaseHTTPResponse:
         credentials, pool = self._fresh()
         headers = urllib3.HTTPHeaderDict(credentials.headers)
         headers.update({"Accept": accept, "User-Agent": f"resettle/{__version__}"})
         if body is not None:
             headers["Content-Type"] = content_type
-        if not is_stream:
+        if not is_watch:
             headers["Accept-Encoding"] = "gzip"
         try:
             answer = pool.urlopen(
@@ -202,7 +208,7 @@ class Client:
                 retries=False,
                 redirect=False,
                 timeout=urllib3.Timeout(connect=min(timeout, _CONNECT_SECONDS), read=timeout),
-                preload_content=not is_stream,
+                preload_content=False,
             )
         except (HTTPError, OSError) as error:
             raise ConnectionFailed(self.server, error) from error
