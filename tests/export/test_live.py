@@ -14,7 +14,7 @@ from resettle.snapshot.folder import open_snapshot
 from tests.builders import TAKEN_AT, manifest, manifests, node
 from tests.export.helpers import container, rows_of, run
 from tests.support.processes import wait_for
-from tests.support.proxy import EXPIRED, Answer, Proxy, Reset, failure
+from tests.support.proxy import EXPIRED, Answer, CutShort, Proxy, Reset, failure
 
 PODS, NODES = BY_NAME["Pod"].path, BY_NAME["Node"].path
 COUNT_PODS = f"{PODS}?limit=1"
@@ -80,6 +80,17 @@ def test_a_throttled_or_broken_page_is_asked_for_again(client, proxy, pauses):
     proxy.fault = answering(PODS, None, busy, Answer(429), Reset(), failure(503))
     assert pod_names(client) == "01234"
     assert pauses == [7, 1, 0.2, 0.8]
+
+
+@pytest.mark.parametrize(("letters", "encoding"), [(10, None), (200_000, "gzip")])
+def test_an_answer_that_breaks_off_is_asked_for_again(letters, encoding, cluster, client, proxy):
+    large = {"kind": "Pod", "pods": {"a1": 8}, "annotations": {"note": "x" * letters}}
+    cluster.load([m for m in manifests({"a1": {}}, {"large": large}) if m["kind"] == "Pod"])
+    proxy.fault = answering(PODS, CutShort())
+    response = client.request("GET", PODS)
+    assert response.headers.get("Content-Encoding") == encoding
+    assert len(json.loads(response.body)["items"]) == 13
+    assert len(proxy.requests) == 2
 
 
 def test_an_expired_list_starts_again_and_forgets_its_pages(cluster, client, proxy):

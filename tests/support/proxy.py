@@ -54,6 +54,11 @@ class Reset:
 
 
 @dataclass
+class CutShort:
+    """Pass on the first half of the API server's answer, then close the connection."""
+
+
+@dataclass
 class Stall:
     """Hold the request back, then pass it on even if its sender has left."""
 
@@ -72,7 +77,7 @@ EXPIRED = Answer(200, json.dumps({"type": "ERROR", "object": failure(410).body})
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault` is called with each Request, and returns an Answer, a Reset, a Stall or None."""
+    """`fault` is called with each Request, and returns one of the faults above, or None."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -157,7 +162,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._stream(response)
         kept = ("Content-Type", "Content-Encoding", "Retry-After")
         headers = {name: response.headers[name] for name in kept if name in response.headers}
-        return self._send(response.status, headers, response.read())
+        return self._send(response.status, headers, response.read(), fault == CutShort())
 
     do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
 
@@ -168,12 +173,13 @@ class _Handler(BaseHTTPRequestHandler):
             headers["Content-Type"] = "application/json"
         self._send(answer.status, headers, body.encode())
 
-    def _send(self, status, headers, body):
+    def _send(self, status, headers, body, is_cut=False):
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(body)
+        self.wfile.write(body[: len(body) // 2] if is_cut else body)
+        self.close_connection |= is_cut
 
     def _reset(self):
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
