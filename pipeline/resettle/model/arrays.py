@@ -26,6 +26,12 @@ def among(rows: Ints, ordered: Ints) -> Mask:
     return found
 
 
+def distinct(rows: Ints) -> Ints:
+    """In ascending order. np.unique hashes them first, which takes many times as long."""
+    ordered = np.sort(rows)
+    return np.delete(ordered, np.flatnonzero(ordered[1:] == ordered[:-1]))
+
+
 def without(ordered: Ints, some: Ints) -> Ints:
     """Each of `some` is among `ordered`."""
     return np.delete(ordered, ordered.searchsorted(some))

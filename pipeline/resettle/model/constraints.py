@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Groups, Ints
+from resettle.model.arrays import Groups, Ints, distinct
 from resettle.model.ledger import Ledger
 from resettle.model.nodes import Nodes, Topology
 from resettle.model.pods import Pods
@@ -211,7 +211,7 @@ class Constraints:
         for term_id in sorted(term_ids):
             by_key[self.terms[term_id].topology_key].append(self.declaring(term_id))
         return [
-            Tally(self._ledger, np.unique(np.concatenate(rows)), self._nodes.topology(key))
+            Tally(self._ledger, distinct(np.concatenate(rows)), self._nodes.topology(key))
             for key, rows in by_key.items()
         ]
 
