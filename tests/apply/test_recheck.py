@@ -219,7 +219,7 @@ def test_an_unattended_plan_is_judged_by_the_live_risks_and_not_by_its_own_words
 def test_an_unattended_move_with_a_hidden_disk_is_skipped_as_unsafe(stage):
     db = {"kind": "StatefulSet", "pods": {"a1": 1, "b1": 1}, "zonalDisk": True}
     stage.prepare({"db": db}, NODES | {"a2": {}}, resettle={"autoMerge": {}})
-    stage.edit_plan(lambda plan: [plan["moves"][0].pop(key, None) for key in ("risks", "cautions")])
+    stage.edit_plan(lambda plan: plan["moves"][0].pop("risks"))
 
     stage.apply("--unattended", "--policy", stage.home / "policy.yaml")
 

@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from resettle.planfile.folder import dump_plan, read_plan
+from resettle.errors import InputError
+from resettle.planfile.folder import dump_plan, parse_plan, read_plan
 from resettle.planfile.report import render_report
 from resettle.planfile.verify import verify_plan
 from resettle.policy.load import load_policy
@@ -46,21 +47,21 @@ def test_a_plan_is_sound_under_the_policy_that_it_was_made_with(name):
 
 @each_plan
 def test_a_plan_that_propose_writes_again_loses_nothing(name):
-    assert yaml.safe_load(dump_plan(read_plan(OLD / name))) == written(OLD / name)
+    plan = read_plan(OLD / name)
+    assert parse_plan(dump_plan(plan).encode(), name) == plan
+    for old, move in zip(written(OLD / name)["moves"], plan.moves, strict=True):
+        assert list(move.risks) == old.get("risks", []) + old.get("cautions", [])
 
 
-@each_plan
-def test_a_plan_that_uses_nothing_new_is_written_as_it_was(name, tmp_path):
-    drain = ("--drain", "b2") if name == "drain" else ()
-    run("plan", OLD / "snapshot", "--policy", policy_file(name), *drain, "--out", tmp_path / "new")
-    new, old = written(tmp_path / "new"), written(OLD / name)
-    for key in ("formatVersion", "snapshotDigest", "policy", "laterSettings", "schedulerConfig"):
-        assert new.get(key) == old.get(key)
-    # The release refuses a word that it does not know under these two keys.
-    words = {
-        word for move in new["moves"] for key in ("risks", "cautions") for word in move.get(key, ())
-    }
-    assert words <= {"only-replica", "no-budget"}
+def test_the_settings_that_stood_apart_still_count(tmp_path):
+    folder = shutil.copytree(OLD / "later-settings", tmp_path / "plan")
+    later = written(folder)["laterSettings"]
+    assert_within(later, read_plan(folder).policy["resettle"])
+    twice = written(folder)
+    twice["policy"]["resettle"] = dict.fromkeys(later, 1)
+    (folder / "plan.yaml").write_text(yaml.safe_dump(twice))
+    with pytest.raises(InputError, match="stands both under policy and under laterSettings"):
+        read_plan(folder)
 
 
 def test_a_drain_that_left_a_pod_is_no_longer_called_drained():

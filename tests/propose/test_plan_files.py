@@ -1,18 +1,13 @@
-"""Surges, cordons and format versions, in a plan's files."""
+"""Surges and cordons, in a plan's files."""
 
 import pytest
-import yaml
-from msgspec.structs import replace
 
 from resettle.errors import InputError
-from resettle.planfile.document import Drain, Steering
-from resettle.planfile.folder import read_plan, write_plan
+from resettle.planfile.folder import write_plan
 from resettle.planfile.report import render_report
 from resettle.planfile.verify import verify_plan
 from resettle.refusal import Reason
 from tests.propose.plans import blocked, cordon, move, plan_of
-
-SKEWED = {"namespace": "shop", "maxSkewPercent": 50}
 
 
 def rewrite(file, old, new):
@@ -20,73 +15,11 @@ def rewrite(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
-def with_plugin(name, **args):
-    profile = {"name": "default", "pluginConfig": [{"name": name, "args": args}]}
-    return plan_of(policy={"profiles": [profile]})
-
-
-def emptied_by(name):
-    config = [{"name": "ConsolidateNodes"}]
-    profiles = [{"name": each, "pluginConfig": config} for each in ("first", "second")]
-    node = replace(cordon("a1", "consolidate"), profile=name)
-    return plan_of(cordons=(node,), policy={"profiles": profiles})
-
-
-@pytest.mark.parametrize(
-    ("plan", "version"),
-    [
-        (plan_of(move("web-1", risks=("disk",)), notices=("A",), blocked=(blocked("a-1"),)), 1),
-        (plan_of("web-1", settings={"surge": {"when": "needed"}}), 1),
-        (with_plugin("RemoveDuplicates", excludeOwnerKinds=["Job"]), 1),
-        (with_plugin("TopologySpreadConstraint", constraints=[{"namespace": "shop"}]), 1),
-        (plan_of(move("web-1", action="surge")), 2),
-        (plan_of(move("web-1", risks=("bystander",))), 2),
-        (plan_of(cordons=(cordon("a1"),)), 2),
-        (plan_of(blocked=(blocked("web-1", "downtime"),)), 2),
-        (with_plugin("ConsolidateNodes"), 2),
-        (with_plugin("TopologySpreadConstraint", constraints=[SKEWED]), 2),
-        (with_plugin("ConsolidateNodes", maxNodes=1, survive=["zone"]), 3),
-        (with_plugin("MakeRoomForPendingPods"), 3),
-        (emptied_by("first"), 2),
-        (emptied_by("second"), 3),
-        (plan_of(move("web-1", action="surge", risks=("degraded", "job"))), 2),
-        (plan_of(move("web-1", action="surge", risks=("load-balancer",))), 3),
-        (plan_of(move("web-1", steering=Steering(labels={"zone": ("b",)}))), 3),
-        (plan_of(cordons=(cordon("a1"),), drain=Drain(selectors=("a1",))), 2),
-        (plan_of(cordons=(cordon("a1"),), drain=Drain(selectors=("a1",), until_empty=True)), 3),
-        (plan_of("web-1", settings={"surge": {"when": "needed", "settle": "1m"}}), 3),
-        (plan_of("web-1", settings={"disposableVolumes": {"ephemeral": True}}), 3),
-        (plan_of("web-1", settings={"toSpot": "forbid"}), 3),
-        (plan_of("web-1", settings={"autoMerge": {}}), 3),
-        (with_plugin("TopologySpreadConstraint", constraints=[{"topologyKey": "zone"}]), 2),
-    ],
-)
-def test_a_plan_is_written_in_the_oldest_format_that_holds_it(plan, version, tmp_path):
-    write_plan(plan, tmp_path)
-    assert read_plan(tmp_path).format_version == version
-
-
-def test_later_settings_stand_apart_from_the_policy_and_still_count(tmp_path):
-    volumes = {"names": ["tmp"], "ofDeployments": True}
-    plan = plan_of("web-1", settings={"downtime": "forbid", "disposableVolumes": volumes})
-    write_plan(plan, tmp_path)
-
-    written = yaml.safe_load((tmp_path / "plan.yaml").read_text())
-    assert written["policy"]["resettle"] == {"disposableVolumes": {"names": ["tmp"]}}
-    reviewed = verify_plan(tmp_path)
-    assert (reviewed.plan.policy, reviewed.policy.settings.downtime) == (plan.policy, "forbid")
-
-    rewrite(tmp_path / "plan.yaml", "ofDeployments: true", "names: [data]")
-    with pytest.raises(InputError, match="names stands both under policy and under laterSettings"):
-        verify_plan(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
         ("evictions/shop/web-1.yaml", "resettle.io/action: surge", "", "is 'evict', but plan"),
         ("plan.yaml", "  action: surge\n", "", "action is 'surge', but plan.yaml has 'evict'"),
-        ("plan.yaml", "formatVersion: 2", "formatVersion: 1", "for plain evictions"),
         ("cordons/a1.yaml", "name: a1", "name: b1", "metadata.name is 'b1'"),
         ("plan.yaml", "purpose: drain", "purpose: consolidate", "spec.purpose is 'drain'"),
         ("plan.yaml", "- node: a1", "- node: b1", "a1.yaml: is not listed in plan.yaml"),

@@ -25,7 +25,6 @@ from resettle.apply.sweep import Swept, find_leftovers, sweep
 from resettle.errors import InputError, ResettleError
 from resettle.kube.client import Client, connect
 from resettle.planfile.verify import Reviewed, require_unexpired
-from resettle.planfile.versions import does_more_than_evict
 from resettle.planfile.wording import counted
 from resettle.records.documents import CALLED_OFF, Receipt
 from resettle.records.folder import STOP_FILE
@@ -162,7 +161,7 @@ class Run:
     def _sweep_own(
         self, client: Client, journal: Journal, lease: Leases, labels: EmptyLabels
     ) -> None:
-        if not (does_more_than_evict(self.reviewed.plan) or self.reviewed.policy.settings.steer):
+        if not (self.reviewed.plan.does_more_than_evict or self.reviewed.policy.settings.steer):
             return
         lease.await_renewal()
         moved = (entry for entry in journal.receipt.evictions if entry.evicted_at)

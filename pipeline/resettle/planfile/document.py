@@ -8,7 +8,7 @@ from msgspec import Struct
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.refusal import Reason
 
-FORMAT_VERSION = 1  # what a plan is made as; writing it raises that where it must
+FORMAT_VERSION = 4
 
 Risk = Literal[
     "only-replica",  # its workload has no Ready pod until the replacement is
@@ -225,3 +225,8 @@ class Plan(Part, kw_only=True):
     @property
     def is_empty(self) -> bool:
         return not (self.moves or self.cordons)
+
+    @property
+    def does_more_than_evict(self) -> bool:
+        """Whether applying it writes something to the cluster that may have to be undone."""
+        return bool(self.cordons) or any(m.action != "evict" or m.steering for m in self.moves)

@@ -14,9 +14,9 @@ import yaml
 from resettle import bounded_yaml
 from resettle.errors import InputError
 from resettle.files import whole_folder
-from resettle.planfile import versions
 from resettle.planfile.document import Cordon, Move, Plan
 from resettle.planfile.report import render_report
+from resettle.planfile.upgrade import upgrade
 
 PLAN_FILE, REPORT_FILE, EVICTIONS, CORDONS = "plan.yaml", "README.md", "evictions", "cordons"
 ANNOTATION_PREFIX = "resettle.io/"
@@ -75,14 +75,7 @@ def eviction(plan: Plan, move: Move) -> dict[str, Any]:
 def dump_plan(plan: Plan) -> str:
     """Through a template, since PyYAML takes a minute over a large plan."""
     fields = msgspec.to_builtins(plan)
-    fields["formatVersion"] = version = versions.format_of(plan)
-    for move in fields["moves"]:
-        versions.part_risks(move)
-    known, later = fields.pop("policy"), dict[str, Any]()
-    if version == 1:
-        known, later = versions.part_settings(known)
-    sections = {"policy": known} | ({versions.LATER_SETTINGS: later} if later else {})
-    policy = yaml.safe_dump(sections, sort_keys=False, width=100)
+    policy = yaml.safe_dump({"policy": fields.pop("policy")}, sort_keys=False, width=100)
     lists = {name: fields.pop(name) for name in ("cordons", "moves", "blocked") if name in fields}
     return _template("plan.yaml.j2").render(fields=fields, policy=policy, lists=lists)
 
@@ -125,16 +118,7 @@ def parse_plan(text: bytes, source: str) -> Plan:
         documents = [loader.value(start) for start in loader.documents()]
         if len(documents) != 1:
             raise ValueError(f"expected one YAML document, found {len(documents)}")
-        (document,) = documents
-        version = document.get("formatVersion") if isinstance(document, dict) else None
-        if isinstance(version, int) and version > versions.NEWEST_FORMAT:
-            raise InputError(
-                f"{source}: plan format {version} is newer than this resettle reads "
-                f"({versions.NEWEST_FORMAT}); upgrade resettle"
-            )
-        versions.join_risks(document)
-        plan = msgspec.convert(document, Plan)
-        plan.policy = versions.join_settings(plan.policy, document.get(versions.LATER_SETTINGS))
+        plan = upgrade(documents[0], source)
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{source}: not a valid plan: {' '.join(str(error).split())}") from error
     if plan.taken_at.tzinfo is None or plan.expires_at.tzinfo is None:

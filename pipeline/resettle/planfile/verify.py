@@ -30,7 +30,6 @@ from resettle.planfile.folder import (
     manifest_path,
     read_plan,
 )
-from resettle.planfile.versions import format_of_actions
 from resettle.policy.load import from_document
 from resettle.policy.model import Policy, Settings
 from resettle.policy.syntax import tree
@@ -174,9 +173,6 @@ def _faults_in_plan(plan: Plan) -> Iterator[str]:
     waves: dict[str, int] = {}
     uids: set[str] = set()
     last_wave = 0
-    if (version := plan.format_version) < format_of_actions(plan):
-        mistake = "take its moves for plain evictions" if version == 1 else "apply it wrongly"
-        yield f"formatVersion is {version}, so an older resettle would {mistake}"
     nodes: set[str] = set()
     for cordon in plan.cordons:
         if not _NAME.fullmatch(cordon.node):

@@ -14,8 +14,8 @@ from resettle.output import cell_text
 from resettle.policy.model import Policy
 from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot, open_snapshot
-from resettle.snapshot.reading import ADDED_COLUMNS, ADDED_TABLES
 from resettle.snapshot.rows import FORMAT_VERSION, TABLES, SnapshotInfo
+from resettle.snapshot.upgrade import ADDED_COLUMNS, ADDED_TABLES
 from resettle.sql.database import Database
 from resettle.store.layout import Write, cluster_folder, require_clusters, snapshots_in
 from resettle.store.location import Store, is_store, open_store

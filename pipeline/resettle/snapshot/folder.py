@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from resettle.errors import InputError
 from resettle.files import whole_folder
 from resettle.snapshot.arrow import table_of
-from resettle.snapshot.reading import DAMAGE, checked, info_of, may_lack_table
+from resettle.snapshot.reading import DAMAGE, checked
 from resettle.snapshot.rows import TABLES, SnapshotInfo
+from resettle.snapshot.upgrade import info_of, may_lack_table
 
 
 @dataclass(frozen=True)

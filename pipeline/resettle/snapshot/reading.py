@@ -1,68 +1,20 @@
-"""Reading a table's file: refusing one that is damaged, and completing an older one.
-
-Older formats lack some of today's tables and columns. Such a table is read as empty, and such a
-column as its default in `rows`, so that default must be the careful reading of "not recorded".
-"""
+"""Reading a table's file: refusing one that is damaged, and completing an older one."""
 
 from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
-import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 from msgspec import inspect
 
-from resettle.errors import InputError
 from resettle.snapshot.arrow import schema_of
-from resettle.snapshot.rows import FORMAT_VERSION, TABLES, SnapshotInfo
+from resettle.snapshot.rows import TABLES, SnapshotInfo
+from resettle.snapshot.upgrade import later_columns
 
-# The tables, and the columns of older tables, that each format brought.
-_TABLES_SINCE = {
-    2: ("limit_ranges", "limit_range_refusals", "csi_nodes"),
-    3: ("storage_classes", "autoscalers"),
-}
-_COLUMNS_SINCE = {
-    2: {
-        "snapshot": "server_version",
-        "nodes": "kubelet_version declared_features",
-        "owners": "is_past_deadline",
-        "pod_specs": "security_violations required_features is_in_gang has_eviction_responders",
-    },
-    3: {
-        "snapshot": "lacks_pods",
-        "owners": "labels annotations max_surge max_unavailable template_labels",
-        "pod_specs": "has_readiness_gates ephemeral_volumes",
-        "services": "type",
-    },
-}
-ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))
-"""The last of them is in no snapshot of an older format."""
-ADDED_COLUMNS = frozenset(chain(*_COLUMNS_SINCE.values()))
-"""The tables that have gained columns."""
 DAMAGE = (OSError, pa.ArrowException, ValueError)
 """What reading a damaged file raises."""
 
 _BATCH_ROWS = 10_000
-
-
-def info_of(row: dict[str, Any], source: object) -> SnapshotInfo:
-    if row["format_version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{source}: snapshot format {row['format_version']} is newer than this resettle "
-            f"reads ({FORMAT_VERSION}); upgrade resettle"
-        )
-    return msgspec.convert(row, SnapshotInfo)
-
-
-def may_lack_table(info: SnapshotInfo, name: str) -> bool:
-    return any(name in _TABLES_SINCE[each] for each in _TABLES_SINCE if each > info.format_version)
-
-
-def _later_columns(info: SnapshotInfo, name: str) -> set[str]:
-    later = (added for each, added in _COLUMNS_SINCE.items() if each > info.format_version)
-    return {column for added in later for column in added.get(name, "").split()}
 
 
 def read_table(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> pa.Table:
@@ -84,7 +36,7 @@ def _batches(info: SnapshotInfo, name: str, source: Path | pa.Buffer) -> Iterato
     row_type, schema = inspect.type_info(TABLES[name]), schema_of(TABLES[name])
     assert isinstance(row_type, inspect.StructType)
     missing = set(schema.names).difference(file.schema_arrow.names)
-    if lost := missing - _later_columns(info, name):
+    if lost := missing - later_columns(info, name):
         raise ValueError(f"it lacks the column {min(lost)}")
     rows = 0
     for batch in file.iter_batches(_BATCH_ROWS, use_threads=False):

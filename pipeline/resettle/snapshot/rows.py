@@ -1,6 +1,7 @@
 """One struct per snapshot table. The Parquet schemas are derived from these.
 
 Resource maps hold cpu in millicores and everything else in whole units (bytes, devices, pods).
+A new table or column needs an entry in `upgrade`.
 """
 
 from datetime import datetime
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from resettle.selectors import NodeSelectorTerm, Selector, SpreadConstraint
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Labels = dict[str, str]
 Resources = dict[str, int]

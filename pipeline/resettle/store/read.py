@@ -11,8 +11,9 @@ import pyarrow.parquet as pq
 from resettle.errors import InputError
 from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot
-from resettle.snapshot.reading import DAMAGE, info_of, may_lack_table, read_table
+from resettle.snapshot.reading import DAMAGE, read_table
 from resettle.snapshot.rows import TABLES, SnapshotInfo
+from resettle.snapshot.upgrade import info_of, may_lack_table
 from resettle.store.layout import COMMIT_TABLE, POLICY_KEY, Write
 from resettle.store.location import Store
 
