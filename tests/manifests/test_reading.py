@@ -33,6 +33,9 @@ spec:
         resources:
           requests: {cpu: 500m}
 """
+AS_JSON = json.dumps(yaml.safe_load(WEB))
+DAEMON = WEB.replace("Deployment", "DaemonSet")
+SURGE = "updateStrategy: {rollingUpdate: {maxSurge: 1}}"
 SECRET = "apiVersion: v1\nkind: Secret\nmetadata: {name: key}\nstringData: {password: hunter2}\n"
 
 
@@ -95,7 +98,7 @@ def test_a_folder_is_read_in_order_without_what_is_hidden_or_no_object():
         WEB.replace("\n", "\r\n").encode(),
         ("# caf\xe9\n" + WEB).encode("latin-1"),
         f"Warning: something is deprecated\n{WEB}".encode(),
-        json.dumps(yaml.safe_load(WEB)).encode(),
+        AS_JSON.encode(),
         WEB.replace("replicas: 2", "replicas: 2e+00\n  paused:").encode(),
     ],
 )
@@ -126,6 +129,20 @@ def test_however_it_was_saved_it_reads_alike(saved):
         ("kind: Deployment\n", "", "app.yaml:1: this object has no `kind`"),
         ("apps/v1", "extensions/v1beta1", "app.yaml:1: apiVersion: a Deployment needs `apiVersion"),
         ("500m}\n", "500m}\n" + SECRET, "app.yaml:19: apiVersion: is given twice"),
+        ("replicas: 2", 'replicas: "2"', "app.yaml:6: spec.replicas: expected a number without"),
+        ("replicas: 2", "paused: 'true'", "spec.paused: expected true or false without quotes"),
+        ("replicas: 2", "strategy: {rollingUpdate: {maxSurge: '1'}}", "a count without quotes"),
+        ("replicas: 2", "strategy: {rollingUpdate: {maxUnavailable: 101%}}", "at most 100%"),
+        ("replicas: 2", "strategy: {type: Recreate, rollingUpdate: {}}", "strategy.rollingUpdate"),
+        (WEB, DAEMON.replace("replicas: 2", SURGE), "a maxSurge needs maxUnavailable: 0"),
+        ("      containers:", "      restartPolicy: Never\n      containers:", "expected Always"),
+        ("apps/v1", "apps.k8s.io/v1", "a Deployment needs `apiVersion: apps/v1`"),
+        ("apps/v1\nkind: Deployment", "v1\nkind: Pods", "did you mean Pod?"),
+        ("kind:", "Kind:", "app.yaml:2: Kind: unknown field; did you mean kind?"),
+        (WEB, f"kind: list\nitems: [{AS_JSON}]", "app.yaml:1: kind: unknown kind 'list'; did"),
+        (WEB, f"kind: List\nItems: [{AS_JSON}]", "app.yaml:2: Items: unknown field; did you"),
+        ("web\nspec", "web\n  annotations: {helm.sh/hook: preinstall}\nspec", "mean pre-install?"),
+        (WEB, SECRET, "app.yaml: there is nothing to judge: no workload, budget, autoscaler"),
         (WEB, "---\n# nothing\n", "app.yaml: holds no Kubernetes objects"),
         (WEB, "# " + "x" * 2**23, "app.yaml: larger than the limit of 8 MiB"),
         ("web\nspec", "web\n  annotations: {resettle.io/accept-fits: x}\nspec", "accept-fit?"),
@@ -139,6 +156,37 @@ def test_a_fault_is_refused_with_its_line(old, new, message):
         for each in read(WEB.replace(old, new)).objects:
             validated(each), acceptances(each)
     assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "env: [PASSWORD=hunter2]",
+        "env: PASSWORD=hunter2",
+        "env: [{PASSWORD=hunter2: x}]",
+        "env: [{name: PASSWORD, value: pass,hunter2: x}]",
+        "env: [{name: PASSWORD, valueFrom: hunter2}]",
+        "env: [{name: PASSWORD, value: [hunter2]}]",
+        "args: --password=hunter2",
+    ],
+)
+def test_a_malformed_environment_is_refused_without_its_value(written):
+    (found,) = read(f"{WEB}        {written}\n").objects
+    with pytest.raises(InputError, match=r"app\.yaml:19: \S+\.(env|args)") as refusal:
+        validated(found)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_what_deploys_pods_and_is_not_judged_is_named():
+    release = "apiVersion: helm.toolkit.fluxcd.io/v2\nkind: HelmRelease\nmetadata: {name: db}\n"
+    hook = WEB.replace("web\nspec", "web\n  annotations: {helm.sh/hook: 'test, Pre-Install'}\nspec")
+    foreign, warnings = WEB.replace("apps/v1", "apps.kruise.io/v1"), []
+    found = read("---\n".join([release, hook, foreign]), warn=warnings.append)
+    assert [each.title for each in found.objects] == ["Deployment/web"]
+    assert warnings == [
+        "app.yaml:1: what HelmRelease/db deploys is not judged; give the output of `helm template`",
+        "app.yaml:25: the pods of Deployment/web are not judged, as its controller is not modelled",
+    ]
 
 
 def test_a_broken_secret_is_not_quoted():

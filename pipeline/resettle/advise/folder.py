@@ -10,7 +10,7 @@ import yaml
 from resettle.advise.patches import Advice, Patch
 from resettle.advise.run import Advised
 from resettle.files import whole_folder
-from resettle.manifests.reading import BUDGET
+from resettle.manifests.recognition import BUDGET
 from resettle.markdown import code, escape
 from resettle.output import printable
 from resettle.planfile.wording import advice_file

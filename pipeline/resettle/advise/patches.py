@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from resettle.manifests.reading import BUDGET
+from resettle.manifests.recognition import BUDGET
 from resettle.manifests.templates import REVISION_LABELS
 from resettle.manifests.workloads import Key, Workload, as_they_run, fetch
 from resettle.selectors import Selector

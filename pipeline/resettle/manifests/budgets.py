@@ -6,7 +6,8 @@ from typing import NamedTuple
 from resettle.manifests.deploy import Deploy
 from resettle.manifests.findings import Check, Finding
 from resettle.manifests.overlay import UNMADE, Revision
-from resettle.manifests.reading import BUDGET, Manifest
+from resettle.manifests.reading import Manifest
+from resettle.manifests.recognition import BUDGET
 from resettle.manifests.workloads import Key
 
 # $1 has the pods that the manifests' workloads will have, and $2 those that they have now.

@@ -15,7 +15,8 @@ from resettle.export.objects.base import decode
 from resettle.export.objects.interning import SpecInterner
 from resettle.export.objects.owners import CapturedOwner
 from resettle.export.priorities import Priorities
-from resettle.manifests.reading import BUDGET, WORKLOADS, Manifest
+from resettle.manifests.reading import Manifest
+from resettle.manifests.recognition import BUDGET, WORKLOADS
 from resettle.manifests.tables import with_rows
 from resettle.manifests.templates import Template, admitted, edited, with_webhooks
 from resettle.manifests.validation import validated

@@ -4,11 +4,10 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from resettle.manifests.reading import Manifest
+from resettle.manifests.reading import ACCEPT, Manifest
 from resettle.manifests.workloads import Key
 from resettle.policy.syntax.value import quoted, suggestion
 
-ACCEPT = "resettle.io/accept-"
 COLUMNS = (
     "file",
     "line",

@@ -4,9 +4,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from resettle.manifests.findings import ACCEPT, COLUMNS, Finding
+from resettle.manifests.findings import COLUMNS, Finding
 from resettle.manifests.judge import Verdict
-from resettle.manifests.reading import STANDARD_INPUT
+from resettle.manifests.reading import ACCEPT, STANDARD_INPUT, counted
 from resettle.manifests.workloads import SHORT_LIVED, Workload
 from resettle.markdown import code, escape
 from resettle.output import print_rows, print_text, printable
@@ -33,8 +33,7 @@ def print_verdict(verdict: Verdict, passed_over: Counter[str], style: str) -> No
         )
     if passed_over:
         print()
-        kinds = ", ".join(f"{count} {kind}" for kind, count in sorted(passed_over.items()))
-        print_text(f"Passed over: {kinds}.", style)
+        print_text(f"Passed over: {counted(passed_over)}.", style)
 
 
 def _print_finding(finding: Finding, style: str) -> None:

@@ -14,29 +14,17 @@ from resettle.errors import InputError
 from resettle.export.dumps.encoding import utf8_blocks
 from resettle.export.dumps.framing import DumpError
 from resettle.export.dumps.noise import without_noise
-from resettle.export.kinds import BY_NAME, Kind, find_kind
-from resettle.export.objects.base import group_of
+from resettle.export.kinds import Kind
+from resettle.export.objects.base import ApiObject
+from resettle.manifests import recognition
+from resettle.manifests.recognition import field_of, word_at
 from resettle.policy.syntax import tree
-from resettle.policy.syntax.value import Source, Value, Warn, quoted, suggestion
+from resettle.policy.syntax.value import Source, Value, Warn, quoted
 
 STDIN, STANDARD_INPUT = Path("-"), "standard input"
-WORKLOADS = (
-    *("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"),
-    *("Job", "CronJob", "Pod"),
-)
-BUDGET = "PodDisruptionBudget"
-# These are not judged, but bear on whether a workload is admitted and how many pods it has.
-_SURROUNDINGS = (
-    *("Namespace", "PriorityClass", "Service", "ResourceQuota", "LimitRange"),
-    *("PersistentVolumeClaim", "HorizontalPodAutoscaler"),
-)
-_READ = (*WORKLOADS, BUDGET, *_SURROUNDINGS)
-_WORKLOAD_GROUPS = ("apps", "batch", "policy")
-_OTHERS_OF_THOSE_GROUPS = ("ControllerRevision", "Eviction", "PodSecurityPolicy")
+ACCEPT = "resettle.io/accept-"
 _SUFFIXES = (".yaml", ".yml", ".json")
 _NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
-_PLACEHOLDER = re.compile(r"\{\{|\$\{")
-UNRENDERED = "this is a template; render it first, as with `helm template`"
 
 
 @dataclass(frozen=True)
@@ -61,15 +49,8 @@ class Manifest:
 @dataclass
 class Manifests:
     objects: list[Manifest] = field(default_factory=list)
-    passed_over: Counter[str] = field(default_factory=Counter)  # only their kinds are kept
-
-
-def field_of(value: Value, *keys: str) -> Value | None:
-    """As for kubectl, null means absent, and of a repeated key the last counts."""
-    found: Value | None = value
-    for key in keys:
-        found = dict(found.all_children()).get(key) if found else None
-    return None if found is None or found.node.is_null else found
+    others: list[Manifest] = field(default_factory=list)  # only quotas count these
+    passed_over: Counter[str] = field(default_factory=Counter)  # the others, and Helm's tests
 
 
 def read_manifests(paths: Sequence[Path], namespace: str, warn: Warn) -> Manifests:
@@ -83,6 +64,12 @@ def read_manifests(paths: Sequence[Path], namespace: str, warn: Warn) -> Manifes
             add_manifests(found, _text(file, warn), Source(_name(file), warn), namespace)
         if len(found.objects) + found.passed_over.total() == before:
             raise InputError(f"{_name(path)}: holds no Kubernetes objects")
+    if not any(each.kind.name in recognition.JUDGED for each in found.objects):
+        kinds = found.passed_over + Counter(each.kind.name for each in found.objects)
+        raise InputError(
+            f"{', '.join(map(_name, paths))}: there is nothing to judge: no workload, budget, "
+            f"autoscaler or claim would be deployed. Found: {counted(kinds)}"
+        )
     return found
 
 
@@ -90,15 +77,19 @@ def add_manifests(found: Manifests, text: str, source: Source, namespace: str) -
     for document in tree.parse(text, source.name):
         _refuse_templates(document, source)
         for value in _objects(Value(document, source)):
-            if manifest := _manifest(value, namespace):
-                found.objects.append(manifest)
-            else:
-                found.passed_over[_word(value, "kind")] += 1
+            kind = recognition.kind_of(value)
+            if kind and recognition.is_part_of_a_deploy(value):
+                found.objects.append(_manifest(value, kind, namespace))
+                continue
+            found.passed_over[word_at(value, "kind")] += 1
+            if not kind and (cause := recognition.why_unjudged(value)):
+                value.warn(cause)
+            if not kind and not field_of(value, "metadata", "annotations", "helm.sh/hook"):
+                found.others.append(_outline(value, namespace))
 
 
-def refuse_placeholder(value: Value) -> None:
-    if _PLACEHOLDER.search(value.node.text):
-        raise value.error(f"{quoted(value.node.text)} is not filled in: {UNRENDERED}")
+def counted(kinds: Counter[str]) -> str:
+    return ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()))
 
 
 def _name(path: Path) -> str:
@@ -143,7 +134,7 @@ def _refuse_templates(node: tree.Node, source: Source) -> None:
     """`{{ name }}` is valid YAML: a mapping whose key is a mapping."""
     for key, child in node.pairs or ():
         if key.pairs is not None:
-            raise Value(key, source).error(UNRENDERED)
+            raise Value(key, source).error(recognition.UNRENDERED)
         _refuse_templates(child, source)
     for child in node.items or ():
         _refuse_templates(child, source)
@@ -153,80 +144,74 @@ def _objects(value: Value) -> Iterator[Value]:
     """The object itself, or those of a list."""
     if value.node.is_null:
         return
+    recognition.refuse_miscased(value, "apiVersion", "kind")
     keys = [key for key, _ in value.all_children()]
     for key in ("apiVersion", "kind"):
         if keys.count(key) > 1:
             second = [child for name, child in value.all_children() if name == key][1]
             raise second.error("is given twice; put a line of `---` between two objects")
-    kind, items = _word(value, "kind"), value if value.is_list else field_of(value, "items")
+    kind, items = word_at(value, "kind"), value if value.is_list else field_of(value, "items")
+    if kind.lower().endswith("list") and "spec" not in keys:
+        _refuse_misspelt_list(value, kind)
     if value.is_list or (kind.endswith("List") and "items" in keys):
+        if items and not items.is_list:
+            raise items.error("expected a list")
         for item in items.elements() if items else ():
             yield from _objects(Value(_stamped(item.node, value), value.source))
     elif kind:
         yield value
     elif not value.is_mapping:
         raise value.error("expected a Kubernetes object")
-    elif "metadata" in keys or "spec" in keys:
+    elif {"metadata", "spec", "items"}.intersection(keys):
         raise value.error("this object has no `kind`")
     else:
         value.warn("passed over, as it is not a Kubernetes object")
 
 
+def _refuse_misspelt_list(value: Value, kind: str) -> None:
+    """Its objects would be passed over with it."""
+    for key, child in value.all_children():
+        if child.is_list and any(field_of(each, "metadata") for each in child.elements()):
+            if key != "items":
+                raise child.error("unknown field; did you mean items?")
+            if not kind.endswith("List"):
+                cause = f"unknown kind {quoted(kind)}; did you mean {kind[:-4]}List?"
+                raise (field_of(value, "kind") or value).error(cause)
+
+
 def _stamped(item: tree.Node, parent: Value) -> tree.Node:
     """The items of a DeploymentList need not say what they are."""
-    kind = _word(parent, "kind").removesuffix("List")
+    kind = word_at(parent, "kind").removesuffix("List")
     if not kind or item.pairs is None:
         return item
     own = {key.text for key, _ in item.pairs}
-    implied = {"kind": kind, "apiVersion": _word(parent, "apiVersion")}
+    implied = {"kind": kind, "apiVersion": word_at(parent, "apiVersion")}
     added = tree.from_plain({k: v for k, v in implied.items() if k not in own}, "").pairs or []
     return tree.Node(item.line, pairs=added + item.pairs)
 
 
-def _word(value: Value, *keys: str) -> str:
-    found = field_of(value, *keys)
-    return found.node.text if found else ""
-
-
-def _manifest(value: Value, namespace: str) -> Manifest | None:
-    kind = _kind(value)
-    hooks = _word(value, "metadata", "annotations", "helm.sh/hook")
-    # Helm prints its tests and every hook, but runs only these on the way in.
-    if kind is None or (hooks and not re.search("install|upgrade", hooks)):
-        return None
-    name = _word(value, "metadata", "name") or _word(value, "metadata", "generateName").strip("-")
-    namespace = _word(value, "metadata", "namespace") or namespace
+def _manifest(value: Value, kind: Kind, namespace: str) -> Manifest:
+    name = word_at(value, "metadata", "name")
+    name = name or word_at(value, "metadata", "generateName").strip("-")
+    namespace = word_at(value, "metadata", "namespace") or namespace
     if not name:
         raise value.error(f"this {kind.name} has no metadata.name")
     for key, given in (("name", name), ("namespace", namespace)):
         if not _NAME.fullmatch(given):
             written = field_of(value, "metadata", key) or value
-            refuse_placeholder(written)
+            recognition.refuse_placeholder(written)
             raise written.mismatch("lower-case letters, digits, `-` and `.`")
     return Manifest(kind, namespace if kind.is_namespaced else "", name, value)
 
 
-def _kind(value: Value) -> Kind | None:
-    """None for a kind that says nothing of placement. A slip must not pass for one of those."""
-    name, version = _word(value, "kind"), _word(value, "apiVersion")
-    written = field_of(value, "apiVersion") or value
-    refuse_placeholder(written)
-    if name == "Kustomization" and not version.startswith("kustomize.toolkit."):
-        value.warn("this is not carried out; give the output of `kustomize build` instead")
-    if name not in _READ:
-        is_slip = group_of(version) in _WORKLOAD_GROUPS and name not in _OTHERS_OF_THOSE_GROUPS
-        if is_slip or (name.lower() in map(str.lower, _READ) and "." not in group_of(version)):
-            raise (field_of(value, "kind") or value).error(
-                f"unknown kind {quoted(name)}; {suggestion(name, _READ)}"
-            )
-        if (name, group_of(version)) == ("Rollout", BY_NAME["Rollout"].group):
-            value.warn("an Argo Rollout is not judged")
-        return None
-    kind = BY_NAME[name]
-    if not version or not find_kind(name, version):
-        if "." in group_of(version):  # a custom resource of the same name
-            return None
-        raise written.error(f"a {name} needs `apiVersion: {kind.api_version}`")
-    if version not in (kind.api_version, "autoscaling/v1"):
-        written.warn(f"read as {kind.api_version}; today's clusters do not serve {quoted(version)}")
-    return kind
+def _outline(value: Value, namespace: str) -> Manifest:
+    """Its name, its place and the findings that it accepts. The rest may be a secret."""
+    name, notes = word_at(value, "kind"), field_of(value, "metadata", "annotations")
+    plural = re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(?<=s)$", "e", name.lower())) + "s"
+    kind = Kind(name, word_at(value, "apiVersion"), plural, "", ApiObject, lambda *_: ())
+    given = notes.children() if notes else ()
+    accepted = {key: each.node.text for key, each in given if key.startswith(ACCEPT)}
+    node = tree.from_plain({"metadata": {"annotations": accepted}}, value.source.name)
+    node.line = value.node.line
+    namespace = word_at(value, "metadata", "namespace") or namespace
+    return Manifest(kind, namespace, word_at(value, "metadata", "name"), Value(node, value.source))

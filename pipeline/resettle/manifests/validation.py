@@ -6,17 +6,20 @@ Names and types of fields come from the models of the Kubernetes client.
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from kubernetes.client import models
 
-from resettle.manifests.reading import Manifest, field_of, refuse_placeholder
+from resettle.errors import InputError
+from resettle.manifests.reading import Manifest
+from resettle.manifests.recognition import field_of, refuse_placeholder
 from resettle.policy.syntax.value import Value, quoted, suggestion
 from resettle.quantities import parse_milli
 
 _UNREAD = ("status", "managedFields")
 _QUANTITIES = (
-    *("requests", "limits", "overhead", "sizeLimit", "divisor", "hard"),
+    *("requests", "limits", "overhead", "sizeLimit", "divisor", "hard", "podFixed", "capacity"),
     *("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"),
 )
 # Elsewhere, as in arguments and annotations, braces may be meant for the program.
@@ -38,6 +41,8 @@ _CHOICES = {
     "V1TopologySpreadConstraint.whenUnsatisfiable": ("DoNotSchedule", "ScheduleAnyway"),
     "V1TopologySpreadConstraint.nodeAffinityPolicy": _POLICIES,
     "V1TopologySpreadConstraint.nodeTaintsPolicy": _POLICIES,
+    "V1StorageClass.volumeBindingMode": ("Immediate", "WaitForFirstConsumer"),
+    "V1PodSpec.restartPolicy": ("Always", "OnFailure", "Never"),
     "V1PodSpec.preemptionPolicy": ("PreemptLowerPriority", "Never"),
     "V1PodDisruptionBudgetSpec.unhealthyPodEvictionPolicy": ("IfHealthyBudget", "AlwaysAllow"),
 }
@@ -55,16 +60,38 @@ _COUNTS = ("maxSurge", "maxUnavailable", "minAvailable")
 def validated(manifest: Manifest) -> dict[str, Any]:
     """The object as plain data, without nulls and its status."""
     kind, version = manifest.kind.name, manifest.nearest("apiVersion").node.text
+    if kind == "Rollout":
+        return _rollout(manifest)
+    if not hasattr(models, f"V1{kind}"):  # a custom resource, whose schema is not known here
+        plain: dict[str, Any] = manifest.value.without(*_UNREAD).node.plain()
+        return plain
     model = f"V2{kind}" if version.startswith("autoscaling/v2") else f"V1{kind}"
     fields: dict[str, Any] = _object(manifest.value, model)
     return fields
+
+
+def _rollout(manifest: Manifest) -> dict[str, Any]:
+    """Only what an Argo Rollout has in common with a Deployment."""
+    spec = manifest.nearest("spec")
+    own = [key for key in _fields(spec) if key not in ("replicas", "selector", "template")]
+    return {
+        "metadata": _object(manifest.nearest("metadata"), "V1ObjectMeta"),
+        "spec": _object(spec.without(*own), "V1DeploymentSpec"),
+    }
+
+
+def _misshapen(value: Value, expected: str) -> InputError:
+    """Text that stands in the wrong place is not shown: it may be an argument, or NAME=secret."""
+    if value.is_list or value.is_mapping:
+        return value.mismatch(expected)
+    return value.error(f"expected {expected}, found a single value")
 
 
 def _checked(value: Value, kind: str, key: str) -> Any:
     """`kind` is a type as the client spells it, and `key` the field that holds the value."""
     if inner := re.fullmatch(r"[Ll]ist\[(.+)\]", kind):
         if not value.is_list:
-            raise value.mismatch("a list")
+            raise _misshapen(value, "a list")
         return [_checked(each, inner[1], key) for each in value.elements() if not each.node.is_null]
     if inner := re.fullmatch(r"[Dd]ict[\[(]str, (.+)[\])]", kind):
         return {name: _checked(each, inner[1], key) for name, each in _fields(value).items()}
@@ -83,7 +110,7 @@ def _checked(value: Value, kind: str, key: str) -> Any:
 
 def _fields(value: Value) -> dict[str, Value]:
     if not value.is_mapping:
-        raise value.mismatch("a mapping")
+        raise _misshapen(value, "a mapping")
     return {key: each for key, each in dict(value.all_children()).items() if not each.node.is_null}
 
 
@@ -93,7 +120,10 @@ def _object(value: Value, name: str) -> dict[str, Any]:
     found = {}
     for key, each in _fields(value).items():
         if key not in kinds:
-            raise each.error(f"unknown field; {suggestion(key, kinds)}")
+            # In `{value: pass,word}` or `- NAME=secret:`, part of a value has become a key.
+            is_shown = re.fullmatch(r"[\w./-]+", key) and name != "V1EnvVar"
+            place = each if is_shown else replace(each, path=value.path)
+            raise place.error(f"unknown field; {suggestion(key, kinds)}")
         if key not in _UNREAD:
             found[key] = _checked(each, kinds[key], key)
         if (choices := _CHOICES.get(f"{name}.{key}")) and found[key] not in ("", *choices):
@@ -110,10 +140,13 @@ def _object(value: Value, name: str) -> dict[str, Any]:
 
 def _scalar(value: Value, kind: str, key: str) -> object:
     given, text = value.node.scalar, value.node.text
+    if kind in ("bool", "int") and value.node.is_quoted:
+        raise value.mismatch(f"{'a number' if kind == 'int' else 'true or false'} without quotes")
     if kind == "bool":
-        if not isinstance(given, bool) and text not in ("true", "false"):
+        if text in ("y", "Y", "n", "N"):  # as kubectl reads YAML
+            return text in "yY"
+        if not isinstance(given, bool):
             raise value.mismatch("true or false")
-        return given in (True, "true")
     if kind == "int":
         number = _integer(value)
         if key in _LEAST and not _LEAST[key] <= number < 2**31:
@@ -148,6 +181,8 @@ def _quantity(value: Value) -> str:
 def _count(value: Value) -> str:
     if not re.fullmatch(r"\d{1,9}%?", value.node.text, re.ASCII):
         raise value.mismatch("a count, or a percentage such as 25%")
+    if value.node.is_quoted and value.node.text.isdigit():
+        raise value.mismatch("a count without quotes, or a percentage such as 25%")
     return value.node.text
 
 
@@ -158,23 +193,69 @@ def _requests_within_limits(value: Value, given: dict[str, Any]) -> None:
             raise asked.error(f"is above its limit of {limit}")
 
 
-def _can_roll(default_surge: str) -> Callable[[Value, dict[str, Any]], None]:
-    def rule(value: Value, given: dict[str, Any]) -> None:
-        amounts = given.get("maxSurge", default_surge), given.get("maxUnavailable", "1")
-        if not any(amount.strip("0%") for amount in amounts):
-            raise value.error("maxSurge and maxUnavailable cannot both be 0")
+def _is_zero(amount: str) -> bool:
+    return not amount.strip("0%")
+
+
+def _within_all(value: Value, given: dict[str, Any], *keys: str) -> None:
+    for key in keys:
+        if given.get(key, "").endswith("%") and int(given[key][:-1]) > 100:
+            raise (field_of(value, key) or value).mismatch("at most 100%")
+
+
+def _strategy(value: Value, given: dict[str, Any]) -> None:
+    """Of a Deployment or a StatefulSet."""
+    if "rollingUpdate" in given and given.get("type") in ("Recreate", "OnDelete"):
+        raise (field_of(value, "rollingUpdate") or value).error(
+            f"the API server refuses this beside the type {given['type']}; set it to null"
+        )
+
+
+def _deployment_can_roll(value: Value, given: dict[str, Any]) -> None:
+    _within_all(value, given, "maxUnavailable")
+    if all(_is_zero(given.get(key, "25%")) for key in ("maxSurge", "maxUnavailable")):
+        raise value.error("maxSurge and maxUnavailable cannot both be 0")
+
+
+def _daemon_set_can_roll(value: Value, given: dict[str, Any]) -> None:
+    written, amounts = field_of(value, "rollingUpdate"), given.get("rollingUpdate", {})
+    if written is None or given.get("type") == "OnDelete":
+        return
+    _within_all(written, amounts, "maxSurge", "maxUnavailable")
+    has_no_surge = _is_zero(amounts.get("maxSurge", "0"))
+    if has_no_surge == _is_zero(amounts.get("maxUnavailable", "1")):
+        raise written.error(
+            "maxSurge and maxUnavailable cannot both be 0"
+            if has_no_surge
+            else "a DaemonSet with a maxSurge needs maxUnavailable: 0, and its default is 1"
+        )
+
+
+def _restarts(*allowed: str) -> Callable[[Value, dict[str, Any]], None]:
+    def rule(value: Value, _: dict[str, Any]) -> None:
+        policy = field_of(value, "template", "spec", "restartPolicy")
+        if policy and policy.node.text not in ("", *allowed):
+            raise policy.mismatch(" or ".join(allowed))
 
     return rule
 
 
 def _one_limit(value: Value, given: dict[str, Any]) -> None:
+    _within_all(value, given, "minAvailable", "maxUnavailable")
     if "minAvailable" in given and "maxUnavailable" in given:
         raise value.error("give minAvailable or maxUnavailable, not both")
 
 
 _RULES = {
     "V1ResourceRequirements": _requests_within_limits,
-    "V1RollingUpdateDeployment": _can_roll("25%"),
-    "V1RollingUpdateDaemonSet": _can_roll("0"),
+    "V1DeploymentStrategy": _strategy,
+    "V1StatefulSetUpdateStrategy": _strategy,
+    "V1RollingUpdateDeployment": _deployment_can_roll,
+    "V1DaemonSetUpdateStrategy": _daemon_set_can_roll,
+    "V1JobSpec": _restarts("OnFailure", "Never"),
+    **{
+        f"V1{kind}Spec": _restarts("Always")
+        for kind in ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet")
+    },
     "V1PodDisruptionBudgetSpec": _one_limit,
 }

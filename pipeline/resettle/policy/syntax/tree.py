@@ -35,6 +35,7 @@ class Node:
     pairs: list[tuple["Node", "Node"]] | None = None
     is_literal: bool = False  # a `|` block, whose lines are the file's
     foreign_tag: str | None = None
+    is_quoted: bool = False
 
     @property
     def is_null(self) -> bool:
@@ -127,7 +128,8 @@ class _Builder(bounded_yaml.Loader):
 
     def scalar(self, event: Any, is_text: bool) -> Node:
         scalar = super().scalar(event, is_text)
-        return self._node(event, scalar=scalar, text=event.value, is_literal=event.style == "|")
+        style = {"is_literal": event.style == "|", "is_quoted": event.style in ("'", '"')}
+        return self._node(event, scalar=scalar, text=event.value, **style)
 
     def items(self, start: Any, is_text: bool) -> Node:
         return self._node(start, items=super().items(start, is_text))
