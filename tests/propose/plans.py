@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from msgspec.structs import replace
+
 from resettle.planfile.document import (
     FORMAT_VERSION,
     Baseline,
@@ -75,9 +77,13 @@ def plan_of(*moves, cluster="prod", settings=None, taken_at=None, **fields):
         "scheduler_config": SchedulerConfig(),
         "blocked": (),
     }
+    moves = [move(one) if isinstance(one, str) else one for one in moves]
+    spared = {one.node for one in fields.get("cordons", ()) if one.purpose == "consolidate"}
     return Plan(
         cluster=Cluster(name=cluster, uid="uid-of-kube-system"),
         taken_at=taken_at,
-        moves=tuple(move(one) if isinstance(one, str) else one for one in moves),
+        moves=tuple(
+            replace(one, together=one.node) if one.node in spared else one for one in moves
+        ),
         **defaults | fields,
     )

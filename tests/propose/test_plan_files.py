@@ -58,12 +58,19 @@ def test_what_falls_with_a_deleted_manifest(purpose, deleted, vetoed, dropped, c
 
 
 def test_moves_that_help_only_together_fall_together(tmp_path):
-    pair = (move("web-1", together="room"), move("api-1", node="b1", together="room"))
-    others = (move("db-1", node="b1"), move("ads-1", together="partners"), "job-1")
+    pair = (move("web-1", together="room"), move("api-1", node="c1", together="room"))
+    emptying = (
+        move("db-1", node="b1", wave=2, after=("shop/api-1",)),
+        move("db-2", node="b1", wave=2),
+    )
+    others = (move("ads-1", together="partners"), "job-1", *emptying)
     write_plan(plan_of(*pair, *others, cordons=(cordon("b1", "consolidate"),)), tmp_path)
     (tmp_path / "evictions/shop/web-1.yaml").unlink()
     reviewed = verify_plan(tmp_path)
-    assert ([one.pod for one in reviewed.dropped], reviewed.cordons) == (["api-1", "db-1"], ())
+    assert ([one.pod for one in reviewed.dropped], reviewed.cordons) == (
+        ["api-1", "db-1", "db-2"],
+        (),
+    )
 
 
 def test_a_bystander_stays_when_the_move_that_it_serves_is_vetoed(tmp_path):

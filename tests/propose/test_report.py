@@ -18,6 +18,7 @@ from resettle.planfile.document import (
     Risk,
     Steering,
 )
+from resettle.planfile.folder import dump_plan, parse_plan
 from resettle.planfile.report import render_report, verdict
 from resettle.planfile.summary import summary
 from resettle.planfile.verify import review
@@ -157,11 +158,16 @@ def test_a_drain_that_empties_nothing_claims_no_gain():
 def test_a_released_drain_names_its_blocked_pods_and_vouches_for_no_node():
     findings = (blocked("db-0", rule="DrainNodes", node="a1"), blocked("agent-1", node="b1"))
     cordons = (cordon("a1"), cordon("b1"))
-    report = render_report(plan_of(cordons=cordons, blocked=findings))
+
+    def report_of(**fields):
+        written = dump_plan(plan_of(cordons=cordons, format_version=2, **fields))
+        return render_report(parse_plan(written.encode(), "plan.yaml"))
+
+    report = report_of(blocked=findings)
     assert "- `a1` keeps 1 pod:\n  - `shop/db-0`: Its budget" in report
     assert "`b1`. This plan does not list every pod that stays" in report
     assert "emptied and" not in report
-    assert "Nothing is blocked" not in render_report(plan_of(cordons=cordons))
+    assert "Nothing is blocked" not in report_of()
 
 
 def test_a_veto_keeps_a_drained_node_in_use_and_a_consolidated_one_open():

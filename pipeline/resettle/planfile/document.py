@@ -139,6 +139,7 @@ class Cordon(Part, kw_only=True):
     cpu_millicores: int = 0  # allocatable
     memory_bytes: int = 0
     remaining: tuple[Remaining, ...] = ()  # the pods that are still there after all the moves
+    may_keep_others: bool = False  # `remaining` is not known to be complete
     pool: str | None = None  # the value of the usual node pool labels
     is_spot: bool = False
     profile: str | None = None  # whose ConsolidateNodes chose it

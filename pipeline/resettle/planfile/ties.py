@@ -19,32 +19,20 @@ def needs(move: Move) -> tuple[str, ...]:
     return (*move.after, *filter(None, [move.makes_room_for]))
 
 
-def wholes(plan: Plan) -> dict[str, list[str]]:
-    """For each move that helps only together with others, the names that it shares with them."""
-    # Older plans do not say so of the moves that empty a consolidated node.
-    packed = {one.node: f"node {one.node}" for one in plan.cordons if one.purpose == "consolidate"}
-    return {
-        move.key: names
-        for move in plan.moves
-        if (names := [name for name in (move.together, packed.get(move.node or "")) if name])
-    }
-
-
 def fallout(plan: Plan, lost: Iterable[str]) -> dict[str, str]:
     """The further moves that fall with the `lost` ones, each with the one that it falls with."""
-    wholes_of = wholes(plan)
+    whole_of = {move.key: move.together for move in plan.moves}
     dependents, members = defaultdict(list), defaultdict(list)
     for move in plan.moves:
         for needed in needs(move):
             dependents[needed].append(move.key)
-        for whole in wholes_of.get(move.key, ()):
-            members[whole].append(move.key)
+        if move.together:
+            members[move.together].append(move.key)
 
     queue = list(lost)
     first, fallen = set(queue), dict[str, str]()
     for key in queue:
-        partners = [one for whole in wholes_of.get(key, ()) for one in members.pop(whole, ())]
-        for other in (*dependents[key], *partners):
+        for other in (*dependents[key], *members.pop(whole_of.get(key) or "", ())):
             if other not in first and other not in fallen:
                 fallen[other] = key
                 queue.append(other)
@@ -71,7 +59,7 @@ def without(plan: Plan, moves: Mapping[str, Refusal], nodes: Container[str] = ()
         for key, needed in fallout(plan, moves).items()
     }
     blocked = [_blocked(move, lost[move.key]) for move in plan.moves if move.key in lost]
-    staying = _by_node(blocked)
+    staying = remaining_by_node(blocked)
     cordons = [
         replace(one, remaining=(*one.remaining, *staying[one.node]))
         for one in cordons_left(plan, lost, nodes)
@@ -113,21 +101,18 @@ def only(plan: Plan, moves: Collection[Move], cordons: Collection[Cordon]) -> Pl
 
 def remaining(plan: Plan) -> dict[str, list[Remaining]]:
     """Each cordoned node that will not be emptied, and the pods that keep it in use."""
-    # Plans that resettle wrote before cordons listed these name them only as blocked findings.
-    blocked = _by_node(one for one in plan.blocked if one.rule == "DrainNodes" and not plan.drain)
-    found = {}
-    for cordon in plan.cordons:
-        pods = {(one.namespace, one.pod): one for one in (*blocked[cordon.node], *cordon.remaining)}
-        if pods:
-            found[cordon.node] = [pods[key] for key in sorted(pods)]
-    return found
+    return {
+        cordon.node: sorted(cordon.remaining, key=lambda pod: (pod.namespace, pod.pod))
+        for cordon in plan.cordons
+        if cordon.remaining
+    }
 
 
 def _spared(cordons: Iterable[Cordon]) -> int:
     return sum(cordon.purpose == "consolidate" for cordon in cordons)
 
 
-def _by_node(blocked: Iterable[Blocked]) -> dict[str | None, list[Remaining]]:
+def remaining_by_node(blocked: Iterable[Blocked]) -> dict[str | None, list[Remaining]]:
     found = defaultdict(list)
     for one in blocked:
         found[one.node].append(

@@ -6,6 +6,7 @@ import msgspec
 
 from resettle.errors import InputError
 from resettle.planfile.document import FORMAT_VERSION, Plan
+from resettle.planfile.ties import remaining_by_node
 
 Json = dict[str, Any]
 
@@ -24,6 +25,7 @@ def upgrade(document: Any, source: str) -> Plan:
     plan = msgspec.convert(document | {"formatVersion": FORMAT_VERSION}, Plan)
     if later := document.get("laterSettings"):
         plan.policy = _joined(plan.policy, {"resettle": later})
+    _tie_to_cordons(plan)
     return plan
 
 
@@ -33,6 +35,18 @@ def _join_risks(moves: object) -> None:
         if isinstance(move, dict):
             lists = (move.pop(key, []) for key in ("risks", "cautions", "laterRisks"))
             move["risks"] = [r for one in lists for r in (one if isinstance(one, list) else [one])]
+
+
+def _tie_to_cordons(plan: Plan) -> None:
+    """Format 2 did not always say which moves empty a node together, nor which pods stay on one."""
+    spared = {cordon.node for cordon in plan.cordons if cordon.purpose == "consolidate"}
+    for move in plan.moves:
+        if move.node in spared:
+            move.together = move.node
+    staying = remaining_by_node(one for one in plan.blocked if one.rule == "DrainNodes")
+    for cordon in plan.cordons:
+        if cordon.purpose == "drain" and not plan.drain:
+            cordon.remaining, cordon.may_keep_others = tuple(staying[cordon.node]), True
 
 
 def _joined(first: Json, second: Json) -> Json:

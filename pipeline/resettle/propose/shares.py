@@ -92,11 +92,11 @@ def part(plan: Plan, moves: Sequence[Move] = (), is_main: bool = False) -> Plan:
 
 def together(plan: Plan, by_workload: bool) -> Iterator[list[Move]]:
     """The sets of moves that stand or fall together or, if asked, are of one workload."""
-    moves, wholes = plan.moves, ties.wholes(plan)
+    moves = plan.moves
     neighbours: dict[object, list[object]] = defaultdict(list)
     for move in moves:
         workload = move.workload_key if by_workload else None
-        goals = [(name,) for name in wholes.get(move.key, ())]
+        goals = [(move.together,)] if move.together else []
         for other in filter(None, (*ties.needs(move), workload, *goals, move.key)):
             neighbours[move.key].append(other)
             neighbours[other].append(move.key)

@@ -116,7 +116,7 @@ class PlanFolder:
         left, remaining = self._left, ties.remaining(self._left)
         staying = defaultdict[str | None, dict[tuple[str, str], tuple[str, ...]]](dict)
         moving = {move.uid for move in left.moves}
-        for pod in pods:  # a plan of an earlier release may not list them
+        for pod in pods:  # for a cordon that `may_keep_others`
             if pod.keeps_node and pod.uid not in moving:
                 staying[pod.node_name][pod.namespace, pod.name] = pod.workload, _NOT_MOVED, ""
         for cordon in left.cordons:
