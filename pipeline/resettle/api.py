@@ -14,6 +14,7 @@ from typing import Any, Self, get_type_hints
 import polars as pl
 
 from resettle.errors import InputError, ResettleError
+from resettle.model.impact import Impact
 from resettle.planfile.verify import verify_plan
 from resettle.policy.load import load_policy
 from resettle.policy.scheduler.load import load_scheduler_config
@@ -21,7 +22,6 @@ from resettle.query import cookbook
 from resettle.query.reference import entries
 from resettle.query.session import Session, open_session
 from resettle.query.sources import Key
-from resettle.simulate.impact import Impact
 from resettle.simulate.run import Question, after_plan, simulate
 from resettle.sql.database import Database
 

@@ -101,7 +101,7 @@ def command(
     from resettle.planfile.verify import verify_plan
     from resettle.policy.scheduler.load import load_scheduler_config
     from resettle.simulate.listing import print_outcomes
-    from resettle.simulate.run import Question, after_plan, simulate
+    from resettle.simulate.run import Question, after_plan, new_findings, simulate
     from resettle.snapshot.folder import open_snapshot
     from resettle.sql.database import Database
 
@@ -134,9 +134,7 @@ def command(
                 asked, question, chosen_namespaces(database, namespaces, namespace_selector)
             )
             if only_new:
-                from resettle.manifests.survival import new_impacts
-
-                outcomes = new_impacts(database, question, outcomes)
+                outcomes = new_findings(database, question, outcomes)
             print_outcomes(outcomes, style, is_ranking=lose_each is not None)
             has_findings = any(outcome.total("is_finding") for outcome in outcomes)
     for message in read_unverified(database):

@@ -2,17 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
-from copy import copy
 from typing import NamedTuple
 
 from resettle.manifests.overlay import UNMADE
 from resettle.manifests.workloads import Key
 from resettle.model.arrays import NOWHERE
 from resettle.model.cluster import ClusterModel
-from resettle.model.controllers import Controllers
-from resettle.model.failure import Failure
+from resettle.model.controllers import Controllers, Member
 from resettle.model.pending import why_pending
+from resettle.model.playout import Playout
 from resettle.model.scheduler import Scheduler
 from resettle.refusal import Reason, Refusal
 from resettle.sql.database import Database
@@ -94,8 +92,10 @@ class Victim(NamedTuple):
     is_replaced: bool
 
 
-class Sandbox(Failure):
+class Sandbox(Playout):
     """Pods are known by their ids. `claims` has those in play, by UID, with their claims."""
+
+    _RECORDS = (*Playout._RECORDS, "deleted", "_waiting", "_spent", "_attached", "_first_preemptor")
 
     def __init__(self, database: Database, claims: Mapping[str, tuple[str, ...]]) -> None:
         super().__init__(Scheduler(ClusterModel(database)), Controllers(database))
@@ -128,18 +128,6 @@ class Sandbox(Failure):
             self.delete(pod)
         self.settle()
         self._first_preemptor.clear()  # whom today's Pending pods preempt is no one's doing
-
-    @contextmanager
-    def what_if(self) -> Iterator[None]:
-        """Take back, on leaving, whatever was made or deleted inside."""
-        records = (
-            *("rows", "lost", "refused", "deleted", "_charged", "_failures"),
-            *("_waiting", "_spent", "_attached", "_first_preemptor"),
-        )
-        before = {name: copy(getattr(self, name)) for name in records}
-        with self._cluster.what_if():
-            yield
-        vars(self).update(before)
 
     def make(self, pod: int) -> Refusal | None:
         """Submit an added pod to admission, and then to the scheduler's queue."""
@@ -250,19 +238,13 @@ class Sandbox(Failure):
             if pod in self.rows:
                 yield [self.rows[pod]]
 
-    def _preempt(self, row: int) -> int:
-        victims = self._scheduler.preemption.by_scheduler(row, self._started, self._beyond_budget)
-        preemptor = self._cluster.pods.pod_of(row)
-        for victim in victims.rows if victims else ():
-            self._cluster.ledger.delete(victim)
-            if member := self._member(victim):
-                self._lose(member, preemptor)
-                # A pod that the deploy has only just made was not running before it.
-                if member.node_name is not None:
-                    first = self._first_preemptor.get(preemptor, preemptor)
-                    self._first_preemptor.setdefault(member.pod_id, first)
-                if member.pod_id in self.rows:
-                    self._waiting[member.pod_id] = None
-                else:
-                    self._waiting.pop(member.pod_id, None)
-        return victims.node if victims else NOWHERE
+    def _preempted(self, member: Member, preemptor: int) -> None:
+        self._lose(member, preemptor)
+        # A pod that the deploy has only just made was not running before it.
+        if member.node_name is not None:
+            first = self._first_preemptor.get(preemptor, preemptor)
+            self._first_preemptor.setdefault(member.pod_id, first)
+        if member.pod_id in self.rows:
+            self._waiting[member.pod_id] = None
+        else:
+            self._waiting.pop(member.pod_id, None)

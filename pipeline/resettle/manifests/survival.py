@@ -7,36 +7,12 @@ from dataclasses import replace
 from resettle.manifests.deploy import Deploy
 from resettle.manifests.findings import Check, Finding
 from resettle.manifests.workloads import Key, as_they_run
-from resettle.simulate.impact import Impact
-from resettle.simulate.run import Outcome, Question, simulate
+from resettle.model.impact import Impact, Outcome
+from resettle.simulate.run import Question, new_findings, simulate
 from resettle.sql.database import Database
 
 _MOST_NAMED = 3
 _UNKNOWN = "whether its pods come back is not known"
-
-
-def new_impacts(database: Database, question: Question, after: list[Outcome]) -> list[Outcome]:
-    """Of the answer to a question, what the same loss would not do to the unchanged snapshot."""
-    loss = Question(question.lose, lose_each=question.lose_each)
-    return _worsened(after, [] if loss == Question() else simulate(database, loss))
-
-
-def _worsened(after: Sequence[Outcome], before: Sequence[Outcome]) -> list[Outcome]:
-    """Only the impacts that are in some way worse than any that the workload has `before`.
-
-    All failures are taken together, or a pod that merely changes zone would be a new finding.
-    """
-    worst: dict[Key, tuple[int, ...]] = defaultdict(lambda: (0,) * 5)
-    for impact in _findings(before):
-        worst[_key(impact)] = tuple(map(max, worst[_key(impact)], _harm(impact)))
-
-    def is_worse(impact: Impact) -> bool:
-        if not impact.is_finding or _key(impact) not in worst:
-            return impact.is_finding
-        return any(new > old for new, old in zip(_harm(impact), worst[_key(impact)], strict=True))
-
-    kept = [each._replace(impacts=list(filter(is_worse, each.impacts))) for each in after]
-    return sorted(kept, key=lambda each: not each.impacts)
 
 
 def failed_survival(
@@ -47,7 +23,7 @@ def failed_survival(
     worse = after
     for baseline in _baselines(database, deploy):
         if any(_findings(worse)):
-            worse = _worsened(worse, simulate(baseline(), loss))
+            worse = new_findings(baseline(), loss, worse)
     manifests = {each.key: each.manifest for each in deploy.workloads}
     own = _by_workload([each for each in _findings(after) if _key(each) in manifests])
     found = _by_workload(list(_findings(worse))) | ({} if only_new else own)

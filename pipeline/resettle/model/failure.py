@@ -1,6 +1,5 @@
 """What if nodes fail or go: pods are lost, controllers make new ones, the scheduler places them."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator, Sequence
 from enum import Enum, auto
@@ -11,12 +10,10 @@ import numpy as np
 from resettle.model.arrays import NOWHERE, Mask
 from resettle.model.controllers import Controllers, Member
 from resettle.model.pending import ROOM, why_pending
+from resettle.model.playout import Playout
 from resettle.model.scheduler import Scheduler
 from resettle.refusal import Refusal
 
-_NO_CONTROLLER = Refusal(
-    "owner", "it has no controller to make another", "run it under a controller"
-)
 _NEVER_EVICTED = Refusal(
     "toleration",
     "it tolerates an unreachable node for good, so it is never replaced",
@@ -32,11 +29,6 @@ _EVICTIONS_STOP = Refusal(
     "so many nodes are down that the node lifecycle controller evicts nothing, "
     "so it is not replaced",
     "delete the lost nodes, or taint them node.kubernetes.io/out-of-service",
-)
-_JOB_FAILS = Refusal(
-    "job",
-    "its Job fails, with more pods lost than its backoffLimit allows",
-    "raise its backoffLimit, or ignore DisruptionTarget in its podFailurePolicy",
 )
 _HELD_BACK = Refusal(
     "ordinal",
@@ -96,21 +88,16 @@ def play_out(
     return fates | {pod: fates[pod]._replace(is_at_risk=True) for pod in at_risk}
 
 
-class Failure:
-    """It changes the ledger, so it belongs inside a what-if. Its records are by pod."""
+class Failure(Playout):
+    """It belongs inside a what-if of the cluster."""
 
     def __init__(
         self, scheduler: Scheduler, controllers: Controllers, last: Container[Hashable] = ()
     ) -> None:
         """Of one priority, the equivalence classes in `last` arrive after all others."""
-        self._scheduler, self._cluster = scheduler, scheduler.cluster
-        self._controllers, self._last = controllers, last
-        self.rows: dict[int, int] = {}  # the row that is to be scheduled for each
-        self.lost: dict[int, int | None] = {}  # and the pod that preempted each, if one did
-        self.refused: dict[int, Refusal | None] = {}  # no pod is made in their place
+        super().__init__(scheduler, controllers)
+        self._last = last
         self._late: dict[int, Refusal] = {}
-        self._charged: Counter[int] = Counter()  # the Ready pods that each budget has lost
-        self._failures: Counter[str | None] = Counter()
         self._undeleted: set[int] = set()
 
     def play(self, waiting: Sequence[int] = ()) -> None:
@@ -133,14 +120,6 @@ class Failure:
                 ledger.delete(self._undeleted.pop())
             self.schedule()
             self._late = dict.fromkeys(left.difference(self._unplaced()), _LATE) | self._late
-
-    def schedule(self) -> None:
-        """Place what waits in `rows`, preempting as the scheduler does."""
-        self._scheduler.queue.schedule(self._due, self._preempt)
-
-    def node_of(self, pod: int) -> int:
-        """Where the pod's row was placed."""
-        return self._cluster.ledger.bound_node.item(self.rows[pod]) if pod in self.rows else NOWHERE
 
     def fates(self) -> dict[int, Fate]:
         known: dict[Hashable, Refusal] = {}
@@ -166,24 +145,33 @@ class Failure:
                     placed[alike] = own
                 if own := [p for p in pods if (r := fates[p].refusal) and r.reason == ROOM]:
                     starved.append((own, allowed))
-        at_risk, priority = set[int](), cluster.pods.priority
-        for pods, allowed in starved:
-            row = self.rows[pods[0]]
-            for alike, others in placed.items():
-                is_rival = priority[self.rows[others[0]]] == priority[row]
-                if is_rival and alike != cluster.equivalence_class(row):
-                    rivals = [pod for pod in others if allowed[self.node_of(pod)]]
-                    if rivals and self._would_fit(row, rivals):
-                        at_risk.update(pods, rivals)
-        return set(placed) if len(classes) > 1 else set(), at_risk
+        tight = set(placed) if len(classes) > 1 else set()
+        return tight, self._rivalry(placed, starved) if placed and starved else set()
 
-    def _would_fit(self, row: int, rivals: list[int]) -> bool:
-        """Whether it would have a place, had it come before all that now share a rival's node."""
-        nodes = {self.node_of(pod) for pod in rivals}
-        with self._cluster.ledger.what_if():
-            for pod in [pod for pod in self.rows if self.node_of(pod) in nodes]:
-                self._cluster.ledger.delete(self.rows[pod])
-            return bool(self._scheduler.filters.roomy(row)[list(nodes)].any())
+    def _rivalry(
+        self, placed: dict[Hashable, list[int]], starved: list[tuple[list[int], Mask]]
+    ) -> set[int]:
+        """The starved pods that would have had a place had they come first, and who took it."""
+        cluster, ledger = self._cluster, self._cluster.ledger
+        kinds = {alike: kind for kind, alike in enumerate(placed)}
+        pods = np.concatenate(list(placed.values()))
+        kind = np.repeat(np.arange(len(placed)), [len(own) for own in placed.values()])
+        rows = np.array([self.rows[pod] for pod in pods.tolist()])
+        nodes, priority = ledger.bound_node[rows], cluster.pods.priority[rows]
+        at_risk, is_rival = set[int](), np.zeros(len(pods), np.bool_)
+        with ledger.what_if():
+            for row in self.rows.values():
+                ledger.delete(row)
+            for own, allowed in starved:
+                row = self.rows[own[0]]
+                may_be = allowed[nodes] & (priority == cluster.pods.priority[row])
+                may_be &= kind != kinds.get(cluster.equivalence_class(row), -1)
+                in_the_way = np.zeros(len(placed), np.bool_)
+                in_the_way[kind[may_be & self._scheduler.filters.roomy(row)[nodes]]] = True
+                if in_the_way.any():
+                    at_risk.update(own)
+                    is_rival |= may_be & in_the_way[kind]
+        return at_risk.union(pods[is_rival].tolist())
 
     def _displace(self, row: int, unevicted: Mask) -> None:
         cluster, ledger = self._cluster, self._cluster.ledger
@@ -207,28 +195,6 @@ class Failure:
                 is_removed or cluster.pods.waits_for_old[member.pod_id]
             ):
                 self._late[member.pod_id] = DISK_ATTACHED
-
-    def _member(self, row: int) -> Member | None:
-        return self._controllers.members.get(self._cluster.pods.pod_of(row))
-
-    def _lose(
-        self, member: Member, preemptor: int | None = None, refusal: Refusal | None = None
-    ) -> None:
-        pod = member.pod_id
-        self.lost[pod] = preemptor
-        if member.is_ready:
-            self._charged.update(self._controllers.budgets_of.get(pod, ()))
-        if member.job_failures_left is not None:
-            self._failures[member.owner_uid] += 1
-            if self._failures[member.owner_uid] > member.job_failures_left:
-                refusal = refusal or _JOB_FAILS
-        if not member.has_controller:
-            refusal = _NO_CONTROLLER
-        if refusal := refusal or self._controllers.refusals.get(pod):
-            self.refused[pod] = refusal
-            self.rows.pop(pod, None)
-        else:
-            self.rows[pod] = self._cluster.pods.replacement(pod)
 
     def _unplaced(self) -> list[int]:
         """By priority. Controllers work side by side, so among equals they take turns."""
@@ -262,27 +228,10 @@ class Failure:
             return node != NOWHERE and not self._cluster.nodes.changes.lost[node]
         return member.is_ready
 
-    def _preempt(self, row: int) -> int:
-        victims = self._scheduler.preemption.by_scheduler(row, self._started, self._beyond_budget)
-        for victim in victims.rows if victims else ():
-            self._cluster.ledger.delete(victim)
-            member = self._member(victim)
-            if member and member.node_name is not None and member.pod_id not in self.lost:
-                self._lose(member, self._cluster.pods.pod_of(row))
-        return victims.node if victims else NOWHERE
-
-    def _started(self, row: int) -> float:
-        member = self._controllers.members.get(row)  # a replacement has only just started
-        return member.started if member else math.inf
-
-    def _beyond_budget(self, ranked: list[int]) -> set[int]:
-        taken, beyond = Counter[int](), set()
-        for row in ranked:
-            for budget in self._controllers.budgets_of.get(self._cluster.pods.pod_of(row), ()):
-                taken[budget] += 1
-                if taken[budget] + self._charged[budget] > self._controllers.budgets[budget].spare:
-                    beyond.add(row)
-        return beyond
+    def _preempted(self, member: Member, preemptor: int) -> None:
+        """A row that was only placed in this failure just waits again."""
+        if member.node_name is not None and member.pod_id not in self.lost:
+            self._lose(member, preemptor)
 
     def _fate(self, pod: int, known: dict[Hashable, Refusal]) -> tuple[State, Refusal | None]:
         if pod in self.refused:

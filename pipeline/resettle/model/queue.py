@@ -31,13 +31,13 @@ class Queue:
     def schedule(
         self,
         waiting: Callable[[], Iterable[Sequence[int]]],
-        preempt: Callable[[int], int] = lambda row: NOWHERE,
+        make_room: Callable[[int], int] = lambda row: NOWHERE,
     ) -> list[int]:
         """Place rows as the scheduler would, and return those that were placed.
 
         `waiting` gives them in order, in runs of one equivalence class. A row that is placed may
-        let another in, so it is asked again until none is. `preempt` frees a node for a row that
-        fits nowhere, or gives NOWHERE.
+        let another in, so it is asked again until none is. `make_room` finds a node for a row
+        that fits nowhere, or gives NOWHERE.
         """
         cluster, placed, count = self._cluster, list[int](), -1
         while count < len(placed):
@@ -49,7 +49,7 @@ class Queue:
                     if is_hopeless or cluster.ledger.bound_node[row] != NOWHERE:
                         continue
                     node = self._node_for(row)
-                    if node != NOWHERE or (node := preempt(row)) != NOWHERE:
+                    if node != NOWHERE or (node := make_room(row)) != NOWHERE:
                         cluster.ledger.place(row, node)
                         placed.append(row)
                     elif row not in cluster.nominated:

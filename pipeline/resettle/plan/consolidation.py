@@ -1,11 +1,12 @@
 """ConsolidateNodes: mend first, choose nodes, and plan again with those cordoned from the start."""
 
 from resettle.model.arrays import Mask
+from resettle.model.survival import Failures, Survival
 from resettle.plan import refusals
+from resettle.plan.losses import refusal_for
 from resettle.plan.packing import Packing
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
-from resettle.plan.survival import Cluster, Survival
 from resettle.planfile.document import Consolidation, KeptNode
 from resettle.policy.rules import Consolidate
 from resettle.refusal import Reason, Refusal
@@ -24,7 +25,7 @@ class Consolidator:
         self.kept: dict[int, Refusal] = {}
         self.fewest_nodes = mended.search.state.cluster.nodes.count
         self.unchecked: list[str] = []  # of `survive`, for want of two values
-        self._today = Cluster(mended.database, mended.search.state.scheduler)
+        self._today = Failures(mended.database, mended.search.state.scheduler)
         self._survivals: list[Survival] = []
         self._barred: dict[int, Refusal] = {}
         self._hourly = self._most_hourly = self._free_hourly = 0.0
@@ -62,7 +63,7 @@ class Consolidator:
     def _consolidate(self, strategy_id: int, rule: Consolidate) -> None:
         """What one profile is to survive binds those after it too."""
         labels = dict.fromkeys([*self.survives, *rule.survive])
-        survival = Survival(self._mended.database, self._today, labels)
+        survival = Survival(self._today, labels)
         self._survivals = [survival]
         self.unchecked += [label for label in rule.survive if label not in survival.labels]
         for number in range(ROUNDS):
@@ -108,10 +109,10 @@ class Consolidator:
     def _refusal(self, solution: Solution) -> Refusal | None:
         if _unmended(solution) > _unmended(self._mended):
             return Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less")
-        cluster = Cluster(solution.database, solution.search.state.scheduler)
+        cluster = Failures(solution.database, solution.search.state.scheduler)
         for survival in self._survivals:
             if loss := next(survival.losses(cluster, self._emptied(solution)), None):
-                return loss.refusal
+                return refusal_for(loss)
         return None
 
     def _emptied(self, solution: Solution) -> Mask:

@@ -7,14 +7,13 @@ import numpy as np
 
 from resettle.check.findings import Finding
 from resettle.model.arrays import Ints
-from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import ZONE
-from resettle.model.scheduler import Scheduler
+from resettle.model.survival import Failures, Survival
 from resettle.plan.consolidation import Consolidator
+from resettle.plan.losses import described
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
 from resettle.plan.state import PlanState
-from resettle.plan.survival import Cluster, Survival
 from resettle.planfile.document import Cordon, Gain, Move
 from resettle.planfile.wording import listed
 
@@ -99,11 +98,13 @@ def plan_risks(
 def _zone_losses(solution: Solution, cordons: Sequence[Cordon], is_drain: bool) -> Iterator[str]:
     if solution.today.values("SELECT count(DISTINCT zone) FROM node_zones")[0] < 2:
         return
-    scheduler = Scheduler(ClusterModel(solution.today))
-    scheduler.queue.assume_all()
-    survival = Survival(solution.today, Cluster(solution.today, scheduler), ["zone"])
-    removed = scheduler.cluster.nodes.named(each.node for each in cordons if not each.remaining)
-    after = Cluster(solution.database, solution.search.state.scheduler)
+    today = Failures(solution.today)
+    today.scheduler.queue.assume_all()
+    survival = Survival(today, ["zone"])
+    removed = today.scheduler.cluster.nodes.named(
+        each.node for each in cordons if not each.remaining
+    )
+    after = Failures(solution.database, solution.search.state.scheduler)
     remedy = "Add nodes first." if is_drain else "Set survive: [zone] to keep enough of them."
     for loss in survival.losses(after, removed):
-        yield f"Without the nodes that this plan cordons, {loss}. {remedy}"
+        yield f"Without the nodes that this plan cordons, {described(loss)}. {remedy}"

@@ -8,15 +8,16 @@ import numpy as np
 from resettle.check.findings import read_findings
 from resettle.model.arrays import Floats, Mask
 from resettle.model.constraints import HOSTNAME
+from resettle.model.survival import Failures, Survival
 from resettle.plan.availability import outage
 from resettle.plan.goals import Goal
 from resettle.plan.headroom import Headroom
+from resettle.plan.losses import refusal_for
 from resettle.plan.mover import Mover
 from resettle.plan.refusals import NOT_TRIED
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
 from resettle.plan.state import PlanState
-from resettle.plan.survival import Cluster, Survival
 from resettle.plan.together import Together
 from resettle.policy.rules import Consolidate
 from resettle.refusal import Reason, Refusal
@@ -62,7 +63,7 @@ class Packing:
             database, findings, solution.scope(database), solution.holds
         )
         state.evictability.evicted.update(solution.search.state.evictability.evicted)
-        self._mover, self._cluster = Mover(state), Cluster(database, state.scheduler)
+        self._mover, self._failures = Mover(state), Failures(database, state.scheduler)
         self._headroom = Headroom(state, rule.headroom_percent)
         self._goals: dict[int, list[Goal]] = defaultdict(list)
         for goal in state.agenda.goals:
@@ -206,18 +207,18 @@ class Packing:
         joined: list[int] = []
         size = len(batch)
         while batch and not self.has_given_up:
-            played = self._cluster.pods_played
+            played = self._failures.pods_played
             removed = self._mask([*chosen, *joined, *batch[:size]])
-            loss = next(survival.losses(self._cluster, removed), None)
+            loss = next(survival.losses(self._failures, removed), None)
             if not loss:
                 joined, batch = joined + batch[:size], batch[size:]
                 continue
-            self._refused.update(dict.fromkeys(batch[:size], loss.refusal))
+            self._refused.update(dict.fromkeys(batch[:size], refusal_for(loss)))
             is_many = len(chosen) + len(joined) > FEW_NODES
             if size > (PRECISION * (len(chosen) + len(joined)) if is_many else 1):
                 size = (min(size, len(batch)) + 1) // 2
                 continue
-            self._in_vain += PATIENCE if is_many else self._cluster.pods_played - played
+            self._in_vain += PATIENCE if is_many else self._failures.pods_played - played
             queue[:] = _without(queue, batch[:size])
             batch = self._batch([*chosen, *joined], _without(queue, joined), failures)
         return joined

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from resettle.model.impact import Impact, Outcome
 from resettle.output import print_rows, print_text
-from resettle.simulate.impact import Impact
-from resettle.simulate.run import Outcome
 
 MOST_RANKED = 20
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from resettle.check.selection import chosen_nodes, failure_domains
 from resettle.errors import InputError
 from resettle.model import changes
-from resettle.model.cluster import ClusterModel
 from resettle.model.controllers import Controllers
-from resettle.model.failure import play_out
+from resettle.model.impact import Impact, Outcome
 from resettle.model.scheduler import Scheduler
+from resettle.model.survival import Baseline, Failures
 from resettle.planfile.verify import Review
-from resettle.simulate.impact import Impact, impacts
 from resettle.sql.database import Database
 
 
@@ -27,42 +25,54 @@ class Question:
     lose_each: str | None = None
 
 
-class Outcome(NamedTuple):
-    failure: str
-    nodes: int  # lost or removed
-    impacts: list[Impact]  # the worst first
-
-    def total(self, name: str) -> int:
-        return sum(getattr(impact, name) for impact in self.impacts)
-
-
 def simulate(
     database: Database, question: Question, namespaces: Collection[str] | None = None
 ) -> list[Outcome]:
     """One outcome, or with `lose_each` one for each failure, the worst first."""
     if question == Question():
         raise InputError("name a change: --lose, --lose-each, --remove, --add or --scale")
-    removed = set(chosen_nodes(database, question.remove, "--remove"))
-    lost = set(chosen_nodes(database, question.lose, "--lose"))
-    if question.add or question.scale:
-        database = database.over(changes.grown(database, question.add, question.scale))
-    failures: Mapping[str, list[str]] = {" ".join([*question.lose, *question.remove]): []}
-    if question.lose_each is not None:
-        domains = failure_domains(database, question.lose_each, "--lose-each")
-        failures = {
-            name: nodes for name, nodes in domains.items() if {*nodes} - removed
-        } or failures
-
-    scheduler, controllers = Scheduler(ClusterModel(database)), Controllers(database)
-    nodes, waiting, outcomes = scheduler.cluster.nodes, _waiting(scheduler, controllers), []
-    for failure, names in sorted(failures.items()):
-        down = lost.union(names) - removed
-        fates = play_out(scheduler, controllers, nodes.named(down), nodes.named(removed), waiting)
-        found = impacts(failure, fates, controllers)
-        shown = [each for each in found if namespaces is None or each.namespace in namespaces]
-        outcomes.append(Outcome(failure, len(down | removed), sorted(shown, key=_harm)))
+    simulation, outcomes = _Simulation(database, question), []
+    for outcome in map(simulation.play, sorted(simulation.failures)):
+        shown = [i for i in outcome.impacts if namespaces is None or i.namespace in namespaces]
+        outcomes.append(outcome._replace(impacts=sorted(shown, key=_harm)))
     ranks = ("stays_dark", "goes_dark", "missing", "is_finding", "lost")
     return sorted(outcomes, key=lambda outcome: [-outcome.total(name) for name in ranks])
+
+
+def new_findings(before: Database, question: Question, after: Sequence[Outcome]) -> list[Outcome]:
+    """Of the answer to a question, what its loss alone would not do to the cluster `before`."""
+    if not any(each.total("is_finding") for each in after):
+        return [each._replace(impacts=[]) for each in after]
+    if question.lose or question.lose_each is not None:
+        loss = Question(question.lose, lose_each=question.lose_each)
+        simulation = _Simulation(before, loss, after[0].failure)
+        baseline = Baseline(simulation.failures, simulation.play)
+        kept = [each._replace(impacts=baseline.worsened(each)) for each in after]
+    else:
+        kept = [each._replace(impacts=[i for i in each.impacts if i.is_finding]) for each in after]
+    return sorted(kept, key=lambda each: not each.impacts)
+
+
+class _Simulation:
+    def __init__(self, database: Database, question: Question, name: str | None = None) -> None:
+        """`name` is that of the one failure of a question without `lose_each`."""
+        self._removed = set(chosen_nodes(database, question.remove, "--remove"))
+        self._lost = set(chosen_nodes(database, question.lose, "--lose"))
+        if question.add or question.scale:
+            database = database.over(changes.grown(database, question.add, question.scale))
+        name = " ".join([*question.lose, *question.remove]) if name is None else name
+        self.failures: Mapping[str, list[str]] = {name: []}
+        if question.lose_each is not None:
+            domains = failure_domains(database, question.lose_each, "--lose-each")
+            left = {name: nodes for name, nodes in domains.items() if {*nodes} - self._removed}
+            self.failures = left or self.failures
+        self._model = Failures(database)
+        self._waiting = _waiting(self._model.scheduler, self._model.controllers)
+
+    def play(self, failure: str) -> Outcome:
+        named = self._model.scheduler.cluster.nodes.named
+        lost = named(self._lost.union(self.failures[failure]))
+        return self._model.play(failure, lost, named(self._removed), self._waiting)
 
 
 def _harm(impact: Impact) -> tuple[bool, bool, bool, int, int]:

@@ -6,7 +6,10 @@ from typing import NamedTuple
 
 from resettle.model.controllers import Controllers, Member
 from resettle.model.failure import DISK_ATTACHED, Fate, State
+from resettle.model.pending import LACK_OF_NODES
 from resettle.refusal import Refusal
+
+Workload = tuple[str, str]  # its namespace, and Kind/name
 
 _AT_RISK = Refusal(
     "order",
@@ -41,14 +44,45 @@ class Impact(NamedTuple):
     at_risk: int = 0
 
     @property
+    def key(self) -> Workload:
+        return self.namespace, self.workload
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.workload.startswith("DaemonSet/")
+
+    @property
     def missing(self) -> int:
         """How many pods fewer it ends with, or may."""
         return max(self.pending - self.pending_before, 0) + self.not_recreated + self.unknown
 
 
-def impacts(failure: str, fates: Mapping[int, Fate], controllers: Controllers) -> Iterator[Impact]:
+class Outcome(NamedTuple):
+    failure: str
+    nodes: int  # lost or removed
+    impacts: list[Impact]
+    stranded: Counter[Workload]  # the pods that end Pending, and that more nodes would help
+    unsure: Counter[Workload]  # those that are placed, but would not be in another order
+
+    def total(self, name: str) -> int:
+        return sum(getattr(impact, name) for impact in self.impacts)
+
+
+def outcome_of(
+    failure: str, nodes: int, fates: Mapping[int, Fate], controllers: Controllers
+) -> Outcome:
+    stranded, unsure = Counter[Workload](), Counter[Workload]()
+    for pod, fate in fates.items():
+        lacks_node = fate.refusal is not None and fate.refusal.reason in LACK_OF_NODES
+        if lacks_node or fate.is_at_risk:
+            member = controllers.members[pod]
+            (stranded if lacks_node else unsure)[member.namespace, member.workload] += 1
+    return Outcome(failure, nodes, list(_impacts(failure, fates, controllers)), stranded, unsure)
+
+
+def _impacts(failure: str, fates: Mapping[int, Fate], controllers: Controllers) -> Iterator[Impact]:
     """One for each workload that lost a pod, was to gain one, or had a Pending one placed."""
-    touched: dict[tuple[str, str], dict[int, Fate]] = defaultdict(dict)
+    touched: dict[Workload, dict[int, Fate]] = defaultdict(dict)
     charged: Counter[int] = Counter()
     for pod, fate in fates.items():
         member = controllers.members[pod]
@@ -128,7 +162,7 @@ def _refusals(
 
 
 def _exposure(impact: Impact) -> tuple[str, str]:
-    if impact.workload.startswith("DaemonSet/"):
+    if impact.is_daemon:
         return "too many of the nodes that it runs on are gone", "run it on nodes elsewhere too"
     if impact.replicas == 1:
         return "it has one replica", "run a second, elsewhere"

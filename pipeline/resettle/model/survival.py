@@ -1,0 +1,158 @@
+"""Whether a failure hurts more than it did before some change."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple
+
+from resettle.check.selection import failure_domains
+from resettle.model.arrays import Mask
+from resettle.model.cluster import ClusterModel
+from resettle.model.controllers import Controllers
+from resettle.model.failure import play_out
+from resettle.model.impact import Impact, Outcome, Workload, outcome_of
+from resettle.model.scheduler import Scheduler
+from resettle.sql.database import Database
+
+_HAS_ZONES = "SELECT count(zone) > 0 FROM node_zones"
+
+
+class Failures:
+    """Plays failures out on a model as it stands, and leaves it so."""
+
+    def __init__(self, database: Database, scheduler: Scheduler | None = None) -> None:
+        self.database = database
+        self.scheduler = scheduler or Scheduler(ClusterModel(database))
+        self.pods_played = 0
+
+    @cached_property
+    def controllers(self) -> Controllers:
+        return Controllers(self.database)
+
+    def play(self, failure: str, lost: Mask, removed: Mask, waiting: Sequence[int] = ()) -> Outcome:
+        fates = play_out(self.scheduler, self.controllers, lost & ~removed, removed, waiting)
+        self.pods_played += len(fates)
+        return outcome_of(failure, int((lost | removed).sum()), fates, self.controllers)
+
+
+class _Harm(NamedTuple):
+    """What one failure does to one workload. More is worse."""
+
+    short: int = 0  # pods that more nodes would help, or that are at risk
+    stuck: int = 0  # pods that stay away for another reason, such as a disk
+    may_stay_dark: bool = False
+    goes_dark: bool = False
+    is_below_budget: bool = False
+    is_finding: bool = False
+
+    def exceeds(self, other: "_Harm") -> bool:
+        return any(new > old for new, old in zip(self, other, strict=True))
+
+
+class _Record(NamedTuple):
+    harm: _Harm = _Harm()
+    lost: int = 0
+    stranded: int = 0
+
+
+def _records(outcome: Outcome) -> dict[Workload, _Record]:
+    found = {}
+    for each in outcome.impacts:
+        stranded = min(outcome.stranded[each.key], max(each.pending - each.pending_before, 0))
+        unsure = outcome.unsure[each.key]
+        harm = _Harm(
+            stranded + unsure,
+            each.missing - stranded,
+            each.goes_dark and each.placed + each.unknown <= unsure,
+            each.goes_dark,
+            each.below_budget is not None,
+            each.is_finding,
+        )
+        found[each.key] = _Record(harm, each.lost, stranded)
+    return found
+
+
+class Baseline:
+    """What some failures do before a change. Each is played at most once, and only if needed."""
+
+    def __init__(self, failures: Collection[str], play: Callable[[str], Outcome]) -> None:
+        self._failures = failures
+        self._before = cache(lambda name: _records(play(name)) if name in failures else {})
+
+    def worsened(self, after: Outcome) -> list[Impact]:
+        """The findings of an outcome that the change is to blame for.
+
+        A pod that only changes domain takes its harm along, and that is not new. So a workload
+        is worse off if it suffers more than in its worst failure before, or if a pod lacks a node
+        that found one in this same failure.
+        """
+        findings = [each for each in after.impacts if each.is_finding]
+        if not findings:
+            return []
+        before, worse, more_stranded = self._before(after.failure), set(), set()
+        growth = after.stranded.total() - sum(each.stranded for each in before.values())
+        for key, new in _records(after).items():
+            old = before.get(key, _Record())
+            arrived = max(new.lost - old.lost, 0)
+            if new.harm.exceeds(old.harm) and (
+                new.harm.short > old.harm.short + arrived
+                or new.harm.exceeds(self._worst.get(key, _Harm()))
+            ):
+                worse.add(key)
+            growth -= min(arrived, max(new.stranded - old.stranded, 0))
+            if new.stranded > old.stranded + arrived:
+                more_stranded.add(key)
+        if growth > 0:  # the same pods may be at risk, but more of them lose
+            worse = worse or more_stranded
+        return [each for each in findings if each.key in worse]
+
+    @cached_property
+    def _worst(self) -> dict[Workload, _Harm]:
+        worst: dict[Workload, _Harm] = {}
+        for failure in self._failures:
+            for key, record in self._before(failure).items():
+                worst[key] = _Harm._make(map(max, worst.get(key, record.harm), record.harm))
+        return worst
+
+
+class Loss(NamedTuple):
+    """A failure that is survived less well without some nodes."""
+
+    label: str
+    failure: str
+    impacts: list[Impact]  # none, where no open node would be left
+
+
+class Survival:
+    """The loss of any one domain of some labels, as `today` survives it."""
+
+    def __init__(self, today: Failures, labels: Iterable[str]) -> None:
+        """A label with one value has no failure that could be survived."""
+        database, nodes = today.database, today.scheduler.cluster.nodes
+        self.failures: dict[str, Mask] = {}
+        self._labels: dict[str, str] = {}  # of each failure
+        for label in labels:
+            if label == "zone" and not database.values(_HAS_ZONES)[0]:
+                continue
+            if len(domains := failure_domains(database, label, "survive")) > 1:
+                for name, members in sorted(domains.items()):
+                    failure = name if "=" in name else f"{label} {name}"
+                    self.failures[failure], self._labels[failure] = nodes.named(members), label
+        self.labels = list(dict.fromkeys(self._labels.values()))
+        self._is_open = nodes.is_ready & ~nodes.is_unschedulable
+        self._baseline = Baseline(
+            self._labels, lambda failure: today.play(failure, self.failures[failure], ~nodes.all)
+        )
+
+    def losses(self, after: Failures, removed: Mask) -> Iterator[Loss]:
+        """`after` has the same nodes. The failure that was last found to do harm is tried first."""
+        for failure, lost in list(self.failures.items()):
+            if not (lost & ~removed).any():
+                continue
+            outcome = after.play(failure, lost, removed)
+            # A daemon pod is not missed where its node is not.
+            own = [each for each in outcome.impacts if each.preempted or not each.is_daemon]
+            worse = self._baseline.worsened(outcome._replace(impacts=own))
+            left = self._is_open & ~lost
+            if worse or (left.any() and not (left & ~removed).any()):
+                self.failures = {failure: lost} | self.failures
+                yield Loss(self._labels[failure], failure, worse)
