@@ -64,6 +64,10 @@ SELECT
     coalesce(suitable_nodes, 0) AS suitable_nodes,
     coalesce(suitable_zones, 0) AS suitable_zones,
     spread_constraints,
+    -- The spread constraints that do not count its own pods, and so do nothing for it.
+    list_filter(spread_constraints, lambda given: NOT selector_matches(given.selector, pod_labels)
+        OR len(given.selector) + len(given.match_label_keys) = 0) AS idle_constraints,
+    owners.kind = 'Deployment' AND owners.update_strategy = 'RollingUpdate' AS mixes_revisions,
     -- The keys on which its manifest already says that its pods go apart, or where they go.
     list_transform(spread_constraints, lambda given: given.topology_key)
         || list_transform(

@@ -5,8 +5,8 @@
 -- namespace: The workload's namespace.
 -- workload: Kind/name.
 -- object: Kind/name of the workload, or of its part where an operator owns several.
--- advice: honor-taints, min-domains, zone-spread, node-spread, blocking-budget, overlapping-budgets,
---   add-budget, add-replica or evict-unhealthy.
+-- advice: honor-taints, min-domains, spread-selector, spread-by-revision, zone-spread, node-spread,
+--   blocking-budget, overlapping-budgets, add-budget, add-replica or evict-unhealthy.
 -- has_patch: False where the change costs money, loosens a guarantee, or is an operator's to make.
 -- stake: How much is at stake, from 1 to 8, where 8 is the most.
 -- message: What is wrong, in words.
@@ -35,12 +35,27 @@ budgeted AS (
     GROUP BY ALL
 ),
 
+-- A hard spread constraint that counts several workloads together would stop doing so by revision.
+spread_together AS (
+    SELECT unnest(list(DISTINCT (pod_facts.namespace, workload))) AS member
+    FROM (SELECT DISTINCT selector_id FROM shape_spreads WHERE source = 'pod' AND when_unsatisfiable = 'DoNotSchedule')
+    JOIN selector_label_sets USING (selector_id)
+    JOIN pod_shapes USING (label_set_id)
+    JOIN pod_facts USING (pod_id)
+    WHERE is_live AND is_daemon = false AND owner_kind <> 'Job'
+    GROUP BY selector_id
+    HAVING count(DISTINCT workload) > 1
+),
+
 subjects AS (
     SELECT
         workload_templates.*,
         budgeted.* EXCLUDE (namespace, workload, object),
         budgeted.object IS NULL AND list_contains(snapshot.kinds, 'PodDisruptionBudget') AS lacks_budget,
         list_filter(spread_constraints, lambda given: given.when_unsatisfiable = 'DoNotSchedule') AS hard,
+        (namespace, workload) IN (FROM spread_together) AS is_spread_with_others,
+        -- A patch finds a constraint by its topologyKey alone.
+        list_unique([c.topology_key FOR c IN spread_constraints]) = len(spread_constraints) AS has_distinct_keys,
         -- matchLabelKeys and the two policies are on by default from 1.27.
         coalesce(minor >= 27, true) AS is_recent
     FROM workload_templates
@@ -55,7 +70,7 @@ given AS (
         {
             'advice': 'honor-taints',
             'applies': replicas > 1 AND is_recent AND list_contains([c.node_taints_policy FOR c IN hard], 'Ignore'),
-            'is_free': true, 'stake': 8, 'budget': NULL,
+            'is_free': has_distinct_keys, 'stake': 8, 'budget': NULL,
             'message': 'its hard spread constraint goes on counting a lost zone or node, so replacements stay Pending',
             'remedy': 'set nodeTaintsPolicy: Honor on the constraint'
         }, {
@@ -67,17 +82,39 @@ given AS (
             'message': 'its minDomains needs every zone that suits it, so replacements stay Pending when one is lost',
             'remedy': 'lower minDomains, or add nodes in another zone'
         }, {
+            -- A patch would add to the labels of a wrong selector, and not replace them.
+            'advice': 'spread-selector',
+            'applies': replicas > 1 AND len(idle_constraints) > 0,
+            'is_free': has_distinct_keys AND list_bool_and([coalesce(len(c.selector), 0) = 0 FOR c IN idle_constraints]),
+            'stake': if(nodes = 1, 7, if(zones = 1, 6, 3)), 'budget': NULL,
+            'message': array_to_string([
+                'its spread constraint over ' || c.topology_key || if(
+                    len(c.selector) > 0,
+                    ' selects ' || selector_text(c.selector) || ', which its own pods do not match',
+                    ' has no labelSelector, so it counts no pods'
+                ) FOR c IN idle_constraints
+            ], '; '),
+            'remedy': 'give the constraint the workload''s own selector'
+        }, {
+            'advice': 'spread-by-revision',
+            'applies': replicas > 1 AND is_recent AND mixes_revisions AND NOT is_held AND NOT is_spread_with_others
+                AND len(list_filter(hard, lambda c: NOT list_contains(idle_constraints, c)
+                    AND NOT list_contains(c.match_label_keys, 'pod-template-hash'))) > 0,
+            'is_free': has_distinct_keys, 'stake': 3, 'budget': NULL,
+            'message': 'its hard spread constraint counts old pods during a rollout, so the new ones can end up uneven',
+            'remedy': 'add pod-template-hash to the matchLabelKeys of the constraint'
+        }, {
             'advice': 'zone-spread',
             'applies': replicas > 1 AND NOT is_held AND suitable_zones > 1
                 AND NOT list_has_any(placed_by, ['topology.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/zone']),
-            'is_free': is_recent, 'stake': if(zones = 1, 6, 3), 'budget': NULL,
+            'is_free': is_recent AND has_distinct_keys, 'stake': if(zones = 1, 6, 3), 'budget': NULL,
             'message': 'its manifest does not spread it over zones' || if(zones = 1, ', and its pods are all in one', ''),
             'remedy': 'add a ScheduleAnyway spread constraint over zones'
         }, {
             'advice': 'node-spread',
             'applies': replicas > 1 AND NOT is_held AND suitable_nodes > 1
                 AND NOT list_contains(placed_by, 'kubernetes.io/hostname'),
-            'is_free': is_recent, 'stake': if(nodes = 1, 7, 3), 'budget': NULL,
+            'is_free': is_recent AND has_distinct_keys, 'stake': if(nodes = 1, 7, 3), 'budget': NULL,
             'message': 'its manifest does not spread it over nodes' || if(nodes = 1, ', and its pods are all on one', ''),
             'remedy': 'add a ScheduleAnyway spread constraint over nodes'
         }, {

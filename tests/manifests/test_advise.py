@@ -13,7 +13,7 @@ from resettle.records.folder import add_record
 from resettle.snapshot.folder import write_snapshot
 from tests.builders import HOST, TAKEN_AT, ZONE, find, manifests, reference, snapshot_of
 from tests.manifests.rollouts import has_finished
-from tests.manifests.shapes import BY_HOST, BY_ZONE, budget, deployment, workload
+from tests.manifests.shapes import BY_HOST, BY_ZONE, budget, deployment, snapshot_in, workload
 from tests.query.fleet import run
 from tests.support.processes import wait_for
 from tests.support.programs import program
@@ -23,6 +23,7 @@ EVERYWHERE = dict.fromkeys(NODES, 1)
 ALWAYS = {"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow"}
 NOT_THESE = {"key": "workload", "operator": "NotIn", "values": ["0o7", "1e3", "y"]}
 AMBIGUOUS = {"selector": {"matchLabels": {"workload": "hard"}, "matchExpressions": [NOT_THESE]}}
+MENDED = {"nodeTaintsPolicy": "Honor", "matchLabelKeys": ["pod-template-hash"]}
 SOFT = [each | {"whenUnsatisfiable": "ScheduleAnyway"} for each in BY_ZONE + BY_HOST]
 
 
@@ -86,6 +87,7 @@ def test_the_view(snapshot):
         ("Deployment/blocked", "blocking-budget", False, 5),
         ("Deployment/hard", "evict-unhealthy", True, 1),
         ("Deployment/hard", "honor-taints", True, 8),
+        ("Deployment/hard", "spread-by-revision", True, 3),
         ("Deployment/operated", "add-budget", False, 4),
         ("Deployment/single", "add-replica", False, 2),
         ("Deployment/tight", "zone-spread", True, 3),
@@ -99,7 +101,7 @@ def test_the_patches(advice):
     own = {"matchLabels": {"workload": "bare"}}
     soft = {"whenUnsatisfiable": "ScheduleAnyway", "maxSkew": 1, "labelSelector": own}
     soft["matchLabelKeys"] = ["pod-template-hash"]
-    honoured = {"whenUnsatisfiable": "DoNotSchedule", "maxSkew": 1, "nodeTaintsPolicy": "Honor"}
+    honoured = {"whenUnsatisfiable": "DoNotSchedule", "maxSkew": 1, **MENDED}
 
     def spreading(*constraints):
         return {"template": {"spec": {"topologySpreadConstraints": list(constraints)}}}
@@ -133,6 +135,32 @@ def test_the_folder_can_be_judged(snapshot, advice):
     assert printed.count("rolls out") == 2
 
 
+def test_spread_constraints_that_do_nothing_and_patches_that_would_harm(tmp_path):
+    def spreading(*constraints, **given):
+        return deployment({"a1": 2}, spread=list(constraints), budget=ALWAYS, **given)
+
+    paired = [each | {"app": "pair", "nodeTaintsPolicy": "Honor"} for each in BY_ZONE + SOFT[1:]]
+    running = {
+        "blind": spreading(*(each | {"labelSelector": None} for each in SOFT)),
+        "squinting": spreading(SOFT[0] | {"app": "other"}, SOFT[1]),
+        "twice": spreading(*BY_ZONE, *SOFT),
+        "left": spreading(*paired, labels={"app": "pair"}),
+        "right": spreading(*paired, labels={"app": "pair"}),
+        "recreated": spreading(SOFT[0], ownerSpec={"strategy": {"type": "Recreate"}}),
+    }
+    run("advise", snapshot_in(tmp_path, NODES, running), "--out", tmp_path / "out")
+    written = {path.stem: path.read_text() for path in tmp_path.glob("out/shop/*")}
+    assert written.keys() == {"deployment-blind", "deployment-recreated"}
+    blind = yaml.safe_load(written["deployment-blind"])["spec"]["template"]["spec"]
+    selectors = [each["labelSelector"] for each in blind["topologySpreadConstraints"]]
+    assert selectors == [{"matchLabels": {"workload": "blind"}}] * 2
+    readme = (tmp_path / "out/README.md").read_text()
+    assert "selects app=other, which its own pods do not match" in readme
+    assert "Deployment/twice" in readme and "Deployment/left" not in readme
+    down = "takes the workload down until its new pods are Ready: its strategy is Recreate"
+    assert readme.count(down) == 1 and down in written["deployment-recreated"]
+
+
 def test_it_replaces_only_its_own_folder(snapshot, tmp_path):
     run("advise", snapshot, "-n", "kube-system", "--out", tmp_path / "out")
     assert "needs no change" in (tmp_path / "out/README.md").read_text()
@@ -153,8 +181,10 @@ def test_kubectl_and_kustomize_merge_a_patch_and_lose_nothing(cluster, advice, t
         workload("hard", 3, spread=BY_ZONE + SOFT[1:]),
         budget("hard", minAvailable=2, **AMBIGUOUS),
     ]
+    marks = {"labels": {"team": "shop"}, "annotations": {"owner": "shop"}}
+    base[1]["metadata"] |= marks
     spreads = base[0]["spec"]["template"]["spec"]["topologySpreadConstraints"]
-    wanted = [spreads[0] | {"nodeTaintsPolicy": "Honor"}, spreads[1]]
+    wanted = [spreads[0] | MENDED, spreads[1]]
     (tmp_path / "base.yaml").write_text(
         json.dumps({"apiVersion": "v1", "kind": "List", "items": base})
     )
@@ -165,11 +195,12 @@ def test_kubectl_and_kustomize_merge_a_patch_and_lose_nothing(cluster, advice, t
 
     cluster.load(manifests(NODES, {"none": {"kind": "Pod"}}))
     kubectl("apply", "-f", tmp_path / "base.yaml")
-    for patch in patches:
-        kubectl("apply", "--server-side", "--field-manager=resettle-advice", "-f", patch)
+    for patch in patches * 2:
+        kubectl("patch", "-f", patch, "--patch-file", patch)
     wait_for(lambda: has_finished(cluster.get("Deployment", "shop", "hard")), "the rollout")
     applied = [cluster.get(each["kind"], "shop", "hard") for each in base]
     for patched, guarded in (built, applied):
         assert patched["spec"]["replicas"] == 3
         assert patched["spec"]["template"]["spec"]["topologySpreadConstraints"] == wanted
+        assert all(marks[key].items() <= guarded["metadata"][key].items() for key in marks)
         assert guarded["spec"] == base[1]["spec"] | {"unhealthyPodEvictionPolicy": "AlwaysAllow"}

@@ -25,7 +25,8 @@ been changed. Put a patch where the workload's manifests are kept, or the next d
 
 - With Kustomize, list it under `patches`. A budget that is new goes under `resources`.
 - With Helm, set the same fields through the chart's values.
-- To apply it directly, run `kubectl apply --server-side --field-manager=resettle-advice -f FILE`.
+- To apply it directly, run `kubectl patch -f FILE --patch-file FILE`, or for a budget that is new,
+  `kubectl apply -f FILE`.
 
 A patch to a Deployment or StatefulSet replaces its pods, as any change to its template does.
 """
@@ -77,14 +78,22 @@ def _deployer(advice: Advice) -> list[tuple[str, str]]:
     return [(what, name) for what, name in named if name]
 
 
+def _warnings(patch: Patch) -> list[str]:
+    cause = f"This patch takes the workload down until its new pods are Ready: {patch.downtime}."
+    return [cause] if patch.downtime else []
+
+
 def _patch_text(patch: Patch) -> str:
     first = patch.advice[0]
     notes = [f"{_sentence(each.message)} So: {each.remedy}." for each in patch.advice]
     notes += [f"{first.object} comes from the {what} {name}." for what, name in _deployer(first)]
     if patch.kind != BUDGET:
         notes.append("This patch changes the pod template, as a deploy does.")
-    elif first.advice == "add-budget":
-        notes.append("This is a new object: with Kustomize, list it under resources.")
+    notes += _warnings(patch)
+    if patch.is_new:
+        notes.append("This is a new object: list it under Kustomize's resources, or apply it.")
+    else:
+        notes.append("To apply it directly: kubectl patch -f FILE --patch-file FILE")
     lines = [f"{_TITLE}, for {first.object}."]
     for note in dict.fromkeys(notes):
         lines += (f"# {line}" for line in textwrap.wrap(note, 98, break_on_hyphens=False))
@@ -121,4 +130,5 @@ def _item(advice: Advice, patch: Patch | None) -> str:
         return words
     if patch.dropped_for:
         return f"{words} The patch for this was dropped: {escape(patch.dropped_for)}."
+    words += "".join(f" **{escape(each)}**" for each in _warnings(patch))
     return f"{words} Patch: [{_path(patch)}]({_path(patch)})"

@@ -1,14 +1,15 @@
 """The manifests that carry a piece of advice out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from resettle.manifests.controllers import scaled
 from resettle.manifests.recognition import BUDGET
 from resettle.manifests.templates import REVISION_LABELS
 from resettle.manifests.workloads import Key, Workload, as_they_run, fetch
-from resettle.selectors import Selector
+from resettle.selectors import Selector, SpreadConstraint
 from resettle.snapshot import rows
 from resettle.sql.database import Database
 
@@ -16,6 +17,8 @@ _SPREAD_OVER = {
     "zone-spread": "topology.kubernetes.io/zone",
     "node-spread": "kubernetes.io/hostname",
 }
+_OF_CONSTRAINTS = ("honor-taints", "spread-selector", "spread-by-revision")
+_BY_REVISION = REVISION_LABELS["Deployment"]
 
 
 class Advice(NamedTuple):
@@ -50,6 +53,11 @@ class Patch:
     spec: dict[str, Any]
     advice: list[Advice] = field(default_factory=list)
     dropped_for: str | None = None  # what it would make worse
+    downtime: str | None = None  # why its rollout leaves the workload with no pod for a while
+
+    @property
+    def is_new(self) -> bool:
+        return self.advice[0].advice == "add-budget"
 
     @property
     def document(self) -> dict[str, Any]:
@@ -70,9 +78,10 @@ def patches_for(database: Database, advice: Iterable[Advice]) -> list[Patch]:
     taken = set(budgets)
     found: dict[tuple[str, str, str], Patch] = {}
 
-    def add(kind: str, name: str, spec: dict[str, Any], *given: Advice) -> None:
+    def add(kind: str, name: str, spec: dict[str, Any], *given: Advice) -> Patch:
         key = kind, given[0].namespace, name
         found.setdefault(key, Patch(*key, spec)).advice.extend(given)
+        return found[key]
 
     for key, workload in sorted(as_they_run(database, wanted).items()):
         owner = workload.owner
@@ -86,38 +95,61 @@ def patches_for(database: Database, advice: Iterable[Advice]) -> list[Patch]:
                 add(BUDGET, name, _budget(new), each)
             elif each.budget:
                 add(BUDGET, each.budget, _budget(budgets[key.namespace, each.budget]), each)
-        if given := [
-            each for each in wanted[key] if each.advice in (*_SPREAD_OVER, "honor-taints")
-        ]:
-            constraints = [made for each in given for made in _constraints(workload, each.advice)]
+        if given := [e for e in wanted[key] if e.advice in (*_SPREAD_OVER, *_OF_CONSTRAINTS)]:
+            constraints = list(_constraints(workload, [each.advice for each in given]))
             spec = {"template": {"spec": {"topologySpreadConstraints": constraints}}}
-            add(owner.kind, owner.name, spec, *given)
+            add(owner.kind, owner.name, spec, *given).downtime = _downtime(owner)
     return list(found.values())
 
 
-def _constraints(workload: Workload, advice: str) -> Iterator[dict[str, Any]]:
-    if advice == "honor-taints":
-        for each in workload.template.spec.spread_constraints:
-            if (each.when_unsatisfiable, each.node_taints_policy) == ("DoNotSchedule", "Ignore"):
-                yield {
-                    "topologyKey": each.topology_key,
-                    "whenUnsatisfiable": each.when_unsatisfiable,
-                    "maxSkew": each.max_skew,
-                    "nodeTaintsPolicy": "Honor",
-                }
-        return
-    # A StatefulSet replaces its pods one by one, so those of the old revision must still count.
-    is_deployment = workload.owner.kind == "Deployment"
-    yield {
-        "topologyKey": _SPREAD_OVER[advice],
-        "whenUnsatisfiable": "ScheduleAnyway",
-        "maxSkew": 1,
-        "labelSelector": _selector(workload.owner.selector),
-    } | ({"matchLabelKeys": [REVISION_LABELS["Deployment"]]} if is_deployment else {})
+def _downtime(owner: rows.Owner) -> str | None:
+    if owner.update_strategy == "Recreate":
+        return "its strategy is Recreate"
+    count, most = owner.replicas or 0, owner.max_unavailable or "0"
+    return (
+        f"its maxUnavailable is {most}" if scaled(most, count, rounds_up=False) >= count else None
+    )
+
+
+def _constraints(workload: Workload, advice: Collection[str]) -> Iterator[dict[str, Any]]:
+    for each in workload.template.spec.spread_constraints:
+        if changes := _changes(workload, each, advice):
+            yield _constraint(each) | changes
+    for key in (_SPREAD_OVER[each] for each in advice if each in _SPREAD_OVER):
+        yield _constraint(SpreadConstraint(key, 1, "ScheduleAnyway")) | _own_pods(workload.owner)
+
+
+def _constraint(given: SpreadConstraint) -> dict[str, Any]:
+    """The fields that each must have."""
+    return {
+        "topologyKey": given.topology_key,
+        "whenUnsatisfiable": given.when_unsatisfiable,
+        "maxSkew": given.max_skew,
+    }
+
+
+def _changes(
+    workload: Workload, given: SpreadConstraint, advice: Collection[str]
+) -> dict[str, Any]:
+    is_hard, keys = given.when_unsatisfiable == "DoNotSchedule", given.match_label_keys
+    changes: dict[str, Any] = {}
+    if "spread-selector" in advice and not (given.selector or keys):
+        changes |= _own_pods(workload.owner)
+    elif "spread-by-revision" in advice and is_hard and given.selector and _BY_REVISION not in keys:
+        changes["matchLabelKeys"] = [*keys, _BY_REVISION]
+    if "honor-taints" in advice and is_hard and given.node_taints_policy == "Ignore":
+        changes["nodeTaintsPolicy"] = "Honor"
+    return changes
+
+
+def _own_pods(owner: rows.Owner) -> dict[str, Any]:
+    """A StatefulSet replaces its pods one by one, so those of the old revision must still count."""
+    by_revision = {"matchLabelKeys": [_BY_REVISION]} if owner.kind == "Deployment" else {}
+    return {"labelSelector": _selector(owner.selector), **by_revision}
 
 
 def _budget(budget: rows.Budget) -> dict[str, Any]:
-    """Whole, since kubectl's first server-side apply deletes what a client-side one had set."""
+    """Its whole spec, so that the file can be judged like any manifest."""
     limits = {"minAvailable": budget.min_available, "maxUnavailable": budget.max_unavailable}
     return {
         "selector": _selector(budget.selector),
