@@ -132,3 +132,40 @@ CREATE MACRO is_passing(key) AS matches_any(key, [
 
 CREATE MACRO is_primary(selectors, labels) AS
     coalesce(list_bool_or([selector_matches(marks, labels) FOR marks IN selectors]), false);
+
+-- Whether a label of this key comes with a node's instance type.
+CREATE MACRO is_size_label(key) AS regexp_matches(key, '/(instance-|sku-|arch$|os$|windows-build$)');
+
+CREATE MACRO as_words(text) AS '-' || regexp_replace(text, '[^A-Za-z0-9]', '-', 'g') || '-';
+
+-- The node label that EKS, eksctl or AKS built into the name of a group of machines, as a map.
+CREATE MACRO label_in_name(name) AS map_from_entries(list_filter([
+    ('eks.amazonaws.com/nodegroup', regexp_extract(name, '^eks-(.+)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$', 1)),
+    ('alpha.eksctl.io/nodegroup-name', regexp_extract(name, '^eksctl-.+-nodegroup-(.+)-NodeGroup-\w+$', 1)),
+    ('kubernetes.azure.com/agentpool', regexp_extract(name, '^aks-(\w+)-[0-9]+-vmss$', 1))
+], lambda found: found[2] <> ''));
+
+-- Whether a row of node_templates can be a node that matches one of these terms. A label that it
+-- lacks is open if its size is, or if its NodePool takes any value that a pod asks for.
+CREATE MACRO template_matches(terms, labels, requirements, is_sized) AS coalesce(list_bool_or([
+    len(term.expressions) + len(term.fields) > 0
+    AND selector_matches(term.fields, MAP {'metadata.name': ''})
+    AND len(list_filter(term.expressions, lambda asked: NOT (
+        requirement_holds(asked, labels[asked.key]) OR (
+            NOT map_contains(labels, asked.key)
+            AND if(is_size_label(asked.key), NOT is_sized, asked.key IN [own.key FOR own IN requirements])
+            AND (asked.operator <> 'In' OR list_bool_or([
+                selector_matches([own FOR own IN requirements IF own.key = asked.key], MAP {asked.key: value})
+                FOR value IN asked.values
+            ]))
+        )
+    ))) = 0
+    FOR term IN terms
+]), false);
+
+CREATE MACRO limit_text(resource, amount) AS CASE
+    WHEN resource = 'nodes' THEN 'its maximum of ' || amount || if(amount = 1, ' node', ' nodes')
+    WHEN resource = 'cpu' THEN printf('its limit of %g cpu', amount / 1000)
+    WHEN resource = 'memory' THEN printf('its limit of %gGi memory', amount / 2 ** 30)
+    ELSE 'its limit of ' || amount || ' ' || resource
+END;

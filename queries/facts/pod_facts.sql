@@ -6,10 +6,18 @@
 -- `is_static`: a kubelet runs it from a file of its own, and no scheduler placed it.
 -- `is_critical`: by priority, or by the old critical-pod annotation, which `effective_priority` counts as
 -- system-cluster-critical.
+-- `is_placeholder`: it has a negative priority and runs only `pause`, so it holds room and is no workload.
 WITH tops AS (
     SELECT uid, arg_max(ancestor_kind || '/' || ancestor_name, depth) AS workload
     FROM owner_chains
     GROUP BY uid
+),
+
+pausing AS (
+    SELECT spec_id
+    FROM (SELECT spec_id, unnest(images) AS image FROM pod_specs)
+    GROUP BY spec_id
+    HAVING bool_and(regexp_matches(image, '(^|/)(mirrored-)?pause(-amd64|-arm64)?([:@][^/]*)?$'))
 ),
 
 joined AS (
@@ -40,7 +48,8 @@ joined AS (
         map_contains(pods.annotations, 'kubernetes.io/config.mirror')
             OR coalesce(pods.annotations['kubernetes.io/config.source'] <> 'api', false)
             OR coalesce(pods.owner_kind = 'Node', false) AS is_static,
-        map_contains(pods.annotations, 'scheduler.alpha.kubernetes.io/critical-pod') AS is_marked
+        map_contains(pods.annotations, 'scheduler.alpha.kubernetes.io/critical-pod') AS is_marked,
+        pods.spec_id IN (FROM pausing) AS only_pauses
     FROM pods
     JOIN pod_specs USING (spec_id)
     LEFT JOIN node_facts USING (node_name)
@@ -49,11 +58,12 @@ joined AS (
 )
 
 SELECT
-    * EXCLUDE (is_marked, is_static),
+    * EXCLUDE (is_marked, is_static, only_pauses),
     node_id IS NOT NULL AND NOT is_finished AS holds_room,
     node_id IS NOT NULL AND NOT is_finished AND NOT is_terminating AS is_live,
     node_name IS NULL AND NOT is_finished AND NOT is_terminating AS is_waiting,
     priority >= 2000000000 OR is_marked AS is_critical,
     if(is_marked, greatest(priority, 2000000000), priority) AS effective_priority,
-    is_static
+    is_static,
+    only_pauses AND priority < 0 AND NOT is_daemon AND NOT is_static AS is_placeholder
 FROM joined

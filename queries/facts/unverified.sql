@@ -24,7 +24,9 @@ WITH wanted (position, kind, consequence, matters) AS (
     (13, 'CSINode', 'attach limits are not checked', EXISTS (FROM pods WHERE len(claims) > 0)),
     (13, 'StorageClass', 'an ephemeral volume is taken to be made wherever its pod lands',
         EXISTS (FROM pod_specs WHERE list_contains(unmodelled_volumes, 'ephemeral'))),
-    (14, 'LimitRange', 'a replacement that one would refuse or enlarge goes unnoticed', true)
+    (14, 'LimitRange', 'a replacement that one would refuse or enlarge goes unnoticed', true),
+    (14, 'NodePool', 'Karpenter is taken to add no node',
+        EXISTS (FROM nodes WHERE map_contains(labels, 'karpenter.sh/nodepool')))
 ),
 
 notes AS (
@@ -41,6 +43,16 @@ notes AS (
     FROM pod_facts
     WHERE node_name IS NOT NULL AND node_id IS NULL
     HAVING count(*) > 0
+    UNION ALL
+    SELECT 14, 'The ConfigMap ' || namespace || '/cluster-autoscaler-status lists no node groups that can be read, '
+        || 'so they are taken as fixed. Declare them under resettle.nodeGroups.'
+    FROM autoscaler_statuses
+    WHERE name IS NULL
+    UNION ALL
+    SELECT 14, 'The ' || title || ' is taken as fixed: ' || why_closed || '.'
+        || if(is_unmatched, ' Give its name and a nodeSelector under resettle.nodeGroups.', '')
+    FROM group_facts
+    WHERE is_fixed AND autoscaler IS DISTINCT FROM 'karpenter'
     UNION ALL
     SELECT DISTINCT
         16,

@@ -18,6 +18,7 @@ from tests.support.proxy import EXPIRED, Answer, CutShort, Proxy, Reset, failure
 
 PODS, NODES = BY_NAME["Pod"].path, BY_NAME["Node"].path
 COUNT_PODS = f"{PODS}?limit=1"
+STATUS = "/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status"
 ARGO = "/apis/argoproj.io/v1alpha1"
 
 
@@ -70,7 +71,7 @@ def test_there_is_one_paged_list_for_each_kind(client, proxy):
     capture_cluster(client, pytest.fail)
     firsts = [urlsplit(each.path).path for each in proxy.requests if "continue=" not in each.path]
     assert sorted(firsts) == sorted(
-        [ARGO, PODS, "/version", *(kind.path for kind in KINDS if not kind.is_custom)]
+        ["/apis", STATUS, PODS, "/version", *(kind.path for kind in KINDS if not kind.is_custom)]
     )
     assert sum(each.path.startswith(PODS) for each in proxy.requests) == 4
 

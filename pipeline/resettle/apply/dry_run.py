@@ -46,7 +46,7 @@ def preview(run: Run) -> list[Preview]:
         with Informer(client, reviewed, options.api_seconds, warn, False) as informer:
             while not informer.is_fresh:
                 informer.poll(1)
-            informer.refresh_metrics()
+            informer.refresh()
     if names := ", ".join(each.name for each in leftovers):
         warn(f"a real run would first finish or undo what was begun on {names}")
     lister = informer.lister

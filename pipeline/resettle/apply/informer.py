@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 from resettle.apply.invalidator import Invalidator
@@ -18,6 +18,7 @@ from resettle.apply.lister import Lister
 from resettle.apply.objects import Json
 from resettle.apply.stop import halt
 from resettle.errors import ResettleError
+from resettle.export.autoscaler_status import capture_status
 from resettle.export.capture import Capture
 from resettle.export.kinds import KINDS, Kind
 from resettle.export.metrics import capture_metrics
@@ -44,6 +45,7 @@ class Informer:
     ) -> None:
         """`patience` is the seconds for which a kind may be out of reach."""
         self._client, self._reviewed, self._patience, self._warn = client, reviewed, patience, warn
+        self._warn_once = cache(warn)
         self._keeps_watching = keeps_watching
         self._capture = Capture()
         self.lister = Lister(reviewed.plan)
@@ -81,7 +83,13 @@ class Informer:
             if time.monotonic() - since > self._patience:
                 raise halt("api-unavailable", cause)
 
-    def refresh_metrics(self) -> None:
+    def refresh(self) -> None:
+        """Fetch what cannot be watched."""
+        if (
+            self._reviewed.plan.cordons
+            or self._reviewed.policy.settings.surge.wait_for_node_seconds
+        ):
+            capture_status(self._client, self._capture, self._warn_once)
         capture_metrics(self._client, self._capture, self._reviewed.policy, self._warn)
 
     def snapshot(self) -> Snapshot:

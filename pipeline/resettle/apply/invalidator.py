@@ -120,6 +120,8 @@ class Invalidator:
                     return watched.pod.claims and msgspec.json.encode(node) in bytes(item.spec)
                 case "PersistentVolume":  # where one can be used never changes
                     return False
+                case "NodeClaim":  # they come and go all day, and their nodes are watched
+                    return False
             return meta.namespace in ("", move.namespace)
 
         self._outdate(f"{kind} {meta.name}", bears_on)

@@ -124,7 +124,7 @@ class Rounds:
             moves = list(wave)
             while moves := self._may_leave(self._left(moves)):
                 self._check_brake()
-                self._informer.refresh_metrics()
+                self._informer.refresh()
                 self._evict(self._judge(self._informer.snapshot(), moves, self._reviewed.approved))
 
     def _empty_nodes(self) -> None:
@@ -140,6 +140,7 @@ class Rounds:
             if not drain.nodes_in_use():
                 break
             self._check_brake()
+            self._informer.refresh()
             wave = drain.next_wave(snapshot := self._informer.snapshot())
             self._update_progress()
             if wave:

@@ -4,7 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from resettle.export.objects import autoscalers, governance, nodes, owners, pods, storage, usage
+from resettle.export.objects import (
+    autoscaler_status,
+    autoscalers,
+    governance,
+    karpenter,
+    nodes,
+    owners,
+    pods,
+    storage,
+    usage,
+)
 from resettle.export.objects.base import ApiObject, group_of
 from resettle.export.objects.interning import SpecInterner
 
@@ -97,6 +107,12 @@ KINDS: tuple[Kind, ...] = (
          storage.StorageClass, _one(storage.storage_class_row), is_namespaced=False, is_late=True),
     Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", "autoscalers",
          autoscalers.Autoscaler, _one(autoscalers.autoscaler_row), is_late=True),
+    Kind("ScaledObject", "keda.sh/v1alpha1", "scaledobjects", "scaled_objects",
+         autoscalers.ScaledObject, _one(autoscalers.scaled_object_row), is_custom=True),
+    Kind("NodePool", "karpenter.sh/v1", "nodepools", "node_pools",
+         karpenter.NodePool, _one(karpenter.node_pool_row), is_namespaced=False, is_custom=True),
+    Kind("NodeClaim", "karpenter.sh/v1", "nodeclaims", "node_claims",
+         karpenter.NodeClaim, _one(karpenter.node_claim_row), is_namespaced=False, is_custom=True),
 )
 """What every live export lists. Each can also be watched."""
 
@@ -106,10 +122,12 @@ METRICS_KINDS: tuple[Kind, ...] = (
     Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods", "pod_metrics",
          usage.PodMetrics, _one(usage.pod_metric_row)),
 )
+AUTOSCALER_STATUS = Kind("ConfigMap", "v1", "configmaps", "autoscaler_statuses",
+                         autoscaler_status.ConfigMap, _many(autoscaler_status.status_rows))
 # fmt: on
 
 PROMETHEUS_METRICS = "PrometheusMetrics"
-BY_NAME = {kind.name: kind for kind in KINDS + METRICS_KINDS}
+BY_NAME = {kind.name: kind for kind in (*KINDS, *METRICS_KINDS, AUTOSCALER_STATUS)}
 
 
 def find_kind(name: str, api_version: str) -> Kind | None:

@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from functools import cache, partial
 from typing import NamedTuple, TypeVar
 
 from resettle.errors import ResettleError
@@ -40,7 +41,10 @@ def list_kinds(
     An optional kind that is forbidden or not served is left uncaptured. Any other failure is
     raised, and spoils the capture.
     """
-    lists = [_steps(client, kind, from_cache) for kind in kinds]
+    discovery = cache(partial(_discover, client))
+    if any(kind.is_custom for kind in kinds):
+        discovery("/apis")  # before the threads would each ask
+    lists = [_steps(client, kind, from_cache, discovery) for kind in kinds]
     with closing(_merged(lists, _LISTS_AT_ONCE)) as steps:
         for kind, step in steps:
             if isinstance(step, Page):
@@ -78,13 +82,13 @@ def _add(capture: Capture, kind: Kind, page: Page) -> None:
 
 
 def _steps(
-    client: Client, kind: Kind, from_cache: bool
+    client: Client, kind: Kind, from_cache: bool, discovery: Callable[[str], bytes | None]
 ) -> Iterator[tuple[Kind, _Start | Page | ApiError]]:
     query = _FROM_CACHE if from_cache else None
     for tries_left in reversed(range(_TRIES_AFTER_EXPIRY + 1)):
         yield kind, _Start()
         try:
-            if not kind.is_custom or _is_installed(client, kind):
+            if not kind.is_custom or _is_installed(kind, discovery):
                 yield from ((kind, page) for page in client.pages(kind.path, query))
         except ApiError as error:
             if tries_left and (error.status == 410 or query):
@@ -94,12 +98,18 @@ def _steps(
         return
 
 
-def _is_installed(client: Client, kind: Kind) -> bool:
+def _is_installed(kind: Kind, discovery: Callable[[str], bytes | None]) -> bool:
     """Asks discovery, because without the right to list, even an absent kind is "forbidden"."""
-    response = client.request("GET", f"/apis/{kind.api_version}")
-    if response.status == 200:
-        return f'"{kind.plural}"'.encode() in response.body
-    return response.status != 404
+    for path, name in (("/apis", kind.api_version), (f"/apis/{kind.api_version}", kind.plural)):
+        if (served := discovery(path)) is not None and f'"{name}"'.encode() not in served:
+            return False
+    return True
+
+
+def _discover(client: Client, path: str) -> bytes | None:
+    """None if the server does not say."""
+    response = client.request("GET", path)
+    return {200: response.body, 404: b""}.get(response.status)
 
 
 def _merged(sources: Sequence[Iterator[_T]], at_once: int) -> Generator[_T, None, None]:

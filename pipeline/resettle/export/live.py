@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from resettle.export.autoscaler_status import capture_status
 from resettle.export.capture import Capture
 from resettle.export.kinds import BY_NAME, KINDS
 from resettle.export.listing import list_kinds, list_live_replica_sets
@@ -33,6 +34,7 @@ def capture_cluster(
         list_live_replica_sets(client, capture, warn)
     else:
         list_kinds(client, capture, KINDS, warn)
+    capture_status(client, capture, warn)
     capture.server_version = server_version(client)
     if policy is not None:
         capture_metrics(client, capture, policy, warn)

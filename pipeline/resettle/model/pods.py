@@ -16,7 +16,8 @@ _PODS = """
     SELECT
         pod_facts.namespace, pod_facts.name, uid, workload, pod_facts.owner_uid,
         coalesce(pod_facts.node_id, -1) AS node_id,
-        holds_room, is_live, is_waiting, is_daemon, effective_priority, pod_facts.priority,
+        holds_room, is_live, is_waiting, is_daemon, is_placeholder,
+        effective_priority, pod_facts.priority,
         pod_facts.spec_id, pod_facts.replacement_spec_id, pod_shapes.* EXCLUDE (pod_id),
         min(pod_id) OVER (PARTITION BY coalesce(pod_facts.owner_uid, uid)) AS owner,
         coalesce(owner_kind IN ('ReplicaSet', 'StatefulSet', 'ReplicationController'), false)
@@ -73,6 +74,7 @@ class Pods:
         self.is_live: Mask = column(table, "is_live", np.bool_)
         self.is_waiting: Mask = column(table, "is_waiting", np.bool_)
         self.is_daemon: Mask = column(table, "is_daemon", np.bool_)
+        self.is_placeholder: Mask = column(table, "is_placeholder", np.bool_)
         self.is_replicated: Mask = column(table, "is_replicated", np.bool_)
         self.waits_for_old: Mask = column(table, "waits_for_old", np.bool_)
 

@@ -195,6 +195,21 @@ class Price(Struct, frozen=True):
     hourly: Annotated[float, Number(is_whole=False), REQUIRED] = 0.0
 
 
+class NodeGroup(Struct, frozen=True):
+    """Declares a group, or corrects the one that has this name or just these nodes."""
+
+    name: str | None = None
+    node_selector: Nodes = ()
+    min_nodes: Annotated[int | None, Named("min")] = None
+    max_nodes: Annotated[int | None, Named("max")] = None
+
+    def __post_init__(self) -> None:
+        if not (self.name or self.node_selector):
+            raise ValueError("a node group needs a nodeSelector, or the name of one to correct")
+        if self.max_nodes is not None and (self.min_nodes or 0) > self.max_nodes:
+            raise ValueError(f"min ({self.min_nodes}) is above max ({self.max_nodes})")
+
+
 class AutoMerge(Struct, frozen=True):
     max_moves: Annotated[int, "Up to {} safe moves merge at a time with no review."] = 5
     max_per_day: Annotated[
@@ -248,6 +263,7 @@ class Settings(Struct, frozen=True):
     drain_policy: Annotated[str | None, POLICY_NAME, by.NO_BEARING, "Drains follow {}."] = None
     drain: Drain = Drain()
     prices: Annotated[tuple[Price, ...], by.NO_BEARING, "Nodes cost the first match of {}."] = ()
+    node_groups: Annotated[tuple[NodeGroup, ...], "Nodes come and go in the groups {}."] = ()
     steer: Annotated[Allowance, "A replacement is made to prefer the nodes where it helps."] = False
     to_spot: Annotated[
         Permission,

@@ -58,6 +58,7 @@ class Node(Row):
     created_at: datetime | None = None
     kubelet_version: str | None = None
     declared_features: tuple[str, ...] = ()
+    capacity: Resources = {}
 
 
 class Toleration(Row):
@@ -246,6 +247,65 @@ class Autoscaler(Row):
     metric_types: tuple[str, ...] = ()  # Resource, ContainerResource, Pods, Object or External
 
 
+class ScaledObject(Row):
+    """One row per ScaledObject of KEDA."""
+
+    namespace: str
+    name: str
+    target_kind: str
+    target_name: str
+    min_replicas: int = 0  # its idleReplicaCount, if it has one
+    max_replicas: int = 100
+
+
+class DisruptionBudget(Row):
+    nodes: str
+    reasons: tuple[str, ...] = ()  # empty: all
+    schedule: str | None = None
+    duration: str | None = None
+
+
+class NodePool(Row):
+    """One row per NodePool of Karpenter."""
+
+    name: str
+    labels: Labels = {}  # of its template
+    requirements: Selector = ()
+    taints: tuple[Taint, ...] = ()
+    limits: Resources = {}
+    weight: int = 0
+    replicas: int | None = None  # of a static pool
+    consolidation_policy: str = "WhenEmptyOrUnderutilized"
+    consolidate_after: str = "0s"
+    budgets: tuple[DisruptionBudget, ...] = ()
+    is_ready: bool = True
+
+
+class NodeClaim(Row):
+    """One row per NodeClaim of Karpenter."""
+
+    name: str
+    node_pool: str | None = None
+    node_name: str | None = None
+    labels: Labels = {}
+    capacity: Resources = {}
+    allocatable: Resources = {}
+
+
+class AutoscalerStatus(Row):
+    """One row per group in Cluster Autoscaler's status."""
+
+    namespace: str
+    name: str | None = None  # None: the status cannot be read
+    min_size: int = 0
+    max_size: int = 0
+    target_size: int = 0
+    registered_nodes: int | None = None
+    is_healthy: bool = True
+    is_backed_off: bool = False
+    written_at: datetime | None = None
+
+
 class Namespace(Row):
     """One row per namespace."""
 
@@ -416,4 +476,8 @@ TABLES: dict[str, type[Struct]] = {
     "csi_nodes": CsiNode,
     "storage_classes": StorageClass,
     "autoscalers": Autoscaler,
+    "scaled_objects": ScaledObject,
+    "node_pools": NodePool,
+    "node_claims": NodeClaim,
+    "autoscaler_statuses": AutoscalerStatus,
 }

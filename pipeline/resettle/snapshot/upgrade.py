@@ -17,7 +17,7 @@ from resettle.snapshot.rows import FORMAT_VERSION, SnapshotInfo
 _TABLES_SINCE: dict[int, list[str]] = {
     2: ["limit_ranges", "limit_range_refusals", "csi_nodes"],
     3: ["storage_classes", "autoscalers"],
-    4: [],
+    4: ["scaled_objects", "node_pools", "node_claims", "autoscaler_statuses"],
 }
 _COLUMNS_SINCE: dict[int, dict[str, str]] = {
     2: {
@@ -32,7 +32,9 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
         "pod_specs": "has_readiness_gates ephemeral_volumes",
         "services": "type",
     },
-    4: {},
+    4: {
+        "nodes": "capacity",
+    },
 }
 ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))
 """The last of them is in no snapshot of an older format."""

@@ -6,7 +6,7 @@ from functools import partial
 import pyarrow as pa
 from msgspec import Struct
 
-from resettle.policy.model import DisposableVolumes, Evictor, Policy, Profile
+from resettle.policy.model import DisposableVolumes, Evictor, NodeGroup, Policy, Profile
 from resettle.policy.rules import RULES, Rule, Strategy
 from resettle.policy.scheduler.model import SchedulerConfig, SchedulerProfile
 from resettle.selectors import NodeSelectorTerm, Selector
@@ -85,10 +85,16 @@ def policy_tables(policy: Policy, config: SchedulerConfig) -> dict[str, Callable
         "policy_strategies": partial(table_of, _Strategy, scopes),
         "policy_settings": partial(table_of, _Settings, [settings]),
         "policy_prices": partial(table_of, _Price, prices),
+        "policy_node_groups": partial(_node_groups, given.node_groups),
         "policy_schedulers": partial(table_of, _Scheduler, schedulers),
         "policy_evictors": partial(_evictors, policy.profiles),
         **{rule.table: partial(_arguments, rule, strategies) for rule in RULES},
     }
+
+
+def _node_groups(groups: Sequence[NodeGroup]) -> pa.Table:
+    positions = pa.array(range(len(groups)), pa.int64())
+    return table_of(NodeGroup, groups).add_column(0, "position", positions)
 
 
 def _evictors(profiles: Sequence[Profile]) -> pa.Table:

@@ -3,13 +3,19 @@
 import re
 
 from resettle.export.dumps.layout import Layout
-from resettle.export.kinds import BY_NAME
+from resettle.export.kinds import AUTOSCALER_STATUS, BY_NAME
+from resettle.export.objects import autoscaler_status
 
 SNIFFED_BYTES = 2**22
 _KIND = re.compile(rb"""kind["']?\s*:\s*["']?(\w+)""")
 _SIGN_OF_OBJECTS = re.compile(rb"""apiVersion|(?:items|metadata)["']?\s*:""")
 _TABLE_OF_PODS_OR_NODES = re.compile(rb"\s*NAME.*(READY +STATUS|STATUS +ROLES)")
-_NEEDED = {f"{name}{end}".encode() for name in BY_NAME for end in ("", "List")}
+_NEEDED = {
+    f"{name}{end}".encode()
+    for name in BY_NAME.keys() - {AUTOSCALER_STATUS.name}
+    for end in ("", "List")
+}
+_NAMES_THE_STATUS = re.compile(rf"""name["']?\s*:\s*["']?{autoscaler_status.NAME}\b""".encode())
 
 
 def names_a_kind(start: bytes) -> bool:
@@ -23,6 +29,8 @@ def is_worth_reading(start: bytes, layout: Layout) -> bool:
     if not _SIGN_OF_OBJECTS.search(start, 0, 2**16):
         return bool(layout.kind and layout.kind.is_required) and start.lstrip()[:1] in b"{\0"
     kinds = set(_KIND.findall(start)) - {b"List"}
+    if kinds & {b"ConfigMap", b"ConfigMapList"} and _NAMES_THE_STATUS.search(start):
+        return True
     return bool(layout.kind or not kinds or kinds & _NEEDED or len(start) >= SNIFFED_BYTES)
 
 

@@ -56,6 +56,10 @@ def _shared_image(name: str, size_bytes: int) -> rows.Image:
     return rows.Image(name, size_bytes)
 
 
+def taint_rows(taints: tuple[Taint, ...]) -> tuple[rows.Taint, ...]:
+    return tuple(rows.Taint(each.key, each.value, each.effect) for each in taints)
+
+
 def node_row(node: Node) -> rows.Node:
     metadata, status = node.metadata, node.status
     images = {name: image.size_bytes for image in status.images for name in image.names}
@@ -64,7 +68,7 @@ def node_row(node: Node) -> rows.Node:
         uid=uid_of("Node", "", metadata),
         labels=sorted_labels(metadata.labels),
         annotations=steering_annotations(metadata),
-        taints=tuple(rows.Taint(each.key, each.value, each.effect) for each in node.spec.taints),
+        taints=taint_rows(node.spec.taints),
         is_unschedulable=node.spec.unschedulable,
         is_ready=all(each.is_true() for each in status.conditions if each.type == "Ready"),
         allocatable=parse_resources(status.allocatable or status.capacity),
@@ -72,4 +76,5 @@ def node_row(node: Node) -> rows.Node:
         created_at=moment(metadata.creation_timestamp),
         kubelet_version=plain_version(status.node_info.kubelet_version),
         declared_features=tuple(sorted(status.declared_features)),
+        capacity=parse_resources(status.capacity),
     )
