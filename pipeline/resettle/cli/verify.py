@@ -25,9 +25,10 @@ def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
     from resettle.output import printable
     from resettle.planfile import ties
     from resettle.planfile.verify import require_unexpired, verify_plan
+    from resettle.planfile.wording import counted, scope
 
     reviewed = verify_plan(folder, read_policy(policy_file) if policy_file else None, unattended)
-    plan = reviewed.plan
+    plan, left = reviewed.plan, reviewed.left
     require_unexpired(plan, folder, datetime.now(UTC))
     surges = sum(move.action == "surge" for move in reviewed.approved)
     closed = {cordon.node for cordon in reviewed.cordons}
@@ -36,6 +37,8 @@ def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
         + (f" ({surges} by surge)" if surges else "")
         + (f", {len(closed)} to cordon" if plan.cordons else "")
         + f", {len(reviewed.vetoed)} vetoed, {len(reviewed.dropped)} dropped. "
+        f"It leaves {len(left.blocked)} of {counted(sum(plan.findings.values()), 'finding')}"
+        f"{scope(plan)}. "
         f"It expires on {plan.expires_at.astimezone(UTC):%Y-%m-%d at %H:%M} UTC.",
         *(f"vetoed   {move.key}" for move in reviewed.vetoed),
         *(
@@ -45,7 +48,7 @@ def command(folder: Path, policy_file: Path | None, unattended: bool) -> None:
         *(f"open     node {one.node}" for one in plan.cordons if one.node not in closed),
         *(
             f"in use   node {node}, by {', '.join(f'{one.namespace}/{one.pod}' for one in pods)}"
-            for node, pods in ties.remaining(reviewed.left).items()
+            for node, pods in ties.remaining(left).items()
         ),
     ]
     if plan.until_empty:

@@ -1,9 +1,11 @@
 """The outcome of a search, in the words of plan.yaml."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
 from resettle.check.findings import Finding, identity
 from resettle.model.constraints import ZONE
@@ -17,7 +19,7 @@ from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.rules.node import NodeRules
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
-from resettle.planfile.document import Blocked, Landing, Mend, Move, Remaining
+from resettle.planfile.document import Blocked, Found, Landing, Mend, Move, Remaining
 from resettle.refusal import Reason, Refusal
 
 MOST_NODES_NAMED = 3
@@ -30,6 +32,17 @@ def _has_gained(goal: Goal) -> bool:
     return not goal.is_open() or goal.measure.cost() < goal.first_cost
 
 
+def _found(finding: Finding) -> Found:
+    return Found(
+        rule=finding.rule,
+        namespace=finding.namespace,
+        workload=finding.workload,
+        pod=finding.pod,
+        node=finding.node_name,
+        finding=finding.message,
+    )
+
+
 class Account:
     def __init__(self, state: PlanState, mover: Mover) -> None:
         self._remedies = Remedies(state, mover)
@@ -38,10 +51,61 @@ class Account:
         self._state, self._nodes, self._pods = state, state.cluster.nodes, state.cluster.pods
         self._counts = cache(lambda measure: measure and measure.summary())
 
+    def moves(self, ended: Sequence[Finding]) -> Iterator[Move]:
+        """`ended` are the findings that the plan does not leave."""
+        needed = self._needed(ended)
+        for step in self._state.steps:
+            move, ends = self.move(step), tuple(dict.fromkeys(needed[step.pod]))
+            found = tuple(map(_found, ends))
+            is_own = len(found) == len(move.mends) and all(one in found for one in move.findings)
+            yield move if is_own else replace(move, ends=found)
+
+    def _needed(self, ended: Sequence[Finding]) -> dict[int, list[Finding]]:
+        """For each moved pod, the findings that would stand without its move.
+
+        A pod's finding needs its own move, or else those of the pods beside it.
+        """
+        is_ended = {identity(each): each for each in ended}
+        movers, housed = defaultdict[Goal, list[int]](list), defaultdict[_Workload, list[int]](list)
+        for step in self._state.steps:
+            for goal in step.goals:
+                movers[goal].append(step.pod)
+            helped = step.goals[0].beneficiary
+            pod = self._pods.identity(step.pod if helped is None else helped)
+            housed[pod.namespace, pod.workload].append(step.pod)
+
+        needed = defaultdict[int, list[Finding]](list)
+        for goal, pods in movers.items():
+            moved, by_place = set(pods), defaultdict[Hashable, list[int]](list)
+            for each in pods:
+                by_place[goal.place_of(each)].append(each)
+            for key in map(identity, goal.findings):
+                if (finding := is_ended.get(key)) is None:
+                    continue
+                own = finding.pod_id
+                if own is None or not goal.is_about(own):
+                    needs = pods
+                else:
+                    needs = [own] if own in moved else by_place.get(goal.place_of(own), pods)
+                for each in needs:
+                    needed[each].append(finding)
+        for finding in ended:
+            if finding.kind == NodeRules.Kind.NEEDS_NODE:
+                for each in housed[finding.namespace, finding.workload]:
+                    needed[each].append(finding)
+            elif finding.kind == CordonRules.Kind.SPARE_NODES:
+                for step in self._state.steps:
+                    if self._source(step) in self._spared:
+                        needed[step.pod].append(finding)
+        return needed
+
+    def _source(self, step: Step) -> str | None:
+        source = int(self._pods.node[step.pod])
+        return self._nodes.names[source] if source >= 0 else None
+
     def move(self, step: Step) -> Move:
         pods, goal = self._pods, step.goals[0]
-        pod, source = pods.identity(step.pod), int(pods.node[step.pod])
-        node = self._nodes.names[source] if source >= 0 else None
+        pod, node = pods.identity(step.pod), self._source(step)
         findings = [
             (each.finding_for(step.pod), None if each.measure in step.unsure else each.measure)
             for each in step.goals
@@ -152,12 +216,7 @@ class Account:
         if refusal.pod is not None and refusal.pod != finding.pod_id:
             message = f"{self._pods.identity(refusal.pod).name}: {message}"
         return Blocked(
-            rule=finding.rule,
-            namespace=finding.namespace,
-            workload=finding.workload,
-            pod=finding.pod,
-            node=finding.node_name,
-            finding=finding.message,
+            **asdict(_found(finding)),
             reason=Reason(refusal.reason),
             message=message,
             remedy=refusal.remedy,

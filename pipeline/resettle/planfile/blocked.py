@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from resettle.markdown import escape
+from resettle.markdown import escape, prose
 from resettle.planfile.document import Blocked
 from resettle.planfile.wording import REASONS, moment, problem, subject
 
@@ -25,9 +25,9 @@ class Alike:
         return (
             f"- {subject(one.namespace, one.workload or one.pod or one.node)}. "
             f"**{problem(one.rule)}:** {escape(one.finding)}{more}\n"
-            f"  - Blocked{f' since {moment(since)}' if since else ''}: {escape(one.message)}"
+            f"  - Blocked{f' since {moment(since)}' if since else ''}: {prose(one.message)}"
             f"{f' (nodes rejected: {filters})' if filters else ''}\n"
-            f"  - To unblock it: {escape(one.remedy)}"
+            f"  - To unblock it: {prose(one.remedy)}"
         )
 
 

@@ -1,6 +1,7 @@
 """The contents of plan.yaml."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -55,6 +56,17 @@ class Counts(Part, kw_only=True):
     domains: int  # in all
 
 
+class Found(Part, kw_only=True):
+    """A finding."""
+
+    rule: str
+    namespace: str | None = None
+    workload: str | None = None
+    pod: str | None = None
+    node: str | None = None
+    finding: str  # what is wrong
+
+
 class Mend(Part, kw_only=True):
     """A finding that a move mends or lessens."""
 
@@ -103,6 +115,17 @@ class Move(Part, kw_only=True):
     landing: Landing | None = None
     steering: Steering | None = None
     together: str | None = None  # shared by moves that help only if all of them are made
+    ends: tuple[Found, ...] | None = None  # see `findings`; None: the pod's own, in `mends`
+
+    @property
+    def findings(self) -> tuple[Found, ...]:
+        """Those that the plan ends, but that stand if this move is not made."""
+        if self.ends is not None:
+            return self.ends
+        own = partial(
+            Found, namespace=self.namespace, workload=self.workload, pod=self.pod, node=self.node
+        )
+        return tuple(own(rule=mend.rule, finding=mend.message) for mend in self.mends)
 
     @property
     def key(self) -> str:
@@ -180,15 +203,9 @@ class Gain(Part, kw_only=True):
     after: int
 
 
-class Blocked(Part, kw_only=True):
+class Blocked(Found, kw_only=True):
     """A finding that the plan leaves."""
 
-    rule: str
-    namespace: str | None = None
-    workload: str | None = None
-    pod: str | None = None
-    node: str | None = None
-    finding: str  # what is wrong
     reason: Reason
     message: str  # what blocks it
     remedy: str  # the change that would unblock it
@@ -217,6 +234,7 @@ class Plan(Part, kw_only=True):
     risks: tuple[str, ...] = ()  # of the plan as a whole, each a sentence
     drain: Drain | None = None
     consolidation: Consolidation | None = None
+    namespaces: tuple[str, ...] = ()  # the only ones that it mends and counts, if not all
     namespace_groups: dict[str, str] = {}  # each namespace's value of resettle.namespaceGroupLabel
 
     @property

@@ -8,7 +8,7 @@ from typing import Any
 
 import jinja2
 
-from resettle.markdown import code, escape
+from resettle.markdown import code, escape, prose
 from resettle.planfile import blocked, savings, ties, wording
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.wording import RISKS, counted
@@ -208,12 +208,14 @@ def template(path: str) -> jinja2.Template:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(text=escape, code=code, of=counted, number="{:,}".format)
+    environment.filters.update(
+        text=escape, prose=prose, code=code, of=counted, number="{:,}".format
+    )
     environment.filters["monthly"] = savings.monthly
     for words in (
         *(wording.moment, wording.problem, wording.listed, wording.place, wording.landing),
         *(wording.risks_of, wording.figure, wording.sentence, wording.not_emptied),
-        *(wording.failure, wording.by_why),
+        *(wording.failure, wording.by_why, wording.scope),
     ):
         environment.filters[words.__name__] = words
     environment.globals.update(RISKS=RISKS, REASONS=wording.REASONS)

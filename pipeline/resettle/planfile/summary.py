@@ -4,7 +4,7 @@ from collections import Counter
 
 from resettle.planfile import savings, ties
 from resettle.planfile.document import Plan
-from resettle.planfile.wording import counted, not_emptied
+from resettle.planfile.wording import counted, not_emptied, scope
 
 
 def summary(plan: Plan) -> str:
@@ -16,7 +16,7 @@ def summary(plan: Plan) -> str:
         text += f" ({surges} by surge)"
     if plan.cordons:
         text += f" and {counted(len(plan.cordons), 'cordon')}"
-    text += f" for {counted(sum(plan.findings.values()), 'finding')}"
+    text += f" for {counted(sum(plan.findings.values()), 'finding')}{scope(plan)}"
     if plan.until_empty:
         text = f"forecast: {text}"
     if (saving := savings.saving_of(plan)).is_priced:

@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Mapping
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from resettle.planfile.document import Blocked, Cordon, Move, Plan, Remaining
+from resettle.planfile.document import Blocked, Cordon, Found, Move, Plan, Remaining
 from resettle.refusal import Reason, Refusal
 
 _REMEDIES = {
-    "vetoed": "lift the veto in the dashboard issue, or wait for it to lapse",
+    "vetoed": "lift the veto with `resettle propose --lift`, or wait for it to lapse",
     "no-place": "allow the moves that it depends on",
 }
 
@@ -50,22 +50,26 @@ def cordons_left(plan: Plan, lost: Container[str], vetoed: Container[str] = ()) 
 
 
 def without(plan: Plan, moves: Mapping[str, Refusal], nodes: Container[str] = ()) -> Plan:
-    """The plan less the cordons of `nodes`, and with `moves` and all that falls with them blocked.
+    """The plan less the cordons of `nodes`, and `moves` and all that falls with them.
 
-    `moves` must hold those that leave `nodes`.
+    The findings that needed them are blocked. `moves` must hold those that leave `nodes`.
     """
     lost = dict(moves) | {
         key: Refusal(Reason.NO_PLACE, f"it depends on the move of {needed}")
         for key, needed in fallout(plan, moves).items()
     }
-    blocked = [_blocked(move, lost[move.key]) for move in plan.moves if move.key in lost]
-    staying = remaining_by_node(blocked)
+    unmade = [(move, lost[move.key]) for move in plan.moves if move.key in lost]
+    staying = remaining_by_node(_blocked(_own(move), refusal) for move, refusal in unmade)
     cordons = [
         replace(one, remaining=(*one.remaining, *staying[one.node]))
         for one in cordons_left(plan, lost, nodes)
     ]
     left = only(plan, [move for move in plan.moves if move.key not in lost], cordons)
-    return replace(left, blocked=(*plan.blocked, *blocked))
+    known, blocked = set(map(_identity, plan.blocked)), list(plan.blocked)
+    for move, refusal in sorted(unmade, key=lambda pair: pair[0].key not in moves):
+        blocked += [_blocked(one, refusal) for one in move.findings if _identity(one) not in known]
+        known.update(map(_identity, move.findings))
+    return replace(left, blocked=tuple(blocked))
 
 
 def only(plan: Plan, moves: Collection[Move], cordons: Collection[Cordon]) -> Plan:
@@ -128,14 +132,17 @@ def remaining_by_node(blocked: Iterable[Blocked]) -> dict[str | None, list[Remai
     return found
 
 
-def _blocked(move: Move, refusal: Refusal) -> Blocked:
+def _identity(found: Found) -> tuple[str | None, ...]:
+    return found.rule, found.namespace, found.workload, found.pod, found.node, found.finding
+
+
+def _own(move: Move) -> Found:
+    return replace(move, ends=None).findings[0]
+
+
+def _blocked(found: Found, refusal: Refusal) -> Blocked:
     return Blocked(
-        rule=move.rule,
-        namespace=move.namespace,
-        workload=move.workload,
-        pod=move.pod,
-        node=move.node,
-        finding=move.mends[0].message,
+        **asdict(found),
         reason=Reason(refusal.reason),
         message=refusal.message,
         remedy=refusal.remedy or _REMEDIES.get(refusal.reason, "wait for a later plan"),

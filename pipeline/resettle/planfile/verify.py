@@ -56,7 +56,11 @@ class Review:
     @property
     def left(self) -> Plan:
         """The plan with what reviewers deleted, and all that falls with it, listed as blocked."""
-        refusal = Refusal(Reason.VETOED, "its manifest was deleted")
+        refusal = Refusal(
+            Reason.VETOED,
+            "its manifest was deleted",
+            "restore the manifest before the plan is applied",
+        )
         nodes = {cordon.node for cordon in self.vetoed_cordons}
         return ties.without(self.plan, {move.key: refusal for move in self.vetoed}, nodes)
 

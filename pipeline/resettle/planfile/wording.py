@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from resettle.markdown import code, escape
+from resettle.markdown import code, escape, prose
 from resettle.names import safe_name
 from resettle.planfile.document import Counts, Gain, KeptNode, Move, Plan
 
@@ -115,8 +115,14 @@ def listed(names: Sequence[str], limit: int) -> str:
     return ", ".join(names[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
+def scope(plan: Plan) -> str:
+    """Plain text, and none for a plan of the whole cluster."""
+    noun = "namespaces" if plan.namespaces[1:] else "namespace"
+    return f" in the {noun} {listed(plan.namespaces, 8)}" if plan.namespaces else ""
+
+
 def sentence(text: str) -> str:
-    return escape(text) + ("" if text.rstrip().endswith((".", "!", "?")) else ".")
+    return prose(text) + ("" if text.rstrip().endswith((".", "!", "?")) else ".")
 
 
 def advice_file(namespace: str, workload: str) -> str:

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -56,8 +57,11 @@ class FolderPart:
         table = self.snapshot.tables.get(name)
         return table.resolve().as_posix() if isinstance(table, Path) else None
 
+    def policy(self) -> Policy:
+        return default_policy()
+
     def database(self, policy: Policy | None) -> Database:
-        return Database(self.snapshot, policy or default_policy())
+        return Database(self.snapshot, policy or self.policy())
 
 
 class _StoreIndex:
@@ -97,13 +101,18 @@ class StorePart:
             is_usable = name in TABLES or self.index.has(self.write, name)
         return self.index.store.path(self.write.file(name)) if is_usable else None
 
-    def database(self, policy: Policy | None) -> Database:
-        """With no policy, under the one that the snapshot was added with."""
+    @cached_property
+    def _stored(self) -> tuple[Snapshot, dict[str, Any]]:
+        return read_snapshot(self.index.store, self.write)
+
+    def policy(self) -> Policy:
+        """The one that the snapshot was added with."""
         from resettle.policy.load import from_document
 
-        snapshot, document = read_snapshot(self.index.store, self.write)
-        source = self.index.store.address(self.write.file("snapshot"))
-        return Database(snapshot, policy or from_document(document, source))
+        return from_document(self._stored[1], self.index.store.address(self.write.file("snapshot")))
+
+    def database(self, policy: Policy | None) -> Database:
+        return Database(self._stored[0], policy or self.policy())
 
 
 Part = FolderPart | StorePart
