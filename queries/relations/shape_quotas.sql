@@ -1,5 +1,8 @@
 -- One row per shape, quota whose scopes take it in, and resource that the quota limits for pods.
 -- A pod's traits are laid out as labels, so that scopes are matched like any selector.
+-- `is_unstated`: a quota on cpu or memory refuses a pod unless each of its containers states them,
+-- init containers too. `requirement` says so in words. Where containers were not recorded,
+-- only the pod's total can tell.
 WITH limited AS (
     SELECT namespace, name, scopes, used, unnest(map_keys(hard)) AS resource, unnest(map_values(hard)) AS hard
     FROM quotas
@@ -15,6 +18,12 @@ charged AS (
             WHEN starts_with(resource, 'requests.') THEN spec.requests[resource[10:]]
             ELSE spec.requests[resource]
         END AS cost,
+        [u.container FOR u IN spec.unstated IF u.resource IN (limited.resource, 'requests.' || limited.resource)][1]
+            AS container,
+        container IS NOT NULL OR (
+            spec.unstated IS NULL AND cost IS NULL
+            AND regexp_full_match(resource, '(requests\.|limits\.)?(cpu|memory)')
+        ) AS is_unstated,
         map_from_entries(list_filter([
             {'key': if(spec.qos_class = 'BestEffort', 'BestEffort', 'NotBestEffort'), 'value': ''},
             {'key': if(spec.has_active_deadline, 'Terminating', 'NotTerminating'), 'value': ''},
@@ -35,8 +44,8 @@ SELECT
     resource,
     coalesce(cost, 0) AS cost,
     hard - coalesce(used[resource], 0) AS room,
-    -- A quota on cpu or memory refuses any pod that does not state them.
-    cost IS NULL AS is_unstated
+    is_unstated,
+    'the quota ' || name || ' requires ' || coalesce('its container ' || container, 'it') || ' to state ' || resource
+        AS requirement
 FROM charged
-WHERE selector_matches(scopes, traits)
-    AND (cost > 0 OR (cost IS NULL AND regexp_full_match(resource, '(requests\.|limits\.)?(cpu|memory)')))
+WHERE selector_matches(scopes, traits) AND (cost > 0 OR is_unstated)

@@ -27,6 +27,7 @@ class _Quota(NamedTuple):
     cost: int
     room: int
     is_unstated: bool
+    requirement: str
 
 
 class _Charge(NamedTuple):
@@ -100,14 +101,11 @@ class Budgets:
         new = self._quotas.get(int(pods.shape_id[pods.replacement(pod)]), {})
         for key, each in new.items():
             growth = each.cost - (old[key].cost if key in old else 0)
-            why = "requires it to state {}" if each.is_unstated else "has no {} left"
-            refusal = Refusal(
-                Reason.NO_PLACE,
-                "its replacement could not be created: "
-                f"the quota {each.quota} {why.format(each.resource)}",
-                "set it in the template"
-                if each.is_unstated
-                else "raise the quota by one pod's worth",
-            )
+            why, remedy = each.requirement, "set it in the template"
+            if not each.is_unstated:
+                why = f"the quota {each.quota} has no {each.resource} left"
+                remedy = "raise the quota by one pod's worth"
+            message = f"its replacement could not be created: {why}"
+            refusal = Refusal(Reason.NO_PLACE, message, remedy)
             peak = growth if pods.waits_for_old[pod] else each.cost
             yield _Charge(key, -1 if each.is_unstated else each.room, peak, growth, refusal)

@@ -106,6 +106,11 @@ class SecurityViolation(Struct, frozen=True, gc=False):
     before_minor: int | None = None
 
 
+class Unstated(Row):
+    resource: str  # as a quota spells it, such as limits.cpu
+    container: str  # the first that lacks it
+
+
 class PodSpec(Row):
     """The scheduling part of a pod spec. Pods, replacements and templates that agree share a row.
 
@@ -143,6 +148,7 @@ class PodSpec(Row):
     has_eviction_responders: bool = False
     has_readiness_gates: bool = False
     ephemeral_volumes: tuple[EphemeralVolume, ...] = ()  # the generic ones, each with its class
+    unstated: tuple[Unstated, ...] | None = None  # that a quota would miss; None: not recorded
 
 
 class Condition(Row):
@@ -231,6 +237,7 @@ class Owner(Row):
     max_surge: str | None = None  # of its rolling update, as given
     max_unavailable: str | None = None  # likewise
     template_labels: Labels = {}  # empty where there is no template_spec_id
+    min_ready_seconds: int = 0
 
 
 class Autoscaler(Row):
@@ -401,6 +408,8 @@ class Volume(Row):
     node_affinity: tuple[NodeSelectorTerm, ...] | None = None
     driver: str | None = None  # the CSI driver, also of a migrated in-tree volume
     handle: str | None = None  # a hash of the volume handle
+    local_source: str | None = None  # local or hostPath
+    kept_for: str | None = None  # NAMESPACE/NAME of the claim whose data it holds or retains
 
 
 class StorageClass(Row):

@@ -34,6 +34,9 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
     },
     4: {
         "nodes": "capacity",
+        "owners": "min_ready_seconds",
+        "pod_specs": "unstated",
+        "volumes": "local_source kept_for",
     },
 }
 ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))

@@ -83,6 +83,7 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         scoring_memory_bytes=scoring.get("memory", 0),
         incoming_cpu_millicores=incoming.get("cpu", 0),
         incoming_memory_bytes=incoming.get("memory", 0),
+        unstated=tuple(rows.Unstated(*each) for each in requests.unstated(spec).items()),
         qos_class=requests.qos_class(spec),
         host_ports=_host_ports(spec),
         images=tuple(each.image for each in spec.containers + spec.init_containers),

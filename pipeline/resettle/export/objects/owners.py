@@ -60,6 +60,14 @@ class Template(Wire, frozen=True):
     spec: Spec = Spec()
 
 
+class JobSpec(Wire, frozen=True):
+    template: Template = Template()
+
+
+class JobTemplate(Wire, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
 class RollingUpdate(Wire, frozen=True):
     partition: Int32 = 0
     max_surge: int | str | None = None
@@ -80,6 +88,8 @@ class CommonSpec(JobFields, frozen=True):
 
     replicas: Int32 = 1
     template: Template = Template()
+    job_template: JobTemplate = JobTemplate()
+    min_ready_seconds: Int32 = 0
     paused: bool = False
     suspend: bool = False
     strategy: Strategy = Strategy()
@@ -135,7 +145,7 @@ class CapturedOwner(Struct, gc=False):
 def capture_owner(
     kind: str, owner: Owner | ReplicationController, interner: SpecInterner
 ) -> CapturedOwner:
-    template = owner.spec.template
+    template = (owner.spec.job_template.spec if kind == "CronJob" else owner.spec).template
     row = _row(kind, owner)
     is_one_revision = kind == "ReplicaSet" and row.owner_kind in ("Deployment", "Rollout")
     # Retired revisions make no pods, and there are up to ten of them for each one that does.
@@ -176,6 +186,7 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
         ),
         labels=sorted_labels(metadata.labels),
         annotations=metadata.kept_annotations(),
+        min_ready_seconds=spec.min_ready_seconds,
     )
     if isinstance(spec, ReplicationControllerSpec):
         row.selector = requirements((), spec.selector or spec.template.metadata.labels)

@@ -99,6 +99,23 @@ def total_limits(spec: Spec) -> dict[str, int]:
     return _rounded(_sum(total, overhead))
 
 
+def unstated(spec: Spec) -> dict[str, str]:
+    """What a quota on cpu or memory wants of each container, and the first that lacks it.
+
+    It wants nothing of a pod that has resources of its own.
+    """
+    if _pod_level(spec.resources.requests) or _pod_level(spec.resources.limits):
+        return {}
+    found = {
+        f"{side}.{name}": each.name
+        for each in reversed(spec.containers + spec.init_containers)
+        for side in ("limits", "requests")
+        for name in ("cpu", "memory")
+        if name not in getattr(each.resources, side)
+    }
+    return dict(sorted(found.items()))
+
+
 def qos_class(spec: Spec) -> str:
     parts = [each.resources for each in spec.containers + spec.init_containers]
     if spec.resources.requests or spec.resources.limits:

@@ -5,7 +5,15 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from resettle.export.objects.base import ApiObject, Int32, Metadata, Wire, sorted_labels, uid_of
+from resettle.export.objects.base import (
+    ApiObject,
+    Int32,
+    Metadata,
+    Present,
+    Wire,
+    sorted_labels,
+    uid_of,
+)
 from resettle.export.objects.selecting import Expression, NodeSelector, requirements, terms_of
 from resettle.selectors import NodeSelectorTerm
 from resettle.snapshot import rows
@@ -63,7 +71,16 @@ class VolumeNodeAffinity(Wire, frozen=True):
     required: NodeSelector | None = None
 
 
+class ClaimReference(Wire, frozen=True):
+    namespace: str = ""
+    name: str = ""
+
+
 class VolumeSpec(Wire, frozen=True):
+    claim_ref: ClaimReference | None = None
+    persistent_volume_reclaim_policy: str = "Retain"
+    local: Present | None = None
+    host_path: Present | None = None
     node_affinity: VolumeNodeAffinity = VolumeNodeAffinity()
     csi: Disk | None = None
     aws_elastic_block_store: Disk | None = None
@@ -74,8 +91,19 @@ class VolumeSpec(Wire, frozen=True):
     vsphere_volume: Disk | None = None
 
 
+class VolumeStatus(Wire, frozen=True):
+    phase: str = ""
+
+
 class Volume(ApiObject, frozen=True):
     spec: VolumeSpec = VolumeSpec()
+    status: VolumeStatus = VolumeStatus()
+
+    def kept_for(self) -> str | None:
+        """One that is released is about to be wiped, unless it is to be retained."""
+        claim, policy = self.spec.claim_ref, self.spec.persistent_volume_reclaim_policy
+        is_given_up = self.status.phase == "Released" and policy != "Retain"
+        return f"{claim.namespace}/{claim.name}" if claim and not is_given_up else None
 
 
 def volume_row(volume: Volume) -> rows.Volume:
@@ -84,6 +112,8 @@ def volume_row(volume: Volume) -> rows.Volume:
         volume.metadata.name,
         {key: value for key, value in labels.items() if key in _TOPOLOGY_LABELS},
         terms_of(spec.node_affinity.required),
+        local_source="local" if spec.local else "hostPath" if spec.host_path else None,
+        kept_for=volume.kept_for(),
     )
     for disk, migrated_to in (
         (spec.csi, None),
