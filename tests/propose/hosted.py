@@ -53,6 +53,8 @@ class _HostedSite(PlainSite):
         self.note_ids = itertools.count(1)
         self.readers = set()  # the users with no write access
         self.runs_pipelines = True
+        self.wants_up_to_date = False  # GitHub's default for required checks
+        self.may_merge = True  # the token's role
 
     def fail(self, method, path, status, headers=None, body=None, times=1, after_doing=False):
         """Answer the next matching requests with an error."""
@@ -126,8 +128,12 @@ class _HostedSite(PlainSite):
     def pass_checks(self, number):
         pull = self.pull(number)
         pull.is_clean = True
-        if pull.auto_merge:
+        if pull.auto_merge and not self._is_behind(pull):  # which auto-merge never mends
             self.merge(number)
+
+    def _is_behind(self, pull):
+        lacks = ("rev-list", "-1", f"{pull.head}..{pull.base}")
+        return self.wants_up_to_date and bool(git(self.bare, *lacks))
 
     def _files(self, pull):
         listing = git(
@@ -200,6 +206,8 @@ class _HostedSite(PlainSite):
 class GitHubSite(_HostedSite):
     forge, root, head_ref = "github", "/repos/acme/plans", "refs/pull/{}/head"
     first_issue = 1001  # issues and pull requests share their numbers
+    passed_state = "clean"  # has_hooks with a pre-receive hook, unstable if an optional check fails
+    unknown_answers = 0  # that come before GitHub has worked the state out
 
     @property
     def environment(self):
@@ -239,7 +247,8 @@ class GitHubSite(_HostedSite):
             case "POST /issues/N/comments":
                 return 201, self._note(pull, body["body"])
             case "GET /pulls/N":
-                state = "clean" if pull.is_clean else "blocked"
+                state = "unknown" if self.unknown_answers else self._state(pull)
+                self.unknown_answers -= bool(self.unknown_answers)
                 return 200, self._show(pull) | {"mergeable_state": state}
             case "GET /pulls/N/files":
                 return 200, [{"filename": path} for path in pull.files]
@@ -249,9 +258,8 @@ class GitHubSite(_HostedSite):
             case "GET ":
                 return 200, {"allow_squash_merge": False, "allow_merge_commit": True}
             case "PUT /pulls/N/merge":
-                if not (
-                    pull.is_clean and (body["sha"], body["merge_method"]) == (pull.head, "merge")
-                ):
+                given = self._state(pull), body["sha"], body["merge_method"]
+                if given != (self.passed_state, pull.head, "merge"):
                     return 405, {"message": "Pull Request is not mergeable"}
                 self.merge(pull.number)
                 return 200, {"merged": True}
@@ -264,10 +272,15 @@ class GitHubSite(_HostedSite):
                 return 200, self._show_issue(pull)
         return 404, {"message": "Not Found"}
 
+    def _state(self, pull):
+        if self._is_behind(pull):
+            return "behind"
+        return self.passed_state if pull.is_clean else "blocked"
+
     def _enable_auto_merge(self, given):
         pull = self.pull(int(given["pullRequestId"].removeprefix("PR_")))
-        if pull.is_clean:
-            return {"errors": [{"message": "Pull request Pull request is in clean status"}]}
+        if (state := self._state(pull)) == self.passed_state:
+            return {"errors": [{"message": f"Pull request Pull request is in {state} status"}]}
         assert (given["expectedHeadOid"], given["mergeMethod"]) == (pull.head, "MERGE")
         pull.auto_merge = {"merge_method": "merge"}
         return {"data": {"enablePullRequestAutoMerge": {"clientMutationId": None}}}
@@ -345,6 +358,8 @@ class GitLabSite(_HostedSite):
             case "GET /merge_requests/N/diffs":
                 return 200, [{"old_path": path, "new_path": path} for path in pull.files]
             case "PUT /merge_requests/N/merge":
+                if not self.may_merge:
+                    return 401, {"message": "401 Unauthorized"}
                 if body["sha"] != pull.head:
                     return 409, {"message": "SHA does not match HEAD of source branch"}
                 pull.auto_merge = body["auto_merge"]

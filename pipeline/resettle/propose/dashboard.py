@@ -90,7 +90,7 @@ class Dashboard:
             | {(one.namespace, one.workload) for one in resting}
         )
         drains_part = _drains_part(drains, issue)
-        proposals = [one for one in outcomes if one.url and one.action != "closed"]
+        proposals = [o for o in outcomes if o.url and o.action != "closed" and not o.is_merged]
 
         def render(limit: int | None) -> str:
             return template("propose/templates/dashboard.md.j2").render(

@@ -29,6 +29,7 @@ class Outcome:
     message: str
     url: str | None = None
     is_auto_merged: bool = False  # the forge merges it once its checks pass
+    is_merged: bool = False
 
     def __str__(self) -> str:
         return f"{self.slot}: {self.action}: {self.message}" + (f": {self.url}" if self.url else "")
@@ -79,7 +80,7 @@ class Proposal:
             return self._outcome("in-review", "new findings wait for the next pull request")
         elif current and not in_review and self._stands_for(current.plan, share):
             self._publish(current.plan)
-            return self._offered("unchanged", "these evictions, or later ones, are proposed")
+            return self._offered_again(current.plan)
         had_proposal = bool(current or self._pull)
         # An approval must not outlive the evictions that it was given for.
         if in_review or share.is_empty:
@@ -216,19 +217,33 @@ class Proposal:
     def _outcome(self, action: str, message: str) -> Outcome:
         return Outcome(self.slot, action, message, self._pull.url if self._pull else None)
 
+    def _offered_again(self, plan: Plan) -> Outcome:
+        """A forge may refuse to merge a branch that is behind its base, and none brings it up to
+        date. Where no person will either, its commit is made again on the base as it is now.
+        """
+        outcome = self._offered("unchanged", "these evictions, or later ones, are proposed")
+        repository, tip = self._repository, self._tip
+        is_waiting = self._pull and layout.is_auto(self.slot) and not outcome.is_merged
+        if not (is_waiting and tip) or self._git.is_ancestor(repository.base_commit, tip):
+            return outcome
+        self._replace(self._commit(plan), is_withdrawn=False)
+        self._publish(plan)
+        return self._offered("updated", f"{repository.base} has moved on")
+
     def _offered(self, action: str, message: str) -> Outcome:
         """On the auto-merge path, have the forge merge it. Failing that, a person still can."""
         forge, pull = self._forge, self._pull
         if not (forge and pull and self._tip and layout.is_auto(self.slot)):
             return self._outcome(action, message)
         try:
-            forge.auto_merge(pull.number, self._tip, is_new=action != "unchanged")
+            is_merged = forge.auto_merge(pull.number, self._tip, is_new=action != "unchanged")
         except ApiError as error:
             self._repository.warn(
                 f"{pull.url} is not set to merge by itself: {error}. The next run tries again"
             )
             return self._outcome(action, message)
-        return Outcome(self.slot, action, f"{message}; it merges once checks pass", pull.url, True)
+        message += "; it is merged" if is_merged else "; it merges once checks pass"
+        return Outcome(self.slot, action, message, pull.url, True, is_merged)
 
 
 def redescribe(repository: Repository, slot: str, pull: PullRequest, tip: str, plan: Plan) -> None:

@@ -82,8 +82,11 @@ class Forge(ABC):
         found |= {pull.number: pull for pull in recent}
         return [found[number] for number in sorted(found)]
 
-    def auto_merge(self, number: int, head: str, is_new: bool) -> None:
-        """Have it merged once its checks pass. If `head` is new, they may not have started."""
+    def auto_merge(self, number: int, head: str, is_new: bool) -> bool:
+        """Have it merged once its checks pass, and say whether it is known to be merged already.
+
+        If `head` is new, they may not have started.
+        """
         for pause in RETRY_SECONDS:
             try:
                 return self._auto_merge(number, head, is_new)
@@ -96,7 +99,7 @@ class Forge(ABC):
         return True
 
     @abstractmethod
-    def _auto_merge(self, number: int, head: str, is_new: bool) -> None: ...
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> bool: ...
 
     @abstractmethod
     def open_ones(self) -> Iterator[PullRequest]: ...

@@ -35,7 +35,7 @@ class Gitea(GitHub):
     def file_url(self, commit: str, path: str) -> str:
         return f"{self.web_url}/src/commit/{commit}/{quote(path)}"
 
-    def _auto_merge(self, number: int, head: str, is_new: bool) -> None:
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> bool:
         style = self.api.call("GET", "", _Repository).default_merge_style
         fields = {"Do": style, "head_commit_id": head, "merge_when_checks_succeed": True}
         try:
@@ -45,6 +45,7 @@ class Gitea(GitHub):
                 raise NotYet(str(error)) from None
             if "already scheduled" not in str(error):
                 raise
+        return False
 
     def _branch(self, ref: str, label: str | None) -> str:
         return label or ref  # once the branch is deleted, `ref` becomes refs/pull/N/head

@@ -21,6 +21,8 @@ from resettle.propose.forges.base import (
 _ENABLE_AUTO_MERGE = """mutation($input: EnablePullRequestAutoMergeInput!) {
   enablePullRequestAutoMerge(input: $input) { clientMutationId }
 }"""
+# In these states no rule of the base branch holds a pull request back.
+_MERGEABLE = ("clean", "has_hooks", "unstable")
 
 
 class _Repository(Struct):
@@ -175,26 +177,29 @@ class GitHub(Forge):
     def file_url(self, commit: str, path: str) -> str:
         return f"{self.web_url}/blob/{commit}/{quote(path)}"
 
-    def _auto_merge(self, number: int, head: str, is_new: bool) -> None:
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> bool:
         pull = self.api.call("GET", f"/pulls/{number}", _Pull)
         if pull.auto_merge or pull.merged_at:
-            return
+            return bool(pull.merged_at)
         if pull.head.sha != head:
             raise NotYet("GitHub has not seen the new commit")
+        if pull.mergeable_state == "unknown":
+            raise NotYet("GitHub has not worked out whether it can be merged")
         allowed = self.api.call("GET", "", _MergeMethods)
         method = "merge" if allowed.allow_merge_commit else "rebase"
         method = "squash" if allowed.allow_squash_merge else method
         # GitHub will not wait for checks that have passed, nor at all on some of its plans.
-        if pull.mergeable_state == "clean" and not is_new:
+        if pull.mergeable_state in _MERGEABLE and not is_new:
             fields = {"sha": head, "merge_method": method}
             self.api.call("PUT", f"/pulls/{number}/merge", object, fields)
-            return
+            return True
         fields = {"pullRequestId": pull.node_id, "expectedHeadOid": head}
         variables = {"input": fields | {"mergeMethod": method.upper()}}
         server = self.api.at(self.api.root.rsplit("/", 3)[0].removesuffix("/v3"))
         request = {"query": _ENABLE_AUTO_MERGE, "variables": variables}
         if errors := server.call("POST", "/graphql", _GraphAnswer, request).errors:
             raise ApiError(f"GitHub says: {printable(errors[0].message[:300])}")
+        return False
 
     def _list(self, query: dict[str, str]) -> Iterator[PullRequest]:
         return map(self._convert, self.api.pages("/pulls", _Pull, self._page | query))

@@ -151,7 +151,7 @@ class GitLab(Forge):
     def _edit(self, number: int, fields: dict[str, str]) -> None:
         self.api.call("PUT", f"/merge_requests/{number}", _MergeRequest, fields)
 
-    def _auto_merge(self, number: int, head: str, is_new: bool) -> None:
+    def _auto_merge(self, number: int, head: str, is_new: bool) -> bool:
         request = self.api.call("GET", f"/merge_requests/{number}", _MergeRequest)
         pipeline = request.head_pipeline
         # With no pipeline to wait for, GitLab would merge at once. A pipeline of merged results
@@ -162,12 +162,19 @@ class GitLab(Forge):
         if request.state == "opened" and not request.merge_when_pipeline_succeeds:
             # The second name is that of GitLab before 17.11.
             fields = {"sha": head, "auto_merge": True, "merge_when_pipeline_succeeds": True}
+            path = f"/merge_requests/{number}/merge"
             try:
-                self.api.call("PUT", f"/merge_requests/{number}/merge", _MergeRequest, fields)
+                request = self.api.call("PUT", path, _MergeRequest, fields)
             except ApiError as error:
+                if error.status == 401:  # although the same token has just been accepted
+                    raise ApiError(
+                        f"the token's role may not merge into {request.target_branch}; add it to "
+                        '"Allowed to merge" of that protected branch'
+                    ) from None
                 if error.status in (405, 422) and is_new:  # it may still be checking for conflicts
                     raise NotYet(str(error)) from None
                 raise
+        return request.state == "merged"
 
 
 def _is_review(note: _Note) -> bool:
