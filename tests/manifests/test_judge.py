@@ -354,6 +354,16 @@ def test_the_gate_with_markdown_and_annotations(three_zones, tmp_path, monkeypat
     assert accepted.stderr.startswith("::notice title=shop/Deployment/known (fit)::")
 
 
+@pytest.mark.parametrize("count", [10, 12])
+def test_no_finding_vanishes_unsaid_past_the_ten_annotations_that_github_keeps(three_zones, count):
+    huge = yaml.safe_dump_all(workload(f"huge-{i}", cpu=64) for i in range(count))
+    done = run("simulate", three_zones, "--manifests", "-", "--annotate", stdin=huge)
+    kept = [line for line in done.stderr.splitlines() if line.startswith("::error")][:10]
+    own = sum("title=shop/" in line for line in kept)
+    assert own == count or f"{count - own} more findings" in kept[-1]
+    assert done.stdout.count("(fit)") == count
+
+
 @pytest.mark.parametrize(
     "options",
     [

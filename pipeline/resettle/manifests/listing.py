@@ -12,6 +12,7 @@ from resettle.markdown import code, escape
 from resettle.output import print_rows, print_text, printable
 
 _LEVELS = {"failed": "error", "unknown": "warning", "accepted": "notice"}
+_MOST_ANNOTATIONS = 10  # of each level in one step; GitHub drops the rest without a word
 
 
 def print_verdict(verdict: Verdict, passed_over: Counter[str], style: str) -> None:
@@ -49,14 +50,23 @@ def _print_finding(finding: Finding, style: str) -> None:
 
 def annotations(verdict: Verdict) -> Iterator[str]:
     """Workflow commands, which GitHub shows beside the lines of a pull request."""
-    for each in verdict.findings:
-        properties = {"title": _title(each)}
-        if each.file not in (None, STANDARD_INPUT):
-            file = os.path.relpath(str(each.file)).replace(os.sep, "/")
-            properties = {"file": file, "line": str(each.line)} | properties
-        listed = ",".join(f"{key}={_escaped(text, '%:,')}" for key, text in properties.items())
-        message = f"{each.message[0].upper()}{each.message[1:]}. {_way_on(each)}"
-        yield f"::{_LEVELS[each.status]} {listed}::{_escaped(message, '%')}"
+    for status, level in _LEVELS.items():
+        own = [each for each in verdict.findings if each.status == status]
+        shown = own if len(own) <= _MOST_ANNOTATIONS else own[: _MOST_ANNOTATIONS - 1]
+        yield from map(_annotation, shown)
+        if rest := own[len(shown) :]:
+            names = _escaped(", ".join(map(_title, rest)), "%")
+            yield f"::{level} title={len(rest)} more findings::The report has them in full: {names}"
+
+
+def _annotation(finding: Finding) -> str:
+    properties = {"title": _title(finding)}
+    if finding.file not in (None, STANDARD_INPUT):
+        file = os.path.relpath(str(finding.file)).replace(os.sep, "/")
+        properties = {"file": file, "line": str(finding.line)} | properties
+    listed = ",".join(f"{key}={_escaped(text, '%:,')}" for key, text in properties.items())
+    message = f"{finding.message[0].upper()}{finding.message[1:]}. {_way_on(finding)}"
+    return f"::{_LEVELS[finding.status]} {listed}::{_escaped(message, '%')}"
 
 
 def _escaped(text: str, special: str) -> str:
