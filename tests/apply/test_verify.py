@@ -131,7 +131,7 @@ def test_a_file_that_the_plan_does_not_list_is_refused(folder, name):
     assert "\x1b" not in message
 
 
-@pytest.mark.parametrize("name", ["plan.yaml", "evictions", "evictions/shop", WEB])
+@pytest.mark.parametrize("name", ["plan.yaml", "README.md", "evictions", "evictions/shop", WEB])
 def test_links_are_not_followed(folder, name):
     (folder / name).symlink_to((folder / name).rename(folder.parent / "elsewhere"))
     assert "link" in refusal(folder)

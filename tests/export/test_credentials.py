@@ -246,3 +246,10 @@ def test_each_relative_path_counts_from_the_file_that_holds_it(tmp_path, monkeyp
     loaded = Source(None, "x").load()
     assert loaded.route.authority_file == str(tmp_path / "one/f")
     assert loaded.headers == (("Authorization", "Bearer two"),)
+
+
+@pytest.mark.parametrize("server", ["https://me:hunter2@127.0.0.1:1", "https://127.0.0.1?hunter2"])
+def test_credentials_in_the_servers_url_are_refused_and_not_repeated(kubeconfig, server):
+    with pytest.raises(InputError, match="give them under `user`") as refusal:
+        Source(kubeconfig(server=server), None).load()
+    assert "hunter2" not in str(refusal.value)

@@ -318,8 +318,18 @@ def test_a_bad_setting_is_refused(read, settings, cause):
     assert cause in read.refusal(policy_document({TAINTS: {}}, resettle=settings))
 
 
-def test_credentials_in_a_url_are_refused_and_not_repeated(read):
-    provider = PROMETHEUS | {"prometheus": {"url": "https://me:hunter2@127.0.0.1"}}
+@pytest.mark.parametrize(
+    "url",
+    [
+        "https://me:hunter2@127.0.0.1",
+        "https://me:hunter2/x@127.0.0.1",
+        "me:hunter2@127.0.0.1:9090",
+        "https://127.0.0.1/?token=hunter2",
+        "https://127.0.0.1#access_token=hunter2",
+    ],
+)
+def test_credentials_in_a_url_are_refused_and_not_repeated(read, url):
+    provider = PROMETHEUS | {"prometheus": {"url": url}}
     message = read.refusal(policy_document({TAINTS: {}}, metricsProviders=[provider]))
-    assert "holds credentials" in message
+    assert "credentials" in message and "authToken" in message
     assert "hunter2" not in message

@@ -131,7 +131,9 @@ def test_turning_it_off_hands_the_moves_to_a_person(team):
     assert team.vetoed() == []
 
 
-def test_where_github_will_not_wait_a_later_run_merges_once_the_checks_have_passed(team):
+@pytest.mark.parametrize("state", ["clean", "has_hooks", "unstable"])
+def test_where_github_will_not_wait_a_later_run_merges_once_the_checks_have_passed(team, state):
+    team.site.passed_state = state
     said = {"errors": [{"message": "Auto merge is not allowed for this repository"}]}
     team.site.fail("POST", "/graphql", 200, body=said, times=2)
     plan = auto_plan("web-1")
@@ -140,8 +142,43 @@ def test_where_github_will_not_wait_a_later_run_merges_once_the_checks_have_pass
         assert "Auto merge is not allowed" in result.stderr and "it merges" not in result.stdout
     team.site.pass_checks(1)
     assert team.site.pull(1).state == "open"
-    team.propose(plan)
+    team.check_out("main")
+    add_a_file(team)  # a busy base branch must not make the checks start again each time
+    team.push("main")
+    assert "; it is merged" in team.propose(plan).stdout
     assert team.site.pull(1).state == "merged"
+
+
+def test_github_is_asked_again_while_it_does_not_know_whether_it_can_merge(team, waits):
+    team.site.fail("POST", "/graphql", 200, body={"errors": [{"message": "Not allowed"}]})
+    team.propose(plan := auto_plan("web-1"))
+    team.site.pass_checks(1)
+    team.site.unknown_answers = 2
+    assert "warning" not in team.propose(plan).stderr
+    assert team.site.pull(1).state == "merged" and waits == [1, 3]
+
+
+def test_a_branch_that_another_clusters_merge_left_behind_is_brought_up_to_date(team, applier):
+    site, plan = team.site, auto_plan("web-1")
+    site.wants_up_to_date = True
+    team.propose(replace(plan, cluster=replace(plan.cluster, name="staging")))
+    team.propose(plan)
+    site.pass_checks(1)
+    site.pass_checks(2)
+    assert [pull.state for pull in site.pulls] == ["merged", "open"]
+
+    said = team.propose(plan).stdout
+    site.pass_checks(2)
+    assert [pull.state for pull in site.pulls] == ["merged", "merged"]
+    assert f"{AUTO}: updated: main has moved on" in said
+    assert [one.message for one in applier.run()] == ["Applied: 1 evicted"]
+
+
+@on("gitlab")
+def test_a_role_that_may_not_merge_is_not_called_an_expired_token(team):
+    team.site.may_merge = False
+    said = team.propose(auto_plan("web-1")).stderr
+    assert "role may not merge into main" in said and "expired" not in said
 
 
 @on("gitlab")
@@ -163,6 +200,11 @@ def add_a_receipt(team):
     (team.desk / f"plans/{AUTO}/receipt.json").write_text("{}")
 
 
+def link_the_report(team):
+    (team.desk / f"plans/{AUTO}/README.md").unlink()
+    (team.desk / f"plans/{AUTO}/README.md").symlink_to("../../NOTES.md")
+
+
 def add_another_plan(team):
     put_plan(team, auto_plan(RISKY), "prod")
 
@@ -181,6 +223,7 @@ def swap_for_another_plan(team):
         ("gitea", add_a_file, "also touches policy.yaml"),
         ("none", add_a_file, "also touches policy.yaml"),
         ("github", add_a_receipt, "receipt.json"),
+        ("github", link_the_report, "'README.md' in git tree"),
         ("github", add_another_plan, "plans/prod/"),
         ("github", swap_for_another_plan, "plans/prod/"),
     ],

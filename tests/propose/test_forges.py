@@ -132,6 +132,13 @@ def test_the_api_is_reached_through_the_environments_proxy(team, waits, monkeypa
     assert team.actions(plan_of("web-1"), *closed) == {"prod": "opened"}
 
 
+@pytest.mark.parametrize("form", ["http://me:hunter2@{}", "http://{}/?private_token=hunter2"])
+def test_credentials_in_the_apis_url_are_refused_and_not_repeated(team, form):
+    url = form.format(team.site.server.removeprefix("http://"))
+    said = team.propose(plan_of("web-1"), "--api-url", url, status=2).output
+    assert "RESETTLE_TOKEN" in said and "hunter2" not in said
+
+
 @hosted
 def test_the_run_after_an_outage_finishes_the_job(team, waits):
     team.site.fail("POST", pulls_path(team), 503, times=5)

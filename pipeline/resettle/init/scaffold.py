@@ -16,8 +16,9 @@ from resettle.names import safe_name
 from resettle.policy.ready import file_or_ready, ready_files
 from resettle.policy.scheduler.load import load_scheduler_config
 from resettle.policy.syntax.selector_text import LABEL_KEY
-from resettle.propose.git import Git, redact
+from resettle.propose.git import Git
 from resettle.shipped import shipped
+from resettle.urls import redact
 
 PLACEHOLDER_SOURCE = "https://git.example.com/YOUR-ORG/resettle.git"
 _MARK = "Written by `resettle init`"
@@ -156,7 +157,7 @@ def _git_url(source: str) -> str:
         url = f"ssh://{scp[1]}/{scp[2]}"
     if not _SOURCE.fullmatch(url):
         raise InputError(
-            f"--source {redact(source, [])!r}: give a git URL without credentials, such as "
+            f"--source {redact(source)!r}: give a git URL without credentials, such as "
             f"{PLACEHOLDER_SOURCE}@v0.1.0"
         )
     return url

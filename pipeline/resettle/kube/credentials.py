@@ -20,6 +20,7 @@ from kubernetes.config import ConfigException, load_incluster_config
 from kubernetes.config.kube_config import KubeConfigLoader
 
 from resettle.errors import InputError, ResettleError
+from resettle.urls import may_hold_credentials
 
 _REREAD_SECONDS = 60  # a token file may be rotated at any time
 _EXPIRY_MARGIN_SECONDS = 30
@@ -149,6 +150,8 @@ def _in_cluster() -> Credentials:
 def _route(loaded: Configuration) -> Route:
     if not loaded.host.startswith(("https://", "http://")):
         raise ConfigException("the context needs a cluster whose `server` starts with https://")
+    if may_hold_credentials(loaded.host):
+        raise ConfigException("`server` takes no credentials or query; give them under `user`")
     tls = (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file, loaded.verify_ssl)
     return Route(loaded.host, *tls, loaded.tls_server_name, loaded.proxy or None)
 

@@ -24,6 +24,7 @@ from resettle.planfile.folder import (
     CORDONS,
     EVICTIONS,
     PLAN_FILE,
+    REPORT_FILE,
     cordon_manifest,
     cordon_path,
     eviction,
@@ -106,8 +107,9 @@ def verify_plan(folder: Path, policy: Policy | None = None, unattended: bool = F
     A plan on the auto-merge path is always `unattended`. Whether it has expired is checked apart.
     """
     file = folder / PLAN_FILE
-    if file.is_symlink():
-        raise InputError(f"{file}: is a symbolic link, so it is not what was reviewed")
+    for path in (file, folder / REPORT_FILE):
+        if path.is_symlink():
+            raise InputError(f"{path}: is a symbolic link, so it is not what was reviewed")
     plan = read_plan(folder)
     used = from_document(plan.policy, f"{file}: policy")
     _refuse(f"{file}: {fault}" for fault in (*_faults_in_plan(plan), *_faults_in_drain(plan)))

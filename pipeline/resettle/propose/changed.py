@@ -19,6 +19,9 @@ def plans_to_verify(repo: Path, base: str, branch: str | None) -> list[Path]:
     paths = _paths(git, base)
     folders = _folders(git, paths)
     slots = [folder.name for folder in folders]
+    for tree in map(layout.folder_of, slots):
+        if git.object_at("HEAD", tree):
+            git.plain_files(f"HEAD:{tree}")  # as the applier will ask, once it is merged
     if branch and branch.startswith(layout.BRANCH_PREFIX):
         slots.append(branch.removeprefix(layout.BRANCH_PREFIX))
     for slot in filter(layout.is_auto, slots):

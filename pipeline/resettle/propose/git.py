@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from resettle.errors import InputError, ResettleError
+from resettle.urls import redact
 
 RETRY_SECONDS = (1, 3, 10, 30)
 _TIMEOUT_SECONDS = 600
@@ -162,20 +163,25 @@ class Git:
         listing = self._run("ls-tree", "--full-tree", "-dz", "--name-only", commit, f"{path}/")
         return [os.fsdecode(name).rpartition("/")[2] for name in listing.split(b"\0") if name]
 
-    def extract(self, tree: str, target: Path) -> None:
-        """Write the files of `tree` under `target`, byte for byte."""
-        names, blobs = [], []
+    def plain_files(self, tree: str) -> dict[str, str]:
+        """The blob of each path in `tree`. A link or a submodule is refused."""
+        blobs = {}
         for entry in self._run("ls-tree", "--full-tree", "-rz", tree).split(b"\0")[:-1]:
             details, _, name = os.fsdecode(entry).partition("\t")
             mode, _, blob = details.split()
             if not mode.startswith("100") or {"", ".."} & set(name.split("/")):
                 raise InputError(f"{name!r} in git tree {tree}: not a plain file")
-            names.append(name)
-            blobs.append(blob)
-        batch = self._run("cat-file", "--batch", stdin="".join(f"{b}\n" for b in blobs).encode())
+            blobs[name] = blob
+        return blobs
+
+    def extract(self, tree: str, target: Path) -> None:
+        """Write the files of `tree` under `target`, byte for byte."""
+        blobs = self.plain_files(tree)
+        wanted = "".join(f"{blob}\n" for blob in blobs.values())
+        batch = self._run("cat-file", "--batch", stdin=wanted.encode())
         target.mkdir(parents=True, exist_ok=True)
         position = 0
-        for name in names:
+        for name in blobs:
             start = batch.index(b"\n", position) + 1
             end = start + int(batch[position:start].split()[2])
             (target / name).parent.mkdir(parents=True, exist_ok=True)
@@ -255,10 +261,3 @@ class Git:
             said = redact(done.stderr.decode(errors="replace").strip(), self._secrets)
             raise GitError(f"git {arguments[0]} failed: {said}")
         return done.stdout
-
-
-def redact(text: str, secrets: Sequence[str]) -> str:
-    """`text` without `secrets`, and without the credentials of any URL."""
-    for secret in secrets:
-        text = text.replace(secret, "***")
-    return re.sub(r"(?<=://)[^/\s]+@", "***@", text)

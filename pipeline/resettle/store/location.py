@@ -12,6 +12,7 @@ from pyarrow import fs
 
 from resettle.errors import InputError, ResettleError
 from resettle.files import whole_file
+from resettle.urls import may_hold_credentials
 
 FORMAT_VERSION = 1
 MARKER = "_resettle_store.json"  # Spark and Hive pass over names that start with _ or a dot
@@ -131,7 +132,7 @@ def _on_disk(location: str) -> Store:
 
 def _in_s3(location: str) -> Store:
     scheme, _, root = location.partition("://")
-    if "@" in root.partition("/")[0] or "?" in root:
+    if may_hold_credentials(location):
         raise InputError(
             "a store's address takes no credentials or options; set AWS_ACCESS_KEY_ID, "
             "AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL instead"

@@ -21,13 +21,16 @@ from resettle.policy.syntax.types import (
     join,
 )
 from resettle.policy.syntax.value import Value
+from resettle.urls import may_hold_credentials
 
 
 class _Url(Parsed):
     def read(self, value: Value) -> str:
-        # A policy is copied into each plan, and plans are committed.
-        if "@" in value.node.text.partition("//")[2].partition("/")[0]:
-            raise value.error("holds credentials; give a token through authToken instead")
+        if may_hold_credentials(value.node.text):
+            raise value.error(
+                "takes no credentials or query, since plans hold a copy of it; "
+                "name a Secret in authToken.secretReference instead"
+            )
         return str(super().read(value))
 
 

@@ -14,7 +14,8 @@ from urllib3 import BaseHTTPResponse as Answer
 from resettle import __version__
 from resettle.errors import ResettleError
 from resettle.output import printable
-from resettle.propose.git import RETRY_SECONDS, redact
+from resettle.propose.git import RETRY_SECONDS
+from resettle.urls import redact
 
 T = TypeVar("T")
 

@@ -12,7 +12,8 @@ from resettle.propose.forges.base import Forge
 from resettle.propose.forges.gitea import Gitea
 from resettle.propose.forges.github import GitHub
 from resettle.propose.forges.gitlab import GitLab
-from resettle.propose.git import Git, redact
+from resettle.propose.git import Git
+from resettle.urls import may_hold_credentials, redact
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def parse_origin(url: str) -> Origin | None:
     try:
         parts = urlsplit(url)
     except ValueError:
-        raise InputError(f"{redact(url, [])}: origin's URL is malformed") from None
+        raise InputError(f"{redact(url)}: origin's URL is malformed") from None
     if not parts.hostname:
         return None
     path = parts.path.strip("/").removesuffix(".git")
@@ -98,8 +99,10 @@ def locate(name: str, origin: Origin | None, api_url: str | None) -> tuple[str, 
     # What CI says describes its own repository, which need not be this one.
     if project and ci_project and f"/{project}".endswith(f"/{ci_project}"):
         api_url = api_url or ci_api
+    if api_url and may_hold_credentials(api_url):
+        raise InputError("--api-url takes no credentials or query; put the token in RESETTLE_TOKEN")
     if api_url and not re.match(r"https?://[^/\s]+\S*$", api_url):
-        raise InputError(f"--api-url {redact(api_url, [])}: not an http or https URL")
+        raise InputError(f"--api-url {api_url}: not an http or https URL")
     if not project or not (origin or api_url):
         raise InputError(
             f"origin is not on a {name} server; use --forge none, or give --api-url and set "
