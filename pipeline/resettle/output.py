@@ -37,7 +37,7 @@ def plain(value: object) -> object:
         case None | str() | int():
             return value
         case float():
-            return value if math.isfinite(value) else None
+            return _without_noise(value) if math.isfinite(value) else None
         case Decimal():
             return int(value) if value == value.to_integral_value() else float(value)
         case datetime() if value.tzinfo:
@@ -67,6 +67,11 @@ def cell_text(value: object) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     return json.dumps(value, ensure_ascii=False)
+
+
+def _without_noise(value: float) -> float:
+    """Adding up prices gives 937.3199999999999, where 937.32 is meant."""
+    return round(value, 6) if math.isclose(round(value, 6), value, rel_tol=1e-12) else value
 
 
 def _is_number(value: object) -> bool:

@@ -1,39 +1,6 @@
 -- One row per thing that this snapshot cannot show.
-WITH wanted (position, kind, consequence, matters) AS (
-    VALUES
-    (1, 'PodDisruptionBudget', 'budgets are not checked until apply', true),
-    (2, 'ReplicaSet', 'replacements are taken to be like their pods',
-        EXISTS (FROM pods WHERE owner_kind = 'ReplicaSet')),
-    (3, 'StatefulSet', 'replacements are taken to be like their pods',
-        EXISTS (FROM pods WHERE owner_kind = 'StatefulSet')),
-    (4, 'DaemonSet', 'daemon pods are not compared with their templates',
-        EXISTS (FROM pods WHERE owner_kind = 'DaemonSet')),
-    (5, 'Job', 'an eviction might fail a Job, so their running pods stay',
-        EXISTS (FROM pods WHERE owner_kind = 'Job')),
-    (6, 'Deployment', 'any Deployment with pods of two revisions is taken to be in a rollout',
-        EXISTS (FROM owners WHERE owner_kind = 'Deployment')),
-    (7, 'Namespace', 'Pod Security is not checked, namespace selectors see only names, '
-        || 'and the cluster is known by its nodes',
-        true),
-    (8, 'PriorityClass', 'a deleted priority class goes unnoticed',
-        EXISTS (FROM pod_specs WHERE priority_class_name NOT LIKE 'system-%')),
-    (9, 'ResourceQuota', 'quotas are not checked', true),
-    (10, 'Service', 'the default spreading of Services is left out of predictions', true),
-    (11, 'PersistentVolumeClaim', 'pods with claims stay', EXISTS (FROM pods WHERE len(claims) > 0)),
-    (12, 'PersistentVolume', 'pods with claims stay', EXISTS (FROM pods WHERE len(claims) > 0)),
-    (13, 'CSINode', 'attach limits are not checked', EXISTS (FROM pods WHERE len(claims) > 0)),
-    (13, 'StorageClass', 'an ephemeral volume is taken to be made wherever its pod lands',
-        EXISTS (FROM pod_specs WHERE list_contains(unmodelled_volumes, 'ephemeral'))),
-    (14, 'LimitRange', 'a replacement that one would refuse or enlarge goes unnoticed', true),
-    (14, 'NodePool', 'Karpenter is taken to add no node',
-        EXISTS (FROM nodes WHERE map_contains(labels, 'karpenter.sh/nodepool')))
-),
-
-notes AS (
-    SELECT position, 'No ' || kind || ' objects were captured: ' || consequence || '.' AS message
-    FROM wanted
-    CROSS JOIN snapshot
-    WHERE matters AND NOT list_contains(snapshot.kinds, kind)
+WITH notes AS (
+    SELECT position, message FROM uncaptured
     UNION ALL
     SELECT
         15,

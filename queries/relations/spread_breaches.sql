@@ -32,8 +32,14 @@ SELECT
     source,
     when_unsatisfiable,
     format(
-        'skew is {} over {}, and maxSkew is {} ({}{}{}{})',
-        skew, topology_key, max_skew, counts,
+        'skew is {} over {}, and {} {} ({}{}{}{})',
+        skew, topology_key,
+        CASE source
+            WHEN 'pod' THEN 'maxSkew is'
+            WHEN 'service' THEN 'the policy''s rule for its Service allows'
+            ELSE 'the policy''s rule, not one of its own, allows'
+        END,
+        max_skew, counts,
         if(occupied > 4, ', ...', ''),
         if(domains > occupied, format('; {} of {} domains empty', domains - occupied, domains), ''),
         if(domains < min_domains, format('; minDomains is {}', min_domains), '')

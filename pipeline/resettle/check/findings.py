@@ -37,3 +37,16 @@ def identity(finding: Finding) -> tuple[object, ...]:
 
 def read_unverified(database: Database) -> tuple[str, ...]:
     return tuple(database.values("FROM unverified"))
+
+
+def read_caveats(database: Database, *topics: str) -> list[str]:
+    """What `unverified` says, but of the uncaptured kinds only those that bear on the findings or
+    on these `topics`, in one sentence. `export` has said the rest."""
+    lacking = database.sql("SELECT kind, bears_on, message FROM uncaptured").fetchall()
+    said = {message for _, _, message in lacking}
+    caveats = [message for message in read_unverified(database) if message not in said]
+    bearing = {kind: text for kind, topic, text in lacking if topic in ("findings", *topics)}
+    if len(bearing) < 2:
+        return [*bearing.values(), *caveats]
+    *kinds, last = bearing
+    return [f"No {', '.join(kinds)} or {last} objects were captured, so none is heeded.", *caveats]

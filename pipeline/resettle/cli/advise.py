@@ -33,7 +33,7 @@ def command(
     """Write patches to the workloads' manifests that keep drift from coming back."""
     from resettle.advise.folder import README, is_advice, kept_patches, write_advice
     from resettle.advise.run import advise
-    from resettle.check.findings import read_unverified
+    from resettle.check.findings import read_caveats
     from resettle.check.selection import chosen_namespaces
     from resettle.files import require_replaceable
     from resettle.manifests.judge import unrecorded
@@ -48,7 +48,7 @@ def command(
     with without_cycle_collection():
         advised = advise(database, chosen, records)
     write_advice(advised, database.snapshot.info, out)
-    for message in (*unrecorded(database), *read_unverified(database)):
+    for message in (*unrecorded(database), *read_caveats(database, "moves")):
         warn(message)
     given = [patch for each in advised for _, patch in each.advice]
     dropped = {id(patch) for patch in given if patch and patch.dropped_for}

@@ -45,7 +45,7 @@ def command(
     fail_on_findings: bool,
 ) -> None:
     """List the workloads that break a placement rule, the worst first."""
-    from resettle.check.findings import read_findings, read_unverified
+    from resettle.check.findings import read_caveats, read_findings
     from resettle.check.listing import print_findings
     from resettle.check.notices import read_notices
     from resettle.check.selection import chosen_namespaces
@@ -59,7 +59,7 @@ def command(
     print_findings(database, findings, style, details or style == "markdown")
     for notice in read_notices(database, chosen):
         note(f"notice: {notice}")
-    for message in read_unverified(database):
+    for message in read_caveats(database):
         warn(message)
     if findings and fail_on_findings:
         raise SystemExit(FINDINGS_EXIT_CODE)

@@ -22,6 +22,7 @@ from resettle.cli.common import (
 if TYPE_CHECKING:
     from resettle.export.capture import Capture
     from resettle.policy.model import Policy
+    from resettle.snapshot.folder import Snapshot
 
 
 def _time(_: click.Context, __: click.Parameter, text: str | None) -> datetime | None:
@@ -98,6 +99,8 @@ def command(
     summary = f"{capture.count('Node'):,} nodes and {capture.count('Pod'):,} pods"
     del capture  # the store's queries need the memory
 
+    if dumps:  # a cluster's refusal of a kind has been told as it came
+        _warn_of_missing_kinds(snapshot)
     if out is not None:
         write_snapshot(snapshot, out)
         note(f"Exported {summary} to {out}")
@@ -119,6 +122,16 @@ def _from_cluster(
 
     with closing(connect(kubeconfig, context)) as client:
         return client.cluster_name, capture_cluster(client, warn, policy)
+
+
+def _warn_of_missing_kinds(snapshot: Snapshot) -> None:
+    from resettle.policy.model import Policy
+    from resettle.sql.database import Database
+
+    database = Database(snapshot, Policy())
+    with closing(database.connection):
+        for message in database.values("SELECT message FROM uncaptured"):
+            warn(message)
 
 
 def _warn_of_missing_nodes(capture: Capture) -> None:

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from resettle.cli.common import (
 
 if TYPE_CHECKING:
     from resettle.plan.planner import Planned
+    from resettle.planfile.document import Plan
 
 _OPTIONS = (
     click.argument("snapshot", type=PATH),
@@ -73,21 +74,35 @@ def planned(
     return plan_in_full(opened, policy, scheduler, holds, warn=warn, **options)
 
 
+def _topics(plan: "Plan") -> Iterator[str]:
+    """What its answer rests on, in the words of the relation `uncaptured`."""
+    if plan.moves or plan.blocked:
+        yield "moves"
+    if plan.moves:
+        yield "placement"
+    if any("disk" in move.risks for move in plan.moves):
+        yield "attachments"
+    if plan.cordons:
+        yield "new nodes"
+
+
 @click.command("plan")
 @planning_options
 @click.option("--out", type=PATH, required=True, help="The plan folder to write.")
 def command(out: Path, **options: Any) -> None:
     """Choose the fewest evictions that mend the findings, and write them for review."""
+    from resettle.check.findings import read_caveats
     from resettle.files import require_replaceable
     from resettle.planfile.folder import REPORT_FILE, is_plan, write_plan
     from resettle.planfile.summary import summary
 
     require_replaceable(out, "plan", is_plan)
     plan, solution = planned(**options)
+    caveats = read_caveats(solution.database, *_topics(plan))
     solution.database.connection.close()  # now, since writing a large plan needs the memory
     with without_cycle_collection():
         write_plan(plan, out)
-    for message in plan.unverified:
+    for message in caveats:
         warn(message)
     click.echo(summary(plan))
     for risk in plan.risks:
