@@ -27,7 +27,7 @@ differential: .venv/.installed-dev
 	$(BIN)/python -m tests.differential
 	RESETTLE_ROLLOUT_SEEDS=0-400 $(BIN)/pytest -s tests/manifests/test_rollouts_on_a_cluster.py
 
-# docs/benchmarks.md lists the variables.
+# benchmarks/README.md lists the variables.
 flag = $(if $(2),--$(1) $(2))
 bench: .venv/.installed-dev
 	@$(BIN)/python -m benchmarks $(call flag,parts,$(PARTS)) $(call flag,peer,$(PEER)) \

@@ -1,4 +1,4 @@
-"""Prints the chosen parts of the benchmark as Markdown. docs/benchmarks.md gives the method."""
+"""Prints the chosen parts of the benchmark as Markdown. README.md gives the method."""
 
 import argparse
 import os
