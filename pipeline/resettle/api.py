@@ -63,11 +63,15 @@ class Snapshots:
         add: Mapping[str, int] | None = None,
         scale: Mapping[str, int] | None = None,
         lose_each: str | None = None,
+        peak: bool = False,
+        no_new_nodes: bool = False,
         plan: StrPath | None = None,
         scheduler_config: StrPath | None = None,
     ) -> pl.DataFrame:
         """The rows of `resettle simulate`, for each cluster's latest snapshot."""
-        question = Question(_listed(lose), _listed(remove), add or {}, scale or {}, lose_each)
+        question = Question(
+            _listed(lose), _listed(remove), add or {}, scale or {}, lose_each, peak, no_new_nodes
+        )
         rows = [
             (*key, *impact)
             for key, database in self._latest(plan, scheduler_config)
@@ -84,6 +88,7 @@ class Snapshots:
         only_new: bool = False,
         lose: Sequence[str] = (),
         lose_each: str | None = None,
+        no_new_nodes: bool = False,
         scheduler_config: StrPath | None = None,
     ) -> pl.DataFrame:
         """The findings of `resettle simulate --manifests`, for each cluster's latest snapshot."""
@@ -92,7 +97,7 @@ class Snapshots:
         from resettle.manifests.reading import read_manifests
 
         given = read_manifests([Path(each) for each in (path, *others)], namespace, warnings.warn)
-        question = Question(_listed(lose), lose_each=lose_each)
+        question = Question(_listed(lose), lose_each=lose_each, no_new_nodes=no_new_nodes)
         rows = [
             (*key, *finding.row)
             for key, database in self._latest(None, scheduler_config)

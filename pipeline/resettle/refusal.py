@@ -27,6 +27,7 @@ class Refusal(NamedTuple):
     filters: dict[str, int] | None = None  # how many nodes each is the first to reject
     pod: int | None = None  # the one that it is about, where several were tried
     may_wait_pending: bool = False  # nothing is wrong but that no node passes the filters
+    limit: str | None = None  # the one of a node group that stops it, in words
 
     @property
     def lacks_room(self) -> bool:

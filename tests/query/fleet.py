@@ -7,6 +7,7 @@ from click.testing import CliRunner
 
 from resettle.cli import main
 from tests.builders import manifest, manifests, snapshot_of
+from tests.groups import node_pool
 
 ARN = "arn:aws:eks:eu-west-1:123456789012:cluster/edge"
 BY_ZONE = [{"topologyKey": "zone"}]
@@ -69,7 +70,11 @@ def shop():
             "disruptionsAllowed": 1,
         },
     )
-    return snapshot_of(manifests(nodes, workloads, [second_budget]), "shop", captured="all")
+    return snapshot_of(
+        manifests(nodes, workloads, [second_budget, node_pool("batch", replicas=0)]),
+        "shop",
+        captured="all",
+    )
 
 
 def run(*arguments, code=0, stdin=None):

@@ -50,6 +50,8 @@ def _counts(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -
     metavar="LABEL",
     help="Lose each value of a node label in turn, and rank them. Also takes `zone` and `node`.",
 )
+@click.option("--peak", is_flag=True, help="Put all that an HPA or KEDA scales at its maximum.")
+@click.option("--no-new-nodes", is_flag=True, help="Ask while no node group can get a node.")
 @click.option("--plan", type=PATH, help="Ask of the cluster as this plan would leave it.")
 @click.option(
     "--manifests",
@@ -81,6 +83,8 @@ def command(
     add: dict[str, int],
     scale: dict[str, int],
     lose_each: str | None,
+    peak: bool,
+    no_new_nodes: bool,
     plan: Path | None,
     manifests: tuple[Path, ...],
     only_new: bool,
@@ -113,7 +117,7 @@ def command(
         raise click.UsageError("--only-new needs --manifests, --plan, --remove, --add or --scale")
     scheduler = load_scheduler_config(scheduler_config, warn)
     database = Database(open_snapshot(snapshot), read_policy(policy_file), scheduler)
-    question = Question(lose, remove, add, scale, lose_each)
+    question = Question(lose, remove, add, scale, lose_each, peak, no_new_nodes)
     with without_cycle_collection():
         asked = after_plan(database, verify_plan(plan)) if plan else database
         if manifests:

@@ -5,13 +5,18 @@ To cordon, lose or remove nodes with no new database, see `ClusterModel.what_if`
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
+import msgspec
 import pyarrow as pa
+from msgspec import structs
 
 from resettle.check.selection import require_known
 from resettle.errors import InputError
 from resettle.model.nodes import UNSCHEDULABLE
-from resettle.snapshot.folder import Snapshot
+from resettle.snapshot import rows
+from resettle.snapshot.arrow import table_of
+from resettle.snapshot.folder import Snapshot, in_memory
 from resettle.sql.database import Database
 
 # Kubernetes' own limits for one cluster.
@@ -26,14 +31,21 @@ _NEW_NODES = """
 # `place` is the order in which a controller keeps its pods. The last go first.
 _SCALED_PODS = """
     CREATE OR REPLACE TEMP TABLE scaled_pods AS
-    WITH members AS (
+    WITH named AS (
+        SELECT uid, namespace || '/' || workload AS target FROM pod_facts
+        UNION
+        SELECT pod_facts.uid, namespace || '/' || ancestor_kind || '/' || ancestor_name
+        FROM pod_facts JOIN owner_chains ON owner_chains.uid = owner_uid
+    ),
+    members AS (
         SELECT
             uid, target, wanted, pod_facts.is_ready, is_waiting, created_at,
             if(pods.owner_kind = 'StatefulSet', try_cast(regexp_extract(pods.name, '[0-9]+$') AS BIGINT), NULL)
                 AS ordinal,
             row_number() OVER (PARTITION BY target, pods.node_name ORDER BY created_at, pod_id) AS on_node
         FROM (SELECT unnest($1::VARCHAR[]) AS target, unnest($2::BIGINT[]) AS wanted)
-        JOIN pod_facts ON target = pod_facts.namespace || '/' || workload
+        JOIN named USING (target)
+        JOIN pod_facts USING (uid)
         JOIN pods USING (uid)
         WHERE NOT is_finished AND NOT is_terminating
     )
@@ -49,6 +61,19 @@ _SCALABLE = """
     SELECT DISTINCT namespace || '/' || workload FROM pod_facts
     WHERE NOT is_finished AND NOT is_terminating AND NOT is_daemon AND NOT is_static
         AND owner_kind IS NOT NULL
+"""
+_PEAK = """
+    SELECT namespace || '/' || target, max_replicas FROM scaled_workloads
+    WHERE namespace || '/' || workload NOT IN (SELECT unnest(?::VARCHAR[]))
+"""
+_IDLE = """
+    FROM owners SEMI JOIN scaled_workloads
+        ON scaled_workloads.namespace = owners.namespace AND target = kind || '/' || name
+    WHERE template_spec_id IS NOT NULL AND uid NOT IN (
+        SELECT ancestor_uid FROM pod_facts JOIN owner_chains ON owner_chains.uid = owner_uid
+        WHERE NOT is_finished AND NOT is_terminating
+    )
+    ORDER BY uid
 """
 # A new node is healthy, and has pulled no image. It has values of its own for the labels that
 # name its model: by their value, or by tying a volume to that node alone.
@@ -172,18 +197,57 @@ def moved(database: Database, targets: Mapping[str, str | None], gone: Sequence[
     return _with(database, pods=pods)
 
 
-def grown(database: Database, added: Mapping[str, int], scaled: Mapping[str, int]) -> Snapshot:
-    """With copies of some nodes, and with workloads scaled."""
+def grown(
+    database: Database, added: Mapping[str, int], scaled: Mapping[str, int], peak: bool = False
+) -> Snapshot:
+    """With copies of some nodes, and with workloads scaled.
+
+    At the `peak`, each other workload that an HPA or KEDA scales is at its maximum.
+    """
     names = set(database.values("SELECT name FROM nodes"))
     for name in added:
         require_known(name, names, "node", "--add")
     _require_counts(added, MOST_NODES, "--add")
     _require_counts(scaled, MOST_PODS, "--scale")
     targets = {_workload(database, name): count for name, count in scaled.items()}
+    if peak:
+        targets |= database.mapping(_PEAK, list(targets))
+        if (total := sum(targets.values())) > MOST_PODS:
+            raise InputError(
+                f"--peak: the maximums add up to {total:,} pods, and the limit is {MOST_PODS:,}; "
+                "give the largest a count of its own with --scale"
+            )
+        database = _woken(database)
     database.sql(_NEW_NODES, [list(added), list(added.values())])
     database.sql(_SCALED_PODS, [list(targets), list(targets.values())])
     queries = {"nodes": _NODES, "attach_limits": _ATTACH_LIMITS, "pods": _PODS, "owners": _OWNERS}
     return _with(database, **{name: database.table(query) for name, query in queries.items()})
+
+
+def _woken(database: Database) -> Database:
+    """With a first pod, made from its template, for each scaled workload that is at zero."""
+    idle = database.table(_IDLE).to_pylist(maps_as_pydicts="strict")
+    made: dict[str, list[Any]] = {"pods": [], "owners": []}
+    for owner in msgspec.convert(idle, list[rows.Owner]):
+        if owner.kind in ("Deployment", "Rollout"):
+            above = {"owner_kind": owner.kind, "owner_name": owner.name, "owner_uid": owner.uid}
+            owner = structs.replace(owner, kind="ReplicaSet", uid=NEW_POD + owner.uid, **above)
+            made["owners"].append(owner)
+        spec_id = owner.template_spec_id or 0
+        name, uid = f"{owner.name}-{owner.first_ordinal}", f"{NEW_POD}{owner.uid}/0"
+        pod = rows.Pod(owner.namespace, name, uid, spec_id, spec_id, labels=owner.template_labels)
+        pod.owner_group, pod.has_controller, pod.owner_kinds = "apps", True, (owner.kind,)
+        pod.owner_kind, pod.owner_name, pod.owner_uid = owner.kind, owner.name, owner.uid
+        made["pods"].append(pod)
+    if not idle:
+        return database
+    tables = {
+        name: pa.concat_tables(
+            [in_memory(database.snapshot.tables[name]), table_of(rows.TABLES[name], new)]
+        )
+        for name, new in made.items()
+    }
+    return database.over(_with(database, **tables))
 
 
 def _with(database: Database, **tables: pa.Table) -> Snapshot:

@@ -3,11 +3,14 @@
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
+from resettle.model.changes import MOST_NODES
 from resettle.model.constraints import Constraints
+from resettle.model.growing import GrowingNodes
 from resettle.model.ledger import Ledger
 from resettle.model.nodes import Nodes
 from resettle.model.pods import Pods
 from resettle.model.specs import Specs
+from resettle.model.templates import Templates
 from resettle.model.volumes import Volumes
 from resettle.policy.scheduler.model import SchedulerProfile
 from resettle.sql.database import Database
@@ -21,13 +24,21 @@ _NOMINATED = """
     SELECT pod_id, node_facts.node_id FROM pods JOIN pod_facts USING (uid)
     JOIN node_facts ON node_facts.node_name = nominated_node WHERE is_waiting ORDER BY pod_id
 """
+_CAN_GROW = "SELECT 1 FROM node_templates LIMIT 1"
+# Each new node has a pod. Arrays for more would slow every filter down.
+_SPARE = f"""
+    SELECT least(count(*), {MOST_NODES}, 100 + count(*) FILTER (is_waiting) + 2 * max(listed))
+    FROM pod_facts, (SELECT count(*) AS listed FROM nodes)
+"""
 _UNKNOWN_PROFILE = SchedulerProfile("", unmodelled="it has no profile")
 
 
 class ClusterModel:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, grows: bool = False) -> None:
+        """With `grows`, the node groups may add nodes in a what-if."""
+        self.database = database
         self.minor_version: int | None = database.values("SELECT minor FROM cluster_version")[0]
-        self.nodes = Nodes(database)
+        self.nodes = _growing(database) if grows and database.values(_CAN_GROW) else Nodes(database)
         self.pods = Pods(database)
         self.specs = Specs(database, self.pods)
         self.ledger = Ledger(self.nodes, self.pods, self.specs)
@@ -60,3 +71,7 @@ class ClusterModel:
         """Equal for rows that the scheduler cannot tell apart."""
         claims = tuple(claim.name for claim in self.volumes.claims(row))
         return self.pods.shape_id.item(row), self.pods.pins.get(row), claims
+
+
+def _growing(database: Database) -> Nodes:
+    return GrowingNodes(database, Templates(database), database.values(_SPARE)[0])

@@ -120,7 +120,8 @@ class Constraints:
 
     def avoiding(self, row: int) -> list[Tally]:
         """By topology, the rows whose required anti-affinity matches this one."""
-        return self._avoiding(self._required(self._pods.selectors(row)))
+        found = self._avoiding(self._required(self._pods.selectors(row)))
+        return [each.over(self._nodes.topology(each.topology.key)) for each in found]
 
     def spreads(
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool

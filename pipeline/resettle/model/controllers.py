@@ -28,6 +28,7 @@ _MEMBERS = f"""
         pod_facts.is_ready AND coalesce(node_facts.is_ready, NOT is_waiting) AS is_ready,
         starts_with(pod_facts.uid, '{NEW_POD}') AS is_new,
         is_daemon,
+        is_placeholder,
         is_daemon OR is_static AS belongs_to_node,
         pod_id IN (FROM attached) AS has_attached_disk,
         pod_facts.owner_kind IS NOT DISTINCT FROM 'Job' AS is_job,
@@ -115,6 +116,7 @@ class Member(NamedTuple):
     is_ready: bool
     is_new: bool
     is_daemon: bool
+    is_placeholder: bool
     belongs_to_node: bool
     has_attached_disk: bool  # that its replacement needs, and one node can have at a time
     is_job: bool
@@ -159,13 +161,14 @@ class Controllers:
 
     def evictions_stop(self, lost: Mask, removed: Mask) -> Mask:
         """The nodes whose pods stay put: in a small zone that is mostly down, or if all are."""
-        counts = self._counts & ~removed
+        listed, added = len(self._zone), len(lost) - len(self._zone)
+        lost, counts = lost[:listed], self._counts & ~removed[:listed]
         nodes = np.bincount(self._zone, counts)
         down = np.bincount(self._zone, counts & (lost | ~self._is_ready))
         is_unhealthy = (down >= _UNHEALTHY_NODES) & (down >= _UNHEALTHY_SHARE * nodes - 1e-9)
         is_stopped = is_unhealthy & (down < nodes) & (nodes <= _LARGE_ZONE)
         stopped: Mask = is_stopped[self._zone] | (counts.any() and (down == nodes).all())
-        return stopped
+        return np.pad(stopped, (0, added))
 
     def predecessors(self, member: Member) -> list[Member]:
         """The pods that must be Ready before its controller makes this one."""

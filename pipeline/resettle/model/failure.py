@@ -59,6 +59,7 @@ class Fate(NamedTuple):
     is_lost: bool = False  # with its node, or to preemption
     preemptor: int | None = None
     is_at_risk: bool = False  # the order of arrival decides whether it gets a node
+    group: str | None = None  # which adds the node that it waits for
 
 
 def play_out(
@@ -124,7 +125,12 @@ class Failure(Playout):
     def fates(self) -> dict[int, Fate]:
         known: dict[Hashable, Refusal] = {}
         return {
-            pod: Fate(*self._fate(pod, known), pod in self.lost, self.lost.get(pod))
+            pod: Fate(
+                *self._fate(pod, known),
+                pod in self.lost,
+                self.lost.get(pod),
+                group=self.supplier(pod),
+            )
             for pod in sorted({*self.rows, *self.refused})
         }
 
@@ -239,6 +245,8 @@ class Failure(Playout):
         node, doubt = self.node_of(pod), self._controllers.doubts.get(pod)
         if node != NOWHERE and self._cluster.nodes.changes.lost[node]:
             return State.PENDING, _ON_LOST_NODE
+        if growth := self._scheduler.growth:
+            doubt = doubt or growth.doubt(node)
         if doubt and (node != NOWHERE or doubt.reason == "claim"):
             return State.UNKNOWN, doubt
         if node != NOWHERE:

@@ -33,6 +33,16 @@ class Filters:
         """The nodes that pass every filter but that of resources."""
         return _all_of(self._rest(row), self.suitable(row))
 
+    def minds_neighbours(self, row: int) -> bool:
+        """Whether an empty node that suits the row, and has room, could still reject it."""
+        cluster, constraints = self._cluster, self._cluster.constraints
+        return bool(
+            cluster.volumes.claims(row)
+            or constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
+            or any(term.weight is None for term in constraints.terms_of(row))
+            or constraints.avoiding(row)
+        )
+
     def rejected(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
         rejected: dict[str, Mask] = {}

@@ -42,6 +42,9 @@ class Impact(NamedTuple):
     why: str
     remedy: str
     at_risk: int = 0
+    waits_for_node: int = 0
+    node_group: str | None = None
+    limit: str | None = None
 
     @property
     def key(self) -> Workload:
@@ -71,6 +74,10 @@ class Outcome(NamedTuple):
 def outcome_of(
     failure: str, nodes: int, fates: Mapping[int, Fate], controllers: Controllers
 ) -> Outcome:
+    """A placeholder is there to be lost, so it is left out."""
+    fates = {
+        pod: fate for pod, fate in fates.items() if not controllers.members[pod].is_placeholder
+    }
     stranded, unsure = Counter[Workload](), Counter[Workload]()
     for pod, fate in fates.items():
         lacks_node = fate.refusal is not None and fate.refusal.reason in LACK_OF_NODES
@@ -121,6 +128,8 @@ def _impact(
     at_risk = sum(fate.is_at_risk for fate in fates.values())
     waits = [f.refusal for f in fates.values() if f.state == State.PLACED and f.refusal]
     is_short = states[State.PLACED] + states[State.WITH_NODE] < len(fates)
+    groups = [f.group for f in fates.values() if f.state == State.PLACED and f.group]
+    limits = {f.refusal.limit for f in fates.values() if f.refusal and f.refusal.limit}
     return Impact(
         failure=failure,
         namespace=members[0].namespace,
@@ -143,6 +152,9 @@ def _impact(
         why="",
         remedy="",
         at_risk=at_risk,
+        waits_for_node=len(groups),
+        node_group=", ".join(sorted(set(groups))) or None,
+        limit="; ".join(sorted(limits)) or None,
     )
 
 

@@ -66,6 +66,13 @@ class Ledger:
     def delete(self, row: int) -> None:
         self._set(row, NOWHERE, NOWHERE)
 
+    def resize(self, node: int, allocatable: Ints) -> None:
+        """Size a node that a group adds. No what-if need undo that, as the node goes with it."""
+        self.free[:, node] += allocatable - self.allocatable[:, node]
+        self.allocatable[:, node] = allocatable
+        self.clock += 1
+        self.version = self.changed_at[node] = self.clock
+
     @contextmanager
     def what_if(self) -> Iterator[None]:
         """Undo, on leaving, whatever was changed inside."""

@@ -1,7 +1,7 @@
 """The nodes, as arrays indexed by `node_id`, and what a what-if has done to them."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any, TypeVar
 
@@ -68,7 +68,10 @@ class NodeChanges:
     cordoned: Mask
     lost: Mask
     removed: Mask
-    _known: dict[Hashable, Any] = field(default_factory=dict)
+    added: tuple[int, ...] = ()  # the template of each node that a group has added
+    unsure: frozenset[int] = frozenset()  # those of the added nodes that may not come
+    barred: Mask | None = None  # the templates of which the cloud has no node to give
+    _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def remember(self, find: Callable[..., _Result], *given: Hashable) -> _Result:
         """Call a function of the nodes, unless its result under these changes is known."""
@@ -79,16 +82,20 @@ class NodeChanges:
 
 
 class Nodes:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, spare: int = 0) -> None:
+        """`spare` is for GrowingNodes."""
         self._database = database
         facts = database.table(
             "SELECT node_name, is_ready, is_unschedulable FROM node_facts ORDER BY node_id"
         )
         self.names: list[str] = facts["node_name"].to_pylist()
         self.ids = {name: index for index, name in enumerate(self.names)}
-        self.count = len(self.names)
-        self.is_ready: Mask = column(facts, "is_ready", np.bool_)
-        self.is_unschedulable: Mask = column(facts, "is_unschedulable", np.bool_)
+        self.listed, self.count = len(self.names), len(self.names) + spare
+        self.names += ["a new node"] * spare
+        self.is_ready: Mask = np.append(column(facts, "is_ready", np.bool_), np.ones(spare, bool))
+        self.is_unschedulable: Mask = np.pad(
+            column(facts, "is_unschedulable", np.bool_), (0, spare)
+        )
         self.all: Mask = np.ones(self.count, np.bool_)
         self.each = Topology("node", self.names, np.arange(self.count + 1))
         self.changes = self._unchanged = NodeChanges(~self.all, ~self.all, ~self.all)
@@ -101,7 +108,7 @@ class Nodes:
         self._cordoned = self.masks("tolerations_id", "untolerated_taints", "is_cordon")
         self._disliked = self._groups("tolerations_id", "untolerated_taints", "NOT is_filter")
         self.soft_taints = cache(self._soft_taints)
-        self.topology = cache(self._topology)
+        self.topology: Callable[[str], Topology] = cache(self._topology)
         self._pool_topology = cache(self._find_pool_topology)
         self._tolerating = cache(lambda *taint: set(database.values(_TOLERATING, *taint)))
         self.preference = cache(self._preference)
@@ -111,10 +118,11 @@ class Nodes:
     ) -> None:
         """Each mask takes the place of the one before. `ClusterModel.what_if` takes that back."""
         was = self.changes
-        self.changes = NodeChanges(
-            was.cordoned if cordoned is None else cordoned,
-            was.lost if lost is None else lost,
-            was.removed if removed is None else removed,
+        self.changes = replace(
+            was,
+            cordoned=was.cordoned if cordoned is None else cordoned,
+            lost=was.lost if lost is None else lost,
+            removed=was.removed if removed is None else removed,
         )
 
     def closed(self, tolerations_id: int) -> Mask:
@@ -152,10 +160,12 @@ class Nodes:
 
     def _counting(self, topology: Topology, tolerations_id: int | None) -> Topology:
         """The domains that a spread constraint counts, with the tolerations that it honours."""
-        left_out = self.changes.removed
-        if tolerations_id is not None:
-            left_out = left_out | self.tainted(tolerations_id)
+        left_out = self._left_out(tolerations_id)
         return topology.within(~left_out) if left_out[topology.covered].any() else topology
+
+    def _left_out(self, tolerations_id: int | None) -> Mask:
+        removed = self.changes.removed
+        return removed if tolerations_id is None else removed | self.tainted(tolerations_id)
 
     @cached_property
     def is_spot(self) -> Mask:
@@ -195,7 +205,7 @@ class Nodes:
             return None
         total = np.zeros(self.count)
         for size, nodes in held:
-            total[nodes] += int(size * (len(nodes) / self.count))
+            total[nodes] += int(size * (len(nodes) / self.listed))
         return total
 
     def _groups(self, key: str, view: str, where: str = "true") -> Groups:
@@ -223,10 +233,13 @@ class Nodes:
     def _selected_topology(
         self, key: str, selection_id: int | None, keys: tuple[str, ...]
     ) -> Topology:
+        return self.topology(key).within(self._selecting(selection_id, keys))
+
+    def _selecting(self, selection_id: int | None, keys: tuple[str, ...]) -> Mask:
         nodes = self.all if selection_id is None else self.selected(selection_id)
         for needed in keys:
             nodes = nodes & self.topology(needed).covered
-        return self.topology(key).within(nodes)
+        return nodes
 
     def _preference(self, preference_id: int) -> Ints:
         ids, nodes, weights = self._preferences

@@ -4,6 +4,7 @@ import numpy as np
 
 from resettle.model.arrays import Mask
 from resettle.model.cluster import ClusterModel
+from resettle.model.growth import LIMIT
 from resettle.model.scheduler import Scheduler
 from resettle.refusal import Refusal
 
@@ -60,6 +61,17 @@ _BY_FILTER = {
 
 
 def why_pending(scheduler: Scheduler, row: int) -> Refusal:
+    """Why no node takes it, and why no group adds one that would."""
+    own = _why_no_node(scheduler, row)
+    obstacle = scheduler.growth and scheduler.growth.obstacle(row)
+    if not obstacle:
+        return own
+    message = f"{own.message}, and {obstacle.message}"
+    limit = obstacle.message if obstacle.reason == LIMIT else None
+    return own._replace(message=message, remedy=obstacle.remedy or own.remedy, limit=limit)
+
+
+def _why_no_node(scheduler: Scheduler, row: int) -> Refusal:
     cluster, changes = scheduler.cluster, scheduler.cluster.nodes.changes
     left = ~(changes.lost | changes.removed)
     if not left.any():
@@ -95,6 +107,7 @@ def _no_room(cluster: ClusterModel, row: int, allowed: Mask, rejected: dict[str,
     resources = [resource for resource, _ in cluster.specs[row].requests]
     offered = cluster.ledger.allocatable[resources].T
     fitting = (offered // cluster.specs.amounts(row)[resources]).min(axis=1) * allowed
+    fitting = fitting[: cluster.nodes.listed]
     if not fitting.any():
         return Refusal(ROOM, message, "add a larger node, or lower its requests")
     model = cluster.nodes.names[int(np.argmax(fitting))].partition("+")[0]

@@ -46,12 +46,17 @@ class Playout(ABC):
         vars(self).update(before)
 
     def schedule(self) -> None:
-        """Place what is due, preempting as the scheduler does."""
-        self._scheduler.queue.schedule(self._due, self._make_room)
+        """Place what is due, preempting as the scheduler does, and on new nodes if any may come."""
+        self._scheduler.schedule(self._due, self._make_room)
 
     def node_of(self, pod: int) -> int:
         """Where the pod's row was placed."""
         return self._cluster.ledger.bound_node.item(self.rows[pod]) if pod in self.rows else NOWHERE
+
+    def supplier(self, pod: int) -> str | None:
+        """The name of the group that added the pod's node."""
+        growth = self._scheduler.growth
+        return group.name if growth and (group := growth.supplier(self.node_of(pod))) else None
 
     @abstractmethod
     def _due(self) -> Iterator[list[int]]:
@@ -85,7 +90,8 @@ class Playout(ABC):
                 refusal = refusal or _JOB_FAILS
         if not member.has_controller:
             refusal = _NO_CONTROLLER
-        if refusal := refusal or self._controllers.refusals.get(pod):
+        refusal = refusal or self._controllers.refusals.get(pod)
+        if refusal or member.is_placeholder:  # whose replacement would only yield again
             self.refused[pod] = refusal
             self.rows.pop(pod, None)
         else:

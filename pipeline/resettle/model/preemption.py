@@ -57,7 +57,7 @@ class Preemption:
                     loss = broken, ranks[0], total, len(rows), -started(rows[0])
                     yield Victims(loss, host.node, rows)
 
-        most = None if self._cluster.nodes.count <= _ALL_COMPARED else _PROMISING
+        most = None if self._cluster.nodes.listed <= _ALL_COMPARED else _PROMISING
         return min(islice(choices(), most), default=None)
 
     def fewest(self, row: int, pods: Ints, most: int = 2**31) -> Victims | None:

@@ -26,7 +26,6 @@ class _Size:
     resources: Ints
     wanted: Ints  # a column
     weights: Floats  # a column, of the fit's resources
-    offered: Floats
     fit: Floats
     balance: Floats
     as_of: int = -1  # the ledger's clock
@@ -53,7 +52,7 @@ class ResourceScores:
             size = self._sizes[key] = self._size_of(row)
         if size.as_of != ledger.clock:
             (changed,) = (ledger.changed_at > size.as_of).nonzero()
-            offered = size.offered.take(changed, 1)
+            offered = ledger.allocatable.take(changed, 1).take(size.resources, 0).astype(np.float64)
             free = ledger.free.take(changed, 1).take(size.resources, 0)
             used, fits = offered - np.maximum(free - size.wanted, 0), len(size.weights)
             profile = self._cluster.profile(row)
@@ -81,7 +80,6 @@ class ResourceScores:
             resources,
             amounts[resources, None],
             np.array([weight for _, weight in weighted], np.float64)[:, None],
-            cluster.ledger.allocatable[resources].astype(np.float64),
             *np.zeros((2, cluster.nodes.count)),
         )
 

@@ -1,14 +1,16 @@
 """Where the replacement of an evicted pod will land."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Ints, Mask
+from resettle.model.arrays import NOWHERE, Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
+from resettle.model.growing import GrowingNodes
+from resettle.model.growth import Growth
 from resettle.model.preemption import Preemption
 from resettle.model.queue import Queue
 from resettle.model.scores import Scores, sample_size
@@ -51,6 +53,27 @@ class Scheduler:
         self.filters, self.scores = Filters(cluster), Scores(cluster)
         self.queue = Queue(cluster, self.filters, self.scores)
         self.preemption = Preemption(cluster, self.filters)
+        nodes = cluster.nodes
+        self.growth = (
+            Growth(cluster, nodes, self.filters) if isinstance(nodes, GrowingNodes) else None
+        )
+
+    def schedule(
+        self,
+        waiting: Callable[[], Iterable[Sequence[int]]],
+        make_room: Callable[[int], int] = lambda row: NOWHERE,
+    ) -> None:
+        """As `Queue.schedule`, and then once more with the nodes that groups add for the rest."""
+
+        def with_new_nodes(add: Callable[[int], int]) -> None:
+            def find(row: int) -> int:
+                return node if (node := make_room(row)) != NOWHERE else add(row)
+
+            self.queue.schedule(waiting, find)
+
+        self.queue.schedule(waiting, make_room)
+        if self.growth:
+            self.growth.supply(with_new_nodes)
 
     def predict_beside(self, pod: int, find_target: Callable[[], Target]) -> Prediction | Refusal:
         """Whether the replacement of a pod that goes on running lands on a wanted node."""

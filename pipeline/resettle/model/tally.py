@@ -27,6 +27,9 @@ class Tally:
     def rows(self) -> Ints:
         return self._rows
 
+    def over(self, topology: Topology) -> "Tally":
+        return self if topology is self.topology else Tally(self._ledger, self.rows, topology)
+
     def __contains__(self, row: int) -> bool:
         after = bisect_right(self._items, row)
         return after > 0 and self._items[after - 1] == row

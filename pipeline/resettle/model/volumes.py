@@ -70,11 +70,18 @@ class Volumes:
             if driver not in self._limits:
                 self._limits[driver] = np.full(nodes.count, 2**31)
             self._limits[driver][node] = limit
+        for limits in self._limits.values():
+            limits[nodes.listed :] = limits.min()
         self._lingering = database.mapping(_LINGERING) if self._limits else {}
         self._mounts = cache(self._find_mounts)
 
     def claims(self, row: int) -> tuple[Claim, ...]:
         return self._claims.get(row, ())
+
+    def selections(self, row: int) -> list[int]:
+        """Those that a node must match to use the row's volumes."""
+        terms = (self._selections.get(claim.volume, ()) for claim in self.claims(row))
+        return [selection for each in terms for _, selection in each]
 
     def limited_drivers(self, row: int) -> set[str | None]:
         """The drivers of the row's volumes that have a limit on some node."""

@@ -25,7 +25,9 @@ def verdict(impact: Impact) -> str:
         return "cannot tell"
     if impact.below_budget:
         return "below budget"
-    return "waits for deletion" if impact.waits_for_deletion else "recovers"
+    if impact.waits_for_deletion:
+        return "waits for deletion"
+    return "waits for a node" if impact.waits_for_node else "recovers"
 
 
 def print_outcomes(outcomes: Sequence[Outcome], style: str, *, is_ranking: bool) -> None:
@@ -46,6 +48,7 @@ def print_outcomes(outcomes: Sequence[Outcome], style: str, *, is_ranking: bool)
             for each in findings
         ]
         print_rows(columns, rows, style)
+    _print_waits(worst.impacts, style)
     _print_causes(worst.impacts, style)
 
 
@@ -57,6 +60,8 @@ def _print_ranking(outcomes: Sequence[Outcome], style: str) -> None:
         "pods missing": "missing",
         "pods at risk": "at_risk",
     }
+    if any(each.total("waits_for_node") for each in outcomes):
+        totals["wait for a node"] = "waits_for_node"
     rows = [
         (each.failure.rpartition("=")[2], each.nodes, *map(each.total, totals.values()))
         for each in outcomes[:MOST_RANKED]
@@ -77,6 +82,7 @@ def _summary(outcome: Outcome) -> str:
         "lost": total("lost"),
         "of them preempted": total("preempted"),
         "placed": total("placed"),
+        "of them on nodes yet to come": total("waits_for_node"),
         "left Pending": pending,
         "never made": total("not_recreated"),
         "unknown": total("unknown"),
@@ -97,6 +103,18 @@ def _summary(outcome: Outcome) -> str:
             f"of any of {at_risk} workloads Pending."
         )
     return " ".join(lines if total("is_finding") else [*lines, "No findings."])
+
+
+def _print_waits(impacts: Sequence[Impact], style: str) -> None:
+    waiting: dict[str | None, list[str]] = defaultdict(list)
+    for impact in impacts:
+        if impact.waits_for_node:
+            waiting[impact.node_group].append(f"{_name(impact)} ({impact.waits_for_node})")
+    for groups, names in waiting.items():
+        print()
+        print_text(f"Pods wait for a new node of {groups}: {', '.join(names)}.", style)
+    if waiting:
+        print_text("--no-new-nodes shows what happens if the cloud has none.", style, indent="  ")
 
 
 def _print_causes(impacts: Sequence[Impact], style: str) -> None:

@@ -1,0 +1,222 @@
+"""A group adds a node for a row that fits nowhere, as its autoscaler would.
+
+Karpenter chooses the zone, and a size for all that waits. So a node starts as large as the limits
+allow, and shrinks to the smallest size that holds its pods once no more come. What that frees of a
+limit may pay for another round.
+"""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+
+import numpy as np
+
+from resettle.model.arrays import NOWHERE, Groups, Ints, Mask
+from resettle.model.cluster import ClusterModel
+from resettle.model.constraints import HOSTNAME
+from resettle.model.filters import Filters, global_minimum
+from resettle.model.growing import GrowingNodes
+from resettle.model.limits import Limits
+from resettle.model.specs import CPU, MEMORY, SCORING_CPU
+from resettle.model.templates import KARPENTER, Group
+from resettle.refusal import Refusal
+
+LIMIT = "limit"
+_EXPENDABLE_BELOW = -10  # Cluster Autoscaler adds no node for a pod of lower priority
+
+
+class Growth:
+    """It changes the nodes, so it belongs inside a what-if of the cluster."""
+
+    def __init__(self, cluster: ClusterModel, nodes: GrowingNodes, filters: Filters) -> None:
+        self._cluster, self._nodes, self._filters = cluster, nodes, filters
+        self.templates = templates = nodes.templates
+        room = [templates.room(resource) for resource in cluster.specs.resources]
+        self._room: Ints = np.array([*room, room[CPU], room[MEMORY]])
+        self._limits = Limits(cluster, nodes)
+        self._is_of_pool = templates.run_by(KARPENTER)
+        # Group by group, and in each the largest first.
+        self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
+        self._suiting: dict[Hashable, Mask] = {}
+
+    def supply(self, schedule: Callable[[Callable[[int], int]], object]) -> None:
+        """Have `schedule` place rows, with a function that adds a node for one or gives NOWHERE.
+
+        Nodes that are sure to come go first, so that no row is in doubt that need not be.
+        """
+        for is_sure in (True, False):
+            while True:
+                first = len(self._nodes.changes.added)
+                schedule(partial(self._add_for, is_sure=is_sure))
+                if len(self._nodes.changes.added) == first or not self._shrink(first):
+                    break
+
+    def supplier(self, node: int) -> Group | None:
+        """The group that added a node. None for one of the snapshot."""
+        if node < self._nodes.listed:
+            return None
+        return self._group(self._nodes.changes.added[node - self._nodes.listed])
+
+    def doubt(self, node: int) -> Refusal | None:
+        """Why an added node may not come."""
+        if node not in self._nodes.changes.unsure or not (group := self.supplier(node)):
+            return None
+        if self.templates.is_sized[self._nodes.changes.added[node - self._nodes.listed]]:
+            message = f"{group.title} may add its node in a zone that it cannot use"
+            return Refusal("zone", message, "make that one group for each zone")
+        message = f"{group.title} may have a size of node that fits it, but no node shows one"
+        return Refusal("size", message, "run one such node, and export again")
+
+    def offers(self, row: int) -> Mask:
+        """The templates that suit a row, and that their groups could add now."""
+        return self.suiting(row) & self._limits.open() & self._limits.affordable(row)
+
+    def suiting(self, row: int) -> Mask:
+        """The templates that would take the row, were it alone on them."""
+        key = self._cluster.equivalence_class(row)
+        if key not in self._suiting:
+            self._suiting[key] = np.all([passing for _, passing in self._suitability(row)], axis=0)
+        return self._suiting[key]
+
+    def obstacle(self, row: int) -> Refusal | None:
+        """What stops the groups that come nearest to adding a node for a row.
+
+        None if it is nothing of theirs, as when the row's own rules forbid the new node too.
+        """
+        left = ~self.templates.mask([])
+        for name, passing in self._suitability(row):
+            if not (left & passing).any():
+                return self._unsuited(name, row, self._choices(left)[0])
+            left = left & passing
+        if (spare := self._nodes.count - self._nodes.listed) == len(self._nodes.changes.added):
+            return Refusal(LIMIT, f"the model adds no more than {spare:,} nodes")
+        # A zone that the row's spread needs may be the very one whose group is full.
+        stopped, barred = left & ~self.offers(row), self._limits.barred()
+        for template in self._choices(stopped & ~barred) + self._choices(stopped & barred):
+            if self._fits(row, template):
+                title = self._group(template).title
+                if not self._limits.open()[template]:
+                    why = self._limits.why_closed(template)
+                    return Refusal("closed", f"{title} adds no node: {why}")
+                smallest = stopped & (self.templates.place == self.templates.place[template])
+                limit = self._limits.reached(row, int(smallest.argmax()))
+                return Refusal(LIMIT, f"{title} stops at {limit}", f"raise that limit of {title}")
+        return None
+
+    def _suitability(self, row: int) -> Iterator[tuple[str, Mask]]:
+        cluster, templates = self._cluster, self.templates
+        spec = cluster.specs[row]
+        yield "pin", np.full(templates.count, not cluster.pods.pins.get(row))
+        yield "selector", templates.selected(spec.selection_id)
+        if spec.scheduler_name in cluster.added_affinity:
+            yield "profile", templates.selected(cluster.added_affinity[spec.scheduler_name])
+        yield "taint", ~templates.tainted(spec.tolerations_id)
+        for selection in cluster.volumes.selections(row):
+            yield "volume", templates.selected(selection)
+        for port in spec.ports:
+            yield "port", ~templates.port_taken(*port[1:])
+        for resource in self._filters.checked_resources(row):
+            yield "size", self._room[resource] >= cluster.specs.amounts(row)[resource]
+        yield "priority", self._is_of_pool | (cluster.pods.priority[row] >= _EXPENDABLE_BELOW)
+
+    def _unsuited(self, name: str, row: int, template: int) -> Refusal | None:
+        title, spec = self._group(template).title, self._cluster.specs[row]
+        match name:
+            case "selector":
+                message = f"no group adds a node with {self.templates.unmet(spec.selection_id)}"
+                return Refusal(name, message, "widen its rules, or a group's requirements")
+            case "taint":
+                taint = self.templates.untolerated(spec.tolerations_id)[template]
+                message = f"it does not tolerate the taint {taint} of {title}"
+                return Refusal(name, message, "give it that toleration")
+            case "port":
+                message = f"a daemon pod would hold its host port on a new node of {title}"
+                return Refusal(name, message, "give it another port")
+            case "size":
+                message = f"every size of {title} is too small for it"
+                return Refusal(name, message, "allow a larger size, or lower its requests")
+            case "priority":
+                message = f"no node is added for a priority below {_EXPENDABLE_BELOW}"
+                return Refusal(name, message, "raise its priority")
+        return None
+
+    def _add_for(self, row: int, is_sure: bool) -> int:
+        nodes, templates = self._nodes, self.templates
+        node = nodes.listed + len(nodes.changes.added)
+        offers = self.offers(row) & (templates.is_sized | (not is_sure))
+        for template in self._choices(offers) if node < nodes.count else ():
+            rivals = [template]
+            if is_sure and not self._is_of_pool[template]:  # the cloud chooses among its zones
+                group = templates.group == templates.group[template]
+                rivals = np.flatnonzero(group & self._limits.open()).tolist()
+            if offers[rivals].all() and all(self._fits(row, each) for each in rivals):
+                self._add(min(rivals, key=self._limits.nodes_like), is_sure)
+                return node
+        return NOWHERE
+
+    def _choices(self, offers: Mask) -> list[int]:
+        """The largest of each place."""
+        ordered = self._order[offers[self._order]]
+        firsts = np.unique(self.templates.place[ordered], return_index=True)[1]
+        choices: list[int] = ordered[np.sort(firsts)].tolist()
+        return choices
+
+    def _fits(self, row: int, template: int) -> bool:
+        """Whether the scheduler would place the row on a new node of a template that suits it."""
+        if not self._is_within_skew(row, template):
+            return False
+        node = self._nodes.listed + len(self._nodes.changes.added)
+        if not self._filters.minds_neighbours(row) or node == self._nodes.count:
+            return True
+        with self._cluster.what_if():
+            self._nodes.set_added([*self._nodes.changes.added, template])
+            return bool(self._filters.but_for_room(row)[node])
+
+    def _is_within_skew(self, row: int, template: int) -> bool:
+        """Karpenter also counts each domain in which it could launch, though it has no node."""
+        cluster, templates = self._cluster, self.templates
+        spec = cluster.specs[row]
+        for spread in cluster.constraints.spreads(row, spec, cluster.profile(row), hard=True):
+            if spread.topology.key == HOSTNAME:
+                continue
+            values = templates.values(spread.topology.key)
+            counts = dict(zip(spread.topology.names, spread.tally.counts().tolist(), strict=False))
+            counts.setdefault(values[template] or "", 0)
+            if self._is_of_pool[template]:
+                offered = self.suiting(row) & self._is_of_pool & ~self._limits.barred()
+                counts = {values[each] or "": 0 for each in self._choices(offered)} | counts
+            least = global_minimum(np.array(list(counts.values())), spread.min_domains)
+            if counts[values[template] or ""] + spread.counts_itself - least > spread.max_skew:
+                return False
+        return True
+
+    def _add(self, template: int, is_sure: bool) -> None:
+        nodes, room = self._nodes, self._room[:, template]
+        node = nodes.listed + len(nodes.changes.added)
+        if not self.templates.is_sized[template]:
+            room = np.minimum(room, self._limits.left_for(template))
+        self._cluster.ledger.resize(node, room)
+        nodes.add(template, is_sure)
+
+    def _shrink(self, first: int) -> bool:
+        """Give the nodes from this place on their last size. Returns whether any is smaller."""
+        nodes, ledger, templates = self._nodes, self._cluster.ledger, self.templates
+        added, has_shrunk = list(nodes.changes.added), False
+        rows = np.flatnonzero(ledger.bound_node >= nodes.listed + first)
+        rows_on = Groups(ledger.bound_node[rows], rows)
+        for place, node in enumerate(range(nodes.listed + first, nodes.listed + len(added)), first):
+            room = held = ledger.allocatable[:, node] - ledger.free[:, node]
+            if templates.is_sized[added[place]]:
+                sizes = templates.place == templates.place[added[place]]
+                sizes &= (held[:SCORING_CPU] <= self._room[:SCORING_CPU].T).all(axis=1)
+                sizes &= self._limits.no_dearer_than(added[place])
+                for row in rows_on[node].tolist():
+                    sizes &= self.suiting(row)
+                added[place] = int(sizes.argmax()) if sizes.any() else added[place]
+                room = self._room[:, added[place]]
+            has_shrunk |= bool((room != ledger.allocatable[:, node]).any())
+            ledger.resize(node, room)
+        nodes.set_added(added)
+        return has_shrunk
+
+    def _group(self, template: int) -> Group:
+        return self.templates.groups[int(self.templates.group[template])]
