@@ -7,7 +7,7 @@ import pytest
 from resettle.planfile.folder import read_plan
 from tests.builders import manifests
 from tests.propose.clones import on, resettle
-from tests.propose.runners import run_gitlab_job
+from tests.propose.runners import outlast_gitlab_runner, run_gitlab_job
 
 SPREAD = [{"topologyKey": "zone"}]
 
@@ -40,6 +40,23 @@ def test_gitlabs_pipeline_does_the_loop(team, cluster):
     team.site.merge(1)
     run_gitlab_job(team, "resettle-apply", place | {"KUBECONFIG": str(cluster.applier)})
     assert spread(cluster, "web") == [1, 1] and len(team.records("receipt")) == 1
+
+
+@on("gitlab")
+def test_an_apply_that_outlasts_gitlabs_runner_keeps_its_receipt(team, cluster):
+    set_up(team, cluster, web=2)
+    place = team.site.environment
+    run_gitlab_job(team, "resettle-propose", place | {"KUBECONFIG": str(cluster.exporter)})
+    team.site.approve(1)
+    team.site.merge(1)
+    cluster.kubelets.behaviours["web"] = "unready"
+    applier = place | {"KUBECONFIG": str(cluster.applier)}
+    signalled = outlast_gitlab_runner(
+        team, "resettle-apply", applier, lambda: spread(cluster, "web") == [1, 1]
+    )
+    (receipt,) = team.records("receipt")
+    assert receipt.status == "interrupted" and receipt.evictions[0].requested_at
+    assert "gitops" in signalled
 
 
 @on("gitlab")
