@@ -53,7 +53,9 @@ propose:
 
 apply:
   enabled: true
-  schedule: "*/10 * * * *"
+  # Soon after propose. Karpenter consolidates a node only once no pod has started or ended there
+  # for its consolidateAfter, so run it more often only where that is shorter than the period.
+  schedule: "27 * * * *"
   deadlineSeconds: 14400
   # More flags for `resettle gitops apply`, such as --rate=0.5.
   args: []

@@ -43,6 +43,13 @@ spec:
           securityContext: {{ toJson $values.podSecurityContext }}
           imagePullSecrets: {{ toJson $values.image.pullSecrets }}
           nodeSelector: {{ toJson $values.nodeSelector }}
+          # Each pod that starts or ends on a node of Karpenter's puts off that node's consolidation.
+          affinity:
+            nodeAffinity:
+              preferredDuringSchedulingIgnoredDuringExecution:
+                - weight: 100
+                  preference:
+                    matchExpressions: [{key: karpenter.sh/nodepool, operator: DoesNotExist}]
           tolerations: {{ toJson $values.tolerations }}
           priorityClassName: {{ quote $values.priorityClassName }}
           containers:
@@ -53,9 +60,14 @@ spec:
                 - sh
                 - -ec
                 - |
-                  git -c credential.helper='!echo username=resettle; echo "password=$RESETTLE_TOKEN"; :' clone --quiet --single-branch -- "$REPOSITORY" repo
-                  cd repo
-                  {{- .script | trim | nindent 18 }}
+                  # Linux drops a signal that PID 1 does not handle, so this shell only passes it on.
+                  trap 'kill $!; wait $!; exit' TERM
+                  (
+                    git -c credential.helper='!echo username=resettle; echo "password=$RESETTLE_TOKEN"; :' clone --quiet --single-branch -- "$REPOSITORY" repo
+                    cd repo
+                    {{- .script | trim | nindent 20 }}
+                  ) &
+                  wait $!
                 - {{ .name }}
               args: {{ toJson $job.args }}
               env:

@@ -141,12 +141,12 @@ class GiteaSite:
     def approve(self, number):
         self.call("POST", f"/pulls/{number}/reviews", {"event": "APPROVED"})
 
-    def protect(self):
+    def protect(self, **more):
         """As the manual says to for auto-merge. CODEOWNERS must be on the branch already."""
         rule = {"rule_name": "main", "block_on_official_review_requests": True}
         rule |= {"block_on_rejected_reviews": True, "dismiss_stale_approvals": True}
         rule |= {"enable_status_check": True, "status_check_contexts": ["verify"]}
-        self.call("POST", "/branch_protections", rule)
+        self.call("POST", "/branch_protections", rule | more)
 
     def pass_checks(self, number, state="success"):
         status = {"context": "verify", "state": state}

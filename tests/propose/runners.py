@@ -6,15 +6,22 @@ Only the line that installs resettle is left out: the copy under test is on the 
 import base64
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import yaml
 
+from resettle.policy.syntax.durations import parse_duration
 from tests.propose.clones import git
 from tests.support.api import path_of
+from tests.support.processes import running, wait_for
+from tests.support.programs import unavailable
+
+HOSTED_RUNNER_SECONDS = 3 * 3600  # GitLab.com ends a job then, whatever its timeout
 
 
 def shell(script, folder, environment):
@@ -22,10 +29,31 @@ def shell(script, folder, environment):
     return _run(["bash", "-eo", "pipefail", "-c", script], folder, environment)
 
 
-def _run(command, folder, environment):
+def _environment(folder, given):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, "KUBECONFIG": f"{folder}/no-cluster", **environment}
-    environment["TMPDIR"] = tempfile.mkdtemp(dir=Path(folder).parent)
+    scratch = tempfile.mkdtemp(dir=Path(folder).parent)
+    own = {"PATH": path, "KUBECONFIG": f"{folder}/no-cluster", "TMPDIR": scratch}
+    return os.environ | own | given
+
+
+def _children(pid):
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
+
+
+@contextmanager
+def as_pid_1(command, folder, environment):
+    """Yields a call that sends `command` SIGTERM as a kubelet does, and the process to wait for."""
+    user = () if os.geteuid() == 0 else ("--map-root-user",)
+    unshare = ["unshare", *user, "--pid", "--kill-child"]
+    if sys.platform != "linux" or subprocess.run([*unshare, "true"]).returncode:
+        unavailable("`unshare --pid` makes no namespace here")
+    options = {"cwd": folder, "env": _environment(folder, environment)}
+    with running([*unshare, *command], folder / "log", **options) as process:
+        yield lambda: os.kill(_children(process.pid)[0], signal.SIGTERM), process
+
+
+def _run(command, folder, environment):
+    environment = _environment(folder, environment)
     done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, f"{command}\n{done.stdout}{done.stderr}"
     return done.stdout
@@ -39,7 +67,7 @@ def check_out(team, branch):
     return folder
 
 
-def run_gitlab_job(team, name, environment, branch="main"):
+def _gitlab_job(team, name, environment, branch):
     folder = check_out(team, branch)
     pipeline = yaml.safe_load((folder / ".gitlab-ci.yml").read_text())
     (cluster,) = pipeline[".resettle-clusters"]["parallel"]["matrix"][0]["CLUSTER"]
@@ -47,7 +75,35 @@ def run_gitlab_job(team, name, environment, branch="main"):
         "CLUSTER": cluster,
         "CI_DEFAULT_BRANCH": "main",
     }
-    return shell("\n".join(pipeline[name]["script"]), folder, variables | environment)
+    return pipeline[name], folder, variables | pipeline[name].get("variables", {}) | environment
+
+
+def run_gitlab_job(team, name, environment, branch="main"):
+    job, folder, variables = _gitlab_job(team, name, environment, branch)
+    return shell("\n".join(job["script"]), folder, variables)
+
+
+def outlast_gitlab_runner(team, name, environment, is_time_up):
+    """Run a job that is not done when its time is up, as the Kubernetes executor does.
+
+    That signals the script's subshell alone, whose command line is returned. It does not wait,
+    and runs `after_script` only if the script's own limit came before the job's.
+    """
+    job, folder, variables = _gitlab_job(team, name, environment, "main")
+    script = ["bash", "-ec", """(trap 'exit 1' TERM; eval "$0"); exit""", "\n".join(job["script"])]
+    options = {"cwd": folder, "env": _environment(folder, variables), "start_new_session": True}
+    with running(script, team.home / "job.log", **options) as runner:
+        try:
+            wait_for(lambda: is_time_up() or runner.poll() is not None, "the job's work")
+            (subshell,) = _children(runner.pid)
+            signalled = Path(f"/proc/{subshell}/cmdline").read_text()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(runner.pid, signal.SIGKILL)  # the worst case: it gets no time at all
+    limit = min(parse_duration(job["timeout"]), HOSTED_RUNNER_SECONDS)
+    if parse_duration(variables.get("RUNNER_SCRIPT_TIMEOUT", job["timeout"])) < limit:
+        shell("\n".join(job["after_script"]), folder, variables | {"CI_JOB_STATUS": "failed"})
+    return signalled.split("\0")
 
 
 def run_pod(cluster, pod, home):

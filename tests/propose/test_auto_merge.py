@@ -174,6 +174,19 @@ def test_a_branch_that_another_clusters_merge_left_behind_is_brought_up_to_date(
     assert [one.message for one in applier.run()] == ["Applied: 1 evicted"]
 
 
+@on("gitea")
+def test_gitea_merges_a_branch_that_was_left_behind_once_it_is_up_to_date(team):
+    site, plan = team.site, auto_plan("web-1")
+    site.protect(block_on_outdated_branch=True, enable_push=True)
+    team.propose(plan)
+    team.check_out("main")
+    add_a_file(team)
+    team.push("main")
+    assert team.actions(plan)[AUTO] == "updated"
+    wait_for(lambda: site.pull(1).head == team.heads()[f"resettle/{AUTO}"], "the push")
+    wait_for(lambda: site.pass_checks(1) or site.pull(1).state == "merged", "the auto-merge")
+
+
 @on("gitlab")
 def test_a_role_that_may_not_merge_is_not_called_an_expired_token(team):
     team.site.may_merge = False

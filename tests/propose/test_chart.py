@@ -1,6 +1,7 @@
 """The Helm chart, on a control plane of its own: its ClusterRoles have the shared one's names."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import yaml
 from resettle import __version__
 from tests.builders import manifests
 from tests.propose.clones import on, resettle
-from tests.propose.runners import run_pod
+from tests.propose.runners import as_pid_1, run_pod
 from tests.support.api import ApiError, path_of
 from tests.support.cluster import Cluster
 from tests.support.processes import wait_for
@@ -90,11 +91,66 @@ def test_the_chart_has_the_products_version_and_either_job_can_be_left_out(helm)
         ("rbac.steer=true", "1.34 or later"),
         ("drain.nodes=$(RESETTLE_TOKEN)", "nodes"),  # which the kubelet would expand
         ("repository.url=https://me:token@git.example.com/plans.git", "url"),
+        ("repository.url=https://git.example.com/plans.git?token=a", "url"),
+        ("repository.apiUrl=https://me:token@git.example.com/api/v1", "apiUrl"),
+        ("store.url=s3://key:secret@bucket", "url"),
         ("store.url=s3://bucket,store.volume.emptyDir.medium=Memory", "store.volume"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(helm, values, named):
     assert named in helm("template", "--set", values, "--kube-version=1.33.4", status=1).stderr
+
+
+def cron_job(helm, name):
+    return objects(helm("template").stdout)["CronJob", "default", f"resettle-{name}"]["spec"]
+
+
+@pytest.mark.parametrize(("slow", "done"), [("git", []), ("resettle", ["evicts", "records"])])
+def test_a_deleted_job_begins_nothing_more_and_may_finish_its_receipt(helm, tmp_path, slow, done):
+    programs = {
+        "git": "mkdir repo",
+        "resettle": "echo evicts >> ../done; trap 'sleep 0.2; echo records >> ../done; exit' TERM",
+    }
+    programs[slow] += f"; touch {tmp_path}/busy; while :; do sleep 0.02; done"
+    for name, script in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "done").touch()
+    (container,) = cron_job(helm, "apply")["jobTemplate"]["spec"]["template"]["spec"]["containers"]
+    path = {"PATH": f"{tmp_path}{os.pathsep}{os.defpath}"}
+    with as_pid_1(container["command"], tmp_path, path) as (terminate, pod):
+        wait_for((tmp_path / "busy").exists, slow)
+        terminate()
+        wait_for(lambda: pod.poll() is not None, "the pod to end")
+    assert (tmp_path / "done").read_text().split() == done
+
+
+def test_as_the_images_entry_point_resettle_ends_on_sigterm(tmp_path):
+    os.mkfifo(tmp_path / "dump")
+    with as_pid_1(["resettle", "export", "--from=dump", "--out=out"], tmp_path, {}) as (end, pod):
+        with (tmp_path / "dump").open("w"):  # which returns once resettle reads
+            end()
+        assert pod.wait() == 143
+
+
+def test_the_jobs_leave_karpenter_a_long_quiet_in_each_hour(helm):
+    """A pod that starts or ends sets back the consolidateAfter of its node."""
+    schedules = [cron_job(helm, name)["schedule"].partition(" ") for name in ("propose", "apply")]
+    assert all(minute.isdecimal() and rest == "* * * *" for minute, _, rest in schedules)
+    propose, apply = (int(minute) for minute, _, _ in schedules)
+    assert 0 < apply - propose <= 10
+
+
+def test_the_jobs_keep_off_karpenters_nodes_although_those_are_emptier(helm, cluster):
+    nodes = {"a1": {}, "a2": {"labels": {"karpenter.sh/nodepool": "general"}}}
+    cluster.load(manifests(nodes, {"web": {"pods": {"a1": 3}, "cpu": "1"}}))
+    for name in ("propose", "apply"):
+        spec = cron_job(helm, name)["jobTemplate"]["spec"]["template"]["spec"]
+        cluster.create(
+            {"kind": "Pod", "metadata": {"name": name, "namespace": "shop"}, "spec": spec}
+        )
+        bound = wait_for(lambda n=name: cluster.get("Pod", "shop", n)["spec"].get("nodeName"), name)
+        assert bound == "a1"
 
 
 @pytest.mark.cluster

@@ -1,11 +1,13 @@
 """Recording what becomes of merged plans."""
 
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from resettle.errors import ResettleError
 from resettle.propose.comments import outcome
+from resettle.propose.records_branch import RecordsBranch
 from resettle.records.documents import CordonEntry, Receipt
 from tests.propose.clones import git, on
 from tests.propose.plans import move, plan_of
@@ -28,6 +30,19 @@ def test_a_receipt_names_the_commit_the_pull_request_and_its_approvers(team, app
     assert receipt.approvers == ("platform",) and len(applier.calls) == 1
     (comment,) = team.site.comments(1)
     assert comment.startswith("**Applied: 1 evicted.**") and "`shop/web-1`" in comment
+
+
+def test_a_signal_waits_until_the_receipt_is_pushed(team, applier, monkeypatch):
+    def add_after_a_signal(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return add(*arguments)
+
+    merge(team, plan_of("web-1"))
+    add = RecordsBranch.add
+    monkeypatch.setattr(RecordsBranch, "add", add_after_a_signal)
+    with pytest.raises(KeyboardInterrupt):
+        applier.run()
+    assert [receipt.status for receipt in team.records("receipt")] == ["applied"]
 
 
 def test_a_pull_request_merged_right_after_a_veto_is_retitled(team, applier):

@@ -1,7 +1,6 @@
 """Ending a run before the plan is done."""
 
 import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from contextlib import contextmanager
 from resettle.errors import ResettleError
 from resettle.kube.client import Client
 from resettle.records.documents import CALLED_OFF, Status
+from resettle.signals import handled_by
 
 _EXIT_CODES = {"deferred": 0, "expired": 2}
 
@@ -50,14 +50,8 @@ class Signals:
     def catching(self, client: Client) -> Iterator[None]:
         """Whoever sends a signal is about to kill, so the client stops when the grace is over."""
         client.is_out_of_time = self.is_grace_over
-        is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGTERM, signal.SIGINT) if is_main else ()
-        before = {number: signal.signal(number, self._note) for number in numbers}
-        try:
+        with handled_by(self._note):
             yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def _note(self, number: int, _: object) -> None:
         self.received = signal.Signals(number).name

@@ -9,6 +9,7 @@ import click
 from resettle import __version__
 from resettle.cli.common import note
 from resettle.errors import ResettleError
+from resettle.signals import end_on_sigterm
 
 COMMANDS = (
     "demo",
@@ -58,3 +59,4 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="resettle")
 def main() -> None:
     """Find pods that break their placement rules, and mend them with reviewed evictions."""
+    end_on_sigterm()

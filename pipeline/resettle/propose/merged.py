@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from resettle import signals
 from resettle.errors import InputError, ResettleError
 from resettle.files import whole_folder
 from resettle.planfile.folder import PLAN_FILE, manifest_path
@@ -198,6 +199,7 @@ class _Run:
     def _recorded(self) -> Receipt | None:
         return latest_receipt(self._repository.records.entries, self._merged.digest)
 
+    @signals.postponed()
     def _record(self, receipt: Receipt | None) -> Receipt | None:
         """Push the receipt if it is news, and report the plan's latest, which is returned."""
         self._repository.refresh()  # another job may have applied the plan while this one waited
