@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=policy.schema.json
-# For emptying nodes: `recommended`, and pods with claims or scratch volumes move too.
-# Name it as `resettle: {drainPolicy: maintenance}`, so that your everyday policy stays as strict.
+# For emptying nodes: pods with claims, emptyDirs or ephemeral volumes move too.
+# Name it as `resettle: {drainPolicy: maintenance}`. Your policy's other protections then still hold.
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 profiles:

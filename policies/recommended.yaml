@@ -1,6 +1,6 @@
 # yaml-language-server: $schema=policy.schema.json
 # Keep replicas apart and mend hard rules, in every namespace, with no service going down for it.
-# Use it as `--policy recommended`, or build on it with `resettle: {extends: recommended}`.
+# It is what resettle follows without --policy. Build on it with `resettle: {extends: recommended}`.
 apiVersion: descheduler/v1alpha2
 kind: DeschedulerPolicy
 # After an outage, many workloads gather on the same few nodes.
@@ -33,10 +33,6 @@ profiles:
           - RemovePodsViolatingInterPodAffinity
           - TopologySpreadConstraint
 resettle:
-  extends: default
+  extends: hard-rules
   surge:
-    when: needed
     criticalPods: true
-  downtime: forbid
-  disposableVolumes:
-    ofDeployments: true

@@ -33,6 +33,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 CREATED = "2026-01-01T00:00:00Z"
 TAKEN_AT = datetime(2026, 1, 2, tzinfo=UTC)
+AS_UPSTREAM = {"downtime": "allow", "surge": {"when": "never"}, "toSpot": "allow"}
 
 _ALIASES = {"zone": ZONE, "host": HOST}
 _CONTROLLERS = ("ReplicaSet", "Deployment", "StatefulSet", "DaemonSet")
@@ -272,7 +273,12 @@ def snapshot_of(items, cluster="test", taken_at=TAKEN_AT, captured=()):
 
 
 def policy_document(plugins, **top_level):
-    """A v1alpha2 policy that enables the given plugins (name to args), with nodeFit on."""
+    """A v1alpha2 policy that enables the given plugins (name to args), with nodeFit on.
+
+    So that a test sees one thing at a time, it has the settings `AS_UPSTREAM` under its own.
+    """
+    own = top_level.pop("resettle", {})
+    surge = AS_UPSTREAM["surge"] | own.get("surge", {})
     points = {}
     for name in plugins:
         if name != "DefaultEvictor":
@@ -284,6 +290,7 @@ def policy_document(plugins, **top_level):
         "apiVersion": "descheduler/v1alpha2",
         "kind": "DeschedulerPolicy",
         "profiles": [{"name": "default", "pluginConfig": config, "plugins": points}],
+        "resettle": AS_UPSTREAM | own | {"surge": surge},
         **top_level,
     }
 

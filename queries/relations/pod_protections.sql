@@ -14,28 +14,23 @@ siblings AS (
 
 stored_locally AS (
     SELECT
-        pods.uid,
-        list_transform(list_filter(spec.local_volumes, lambda volume: NOT (
-            (volume.kind = 'memory' AND disposable.memory_backed)
-            OR (volume.kind <> 'hostPath' AND matches_any(volume.name, disposable.names))
-            OR (volume.kind <> 'hostPath' AND disposable.of_deployments AND deployed.uid IS NOT NULL)
-            OR (disposable.annotated AND list_contains(string_split(replace(coalesce(
-                pods.annotations['cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes'], ''
-            ), ' ', ''), ','), volume.name))
-        )), lambda volume: volume.name) AS names,
-        list_contains([volume.kind FOR volume IN spec.local_volumes], 'hostPath') AS has_host_path
-    FROM pods
-    JOIN pod_specs AS spec USING (spec_id)
-    -- An operator may own the Deployment. Without ReplicaSets, only the workload's name tells.
-    LEFT JOIN (
-        SELECT pod_facts.uid
-        FROM pod_facts
-        LEFT JOIN owners ON owners.uid = pod_facts.owner_uid
-        WHERE pod_facts.owner_kind = 'ReplicaSet'
-            AND (owners.owner_kind = 'Deployment' OR starts_with(workload, 'Deployment/'))
-    ) AS deployed USING (uid)
-    CROSS JOIN (SELECT disposable_volumes AS disposable FROM policy_settings)
-    WHERE len(spec.local_volumes) > 0
+        uid,
+        string_agg(name || coalesce(' at ' || nullif(array_to_string(mount_paths, ' and '), ''), ''), ', ' ORDER BY name)
+            AS volumes,
+        CASE
+            WHEN NOT bool_and(is_empty_dir) THEN 'add PodsWithLocalStorage to podProtections.defaultDisabled'
+            WHEN bool_and(is_scratch) THEN 'set resettle.disposableVolumes: {scratch: true, annotated: true}'
+            ELSE if(bool_or(mount_paths IS NULL), 'export the cluster again, as this snapshot lacks mount paths; or, ', '')
+                || 'if nothing worth keeping is in ' || volumes || ', name '
+                || if(count(*) = 1, 'it', 'them') || ' under resettle.disposableVolumes.names' || if(
+                    bool_and(disposable_volumes.annotated),
+                    ' or in the pod''s annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes', ''
+                )
+        END AS volumes_remedy
+    FROM pod_local_volumes
+    CROSS JOIN policy_settings
+    WHERE NOT is_disposable
+    GROUP BY uid
 ),
 
 -- What holds whatever the profile says. Autoscalers' opt-outs guard work that is still running.
@@ -93,9 +88,7 @@ listed AS (
     FROM pod_facts
     WHERE owner_kind IS NULL AND phase = 'Failed'
     UNION ALL
-    SELECT uid, 'PodsWithLocalStorage', 'it has local storage: ' || array_to_string(names, ', '), true
-    FROM stored_locally
-    WHERE len(names) > 0
+    SELECT uid, 'PodsWithLocalStorage', 'it has local storage: ' || volumes, true FROM stored_locally
     UNION ALL
     SELECT uid, 'PodsWithoutPDB', 'no disruption budget selects it', true
     FROM pod_facts
@@ -190,11 +183,9 @@ SELECT profile, pod_facts.pod_id, protection, message, CASE
     WHEN protection = 'Drain' THEN 'leave it to that drain, or drain the node again'
     WHEN protection = 'OptOut' THEN 'remove the annotation, or list it under resettle.ignoredOptOuts'
     WHEN protection = 'PodsWithoutPDB' THEN 'give the workload a disruption budget'
-    WHEN protection IN ('DaemonSetPods', 'FailedBarePods', 'SystemCriticalPods', 'PodsWithLocalStorage')
-        THEN 'add ' || protection || ' to podProtections.defaultDisabled' || if(
-            protection = 'PodsWithLocalStorage' AND NOT has_host_path,
-            ', or name the volume under resettle.disposableVolumes', ''
-        )
+    WHEN protection = 'PodsWithLocalStorage' THEN volumes_remedy
+    WHEN protection IN ('DaemonSetPods', 'FailedBarePods', 'SystemCriticalPods')
+        THEN 'add ' || protection || ' to podProtections.defaultDisabled'
     WHEN protection IN ('PodsWithPVC', 'PodsWithResourceClaims')
         THEN 'take ' || protection || ' out of podProtections.extraEnabled' || if(
             protection = 'PodsWithPVC', ', or set ignorePvcPods to false where the policy extends another', ''

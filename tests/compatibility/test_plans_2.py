@@ -39,8 +39,10 @@ def written(folder):
 
 
 @each_plan
-def test_a_plan_is_sound_under_the_policy_that_it_was_made_with(name):
-    reviewed = verify_plan(OLD / name, load_policy(policy_file(name), pytest.fail))
+def test_a_plan_is_sound_but_goes_beyond_what_its_policy_file_now_says(name):
+    with pytest.raises(InputError, match=r"loosens or changes resettle\.toSpot"):
+        verify_plan(OLD / name, load_policy(policy_file(name), pytest.fail))
+    reviewed = verify_plan(OLD / name)
     moves = {move.pod: move.action for move in reviewed.approved}
     assert (moves, {one.node: one.purpose for one in reviewed.cordons}) == PLANS[name]
 

@@ -30,14 +30,13 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo") / "a [folder]*"
     result = run("demo", "--out", folder)
     assert result.exit_code == 0
-    assert "Evict 6 pods of 5 workloads" in result.stdout
+    assert "Evict 5 pods of 4 workloads" in result.stdout
     assert "…" not in result.stdout
     return folder
 
 
 def test_planning_twice_gives_the_same_bytes(demo, tmp_path):
     command = [sys.executable, "-m", "resettle", "plan", demo / "snapshot", "--out", tmp_path]
-    command += ["--policy", "recommended"]
     subprocess.run(command, check=True, capture_output=True)  # with another hash seed
     assert contents(tmp_path) == contents(demo / "plan")
 
@@ -55,7 +54,7 @@ def test_check_prints_rows_and_can_fail(demo):
     rows = json.loads(result.stdout)
     assert [row["pod"] for row in rows if row["kind"] == "node-taint"] == ["cache-0"]
 
-    result = run("check", demo / "snapshot", "--format", "markdown")
+    result = run("check", demo / "snapshot", "--format", "markdown", "--policy", "hard-rules")
     assert result.exit_code == 0
     assert "| shop | 4 | 4 | 3 |" in result.stdout
 
@@ -134,5 +133,5 @@ def test_a_move_promises_nodes_and_the_plan_figures():
     plan = plan_of(manifests(nodes, {"web": {"pods": {"a1": 2}, "spread": BY_ZONE}}), SPREAD)
     (move,) = plan.moves
     assert move.landing == Landing(nodes=2, spot_nodes=1, names=("b1", "b2"), zones=("b",))
-    assert "to-spot" in move.risks
+    assert "to-spot" not in move.risks  # its sibling stays on demand
     assert [(gain.before, gain.after) for gain in plan.gains] == [(1, 0)] * 3

@@ -2,9 +2,10 @@ import textwrap
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from resettle.errors import InputError
-from resettle.policy.convert import to_document, to_yaml
+from resettle.policy.convert import to_document, to_short_document, to_yaml
 from resettle.policy.load import from_document, load_policy
 
 
@@ -25,8 +26,10 @@ class Reader:
     def __call__(self, content):
         self.warnings = []
         policy = load_policy(self.write(content), self.warnings.append)
-        assert from_document(to_document(policy, names_drain_policy=True), "plan.yaml") == policy
+        assert from_document(to_short_document(policy), "plan.yaml") == policy
         assert from_document(yaml.safe_load(to_yaml(policy)), "plan.yaml") == policy
+        alone = replace(policy, settings=replace(policy.settings, drain_policy=None), drains=None)
+        assert from_document(to_document(policy), "plan.yaml") == alone
         return policy
 
     def warned(self, words):

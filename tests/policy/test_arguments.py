@@ -205,7 +205,9 @@ def test_the_top_level_takes_every_key(read):
         )
     )
     prometheus = Prometheus("http://127.0.0.1:9090", "watch", "token")
-    assert policy == Policy(policy.profiles, IS_WEB, 0, 2, 3, 0, True, True, prometheus)
+    assert policy == Policy(
+        policy.profiles, IS_WEB, 0, 2, 3, 0, True, True, prometheus, policy.settings
+    )
 
 
 def test_utilization_can_come_from_prometheus(read):
@@ -228,7 +230,7 @@ def test_resettle_takes_every_setting(read):
           certainMovesOnly: true
           controllers: [CloneSet]
           schedulers: {batch: default-scheduler}
-          disposableVolumes: {memoryBacked: true, annotated: true, names: [cache-*]}
+          disposableVolumes: {scratch: true, memoryBacked: true, annotated: true, names: [cache-*]}
           ignoredOptOuts: [karpenter.sh/do-not-disrupt]
           planExpiry: 2h
           maintenanceWindows:
@@ -244,7 +246,7 @@ def test_resettle_takes_every_setting(read):
         certain_moves_only=True,
         controllers=("CloneSet",),
         schedulers={"batch": "default-scheduler"},
-        disposable_volumes=DisposableVolumes(True, True, ("cache-*",)),
+        disposable_volumes=DisposableVolumes(True, True, True, ("cache-*",)),
         ignored_opt_outs=("karpenter.sh/do-not-disrupt",),
         plan_expiry_seconds=7200,
         maintenance_windows=(

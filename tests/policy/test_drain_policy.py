@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from resettle.cli import main
 from resettle.errors import InputError
 from resettle.policy import rules
 from resettle.policy.convert import to_document
-from resettle.policy.load import for_drains, load_policy
+from resettle.policy.load import load_policy
 
 RECOMMENDED = load_policy(Path("recommended"), pytest.fail)
 
@@ -26,7 +27,7 @@ def check(*words):
 
 
 def test_a_policy_that_names_none_serves_for_drains():
-    assert for_drains(RECOMMENDED) is RECOMMENDED
+    assert RECOMMENDED.drains is None
 
 
 def test_maintenance_lifts_only_the_protection_of_claims_and_scratch_volumes():
@@ -44,21 +45,31 @@ def test_consolidate_survives_a_zone_and_can_empty_a_full_node():
     assert min(policy.max_per_node, policy.max_per_namespace, policy.max_total) >= 250
 
 
-def test_a_ready_one_takes_the_settings_that_it_does_not_set(tmp_path):
-    text = """resettle:
-      extends: default
+def test_a_ready_one_lifts_the_protection_of_claims_and_volumes_and_keeps_all_else(tmp_path):
+    text = """
+    maxNoOfPodsToEvictTotal: 3
+    profiles:
+      - pluginConfig:
+          - name: DefaultEvictor
+            args: {minReplicas: 3, podProtections: {extraEnabled: [PodsWithoutPDB]}}
+    resettle:
+      extends: hard-rules
       drainPolicy: maintenance
       maintenanceWindows: [{start: "22:00", end: "04:00"}]
       surge: {when: always, waitForNode: 10m}
-      drain: {expiry: 2d}
+      disposableVolumes: {names: [cache]}
       autoMerge: {}
     """
     policy = loaded(tmp_path, policy=text)
-    settings = for_drains(policy).settings
-    assert settings.maintenance_windows == policy.settings.maintenance_windows != ()
-    assert (settings.surge.when, settings.surge.wait_for_node_seconds) == ("needed", 600)
-    assert (settings.drain.expiry_seconds, settings.downtime) == (2 * 86400, "forbid")
-    assert settings.auto_merge is settings.drain_policy is None
+    drains, (own,) = policy.drains, policy.profiles
+    kept = tuple(each for each in own.evictor.protections if each != "PodsWithPVC")
+    assert kept != own.evictor.protections and "PodsWithoutPDB" in kept
+    assert drains.profiles == (replace(own, evictor=replace(own.evictor, protections=kept)),)
+    volumes = replace(policy.settings.disposable_volumes, names=("cache", "*"), ephemeral=True)
+    assert drains.settings == replace(
+        policy.settings, disposable_volumes=volumes, auto_merge=None, drain_policy=None
+    )
+    assert drains.max_total == 3
 
 
 def test_a_file_lies_beside_the_policy_that_names_it_and_may_extend_that(tmp_path, monkeypatch):
@@ -68,9 +79,9 @@ def test_a_file_lies_beside_the_policy_that_names_it_and_may_extend_that(tmp_pat
         drains="resettle: {extends: policy.yaml, downtime: allow}",
     )
     policy = loaded(tmp_path, policy="resettle: {extends: shared/policy.yaml}")
-    drains = for_drains(policy)
+    drains = policy.drains
     assert (drains.settings.downtime, drains.settings.cooldown_seconds) == ("allow", 7200)
-    assert for_drains(drains) is drains
+    assert drains.drains is None
     assert "drainPolicy" not in to_document(policy)["resettle"]
 
     monkeypatch.chdir(tmp_path)
@@ -88,10 +99,7 @@ def test_a_name_that_leads_nowhere_is_refused_at_once(tmp_path, name, cause):
 
 
 def test_check_finds_a_mistake_in_it(tmp_path):
-    loaded(
-        tmp_path,
-        policy="resettle: {extends: default, drainPolicy: drains.yaml}",
-        drains="resettle: {extends: maintenance, downtme: allow}",
-    )
+    (tmp_path / "policy.yaml").write_text("resettle: {extends: default, drainPolicy: drains.yaml}")
+    (tmp_path / "drains.yaml").write_text("resettle: {extends: maintenance, downtme: allow}")
     result = check(str(tmp_path / "policy.yaml"))
     assert result.exit_code == 2 and "did you mean downtime?" in result.stderr

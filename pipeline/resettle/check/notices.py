@@ -53,7 +53,7 @@ def _remedy(exposed: list[_Exposed], is_spreading: bool) -> str:
         "The policy's spread constraints do not part them. Give their pods "
         "topologySpreadConstraints of their own, with a maxSkew of 1."
         if is_spreading
-        else "To spread them, use `--policy recommended`, or `resettle: {extends: recommended}` "
+        else "To spread them, leave out `--policy`, or put `resettle: {extends: recommended}` "
         "in your policy."
     )
     return f"{how}{disks} The view `single_points_of_failure` lists them all."

@@ -20,7 +20,7 @@ policy_option = click.option(
     "--policy",
     "policy_file",
     type=PATH,
-    help="A DeschedulerPolicy, or a ready one such as recommended. Default: a cautious one.",
+    help="A DeschedulerPolicy, or a ready one such as hard-rules. Default: recommended.",
 )
 kept_policy_option = click.option(
     "--policy",
@@ -52,7 +52,7 @@ def warn(text: str) -> None:
 
 
 def read_policy(file: Path | None) -> Policy:
-    """The policy in `file`, or the default one, with its warnings printed."""
+    """The policy in `file`, or `recommended`, with its warnings printed."""
     from resettle.policy.load import load_policy
 
     return load_policy(file, warn)

@@ -19,7 +19,7 @@ def command(context: click.Context, out: Path) -> None:
     from resettle.planfile.folder import REPORT_FILE
 
     dump, snapshot, planned = write_examples(out), out / "snapshot", out / "plan"
-    page, policy = out / "report.html", ("--policy", "recommended")
+    page = out / "report.html"
 
     def run(purpose: str, step: click.Command, *arguments: object) -> None:
         words = [str(argument) for argument in arguments]
@@ -29,16 +29,16 @@ def command(context: click.Context, out: Path) -> None:
 
     source = ("--from", dump, "--cluster", "demo")
     run("Take a snapshot of a small shop.", export.command, *source, "--out", snapshot)
-    run("Which placement rules are broken?", check.command, snapshot, *policy)
+    run("Which placement rules are broken?", check.command, snapshot)
     run("What if a zone is lost?", simulate.command, snapshot, "--lose-each", "zone")
-    run("Plan the fewest moves that mend it.", plan.command, snapshot, *policy, "--out", planned)
+    run("Plan the fewest moves that mend it.", plan.command, snapshot, "--out", planned)
     note("\n# The pull request would say this.")
     show_report((planned / REPORT_FILE).read_text(encoding="utf-8"))
     run("Draw all that as a page.", report.command, snapshot, "--plan", planned, "--out", page)
     folder = shlex.quote(str(snapshot))
     note(
         f"\nOpen {page.absolute().as_uri()} in a browser, and try next:\n"
-        f"  resettle explain {folder} shop/search --policy recommended\n"
+        f"  resettle explain {folder} shop/search\n"
         f"  resettle advise {folder} --out {shlex.quote(str(out / 'advice'))}\n"
         f"  resettle query {folder} 'FROM spread_skew'"
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from resettle.cli.common import PATH, read_policy, warn
+from resettle.cli.common import PATH, read_policy
 
 
 @click.group("policy")
@@ -21,26 +21,25 @@ def check(file: Path | None, convert: bool) -> None:
     """Say what the policy in FILE will do, or what is wrong with it.
 
     FILE holds a DeschedulerPolicy: bare, or in a ConfigMap, Helm values, a Flux HelmRelease or an
-    Argo CD Application. It may also name a ready policy. Without FILE, this shows the default one.
+    Argo CD Application. It may also name a ready policy. Without FILE, this shows `recommended`.
 
     \b
-    resettle policy check recommended
+    resettle policy check hard-rules
     resettle policy check values.yaml
     resettle policy check values.yaml --convert > policy.yaml
     """
     from resettle.output import printable
     from resettle.policy.convert import to_yaml
-    from resettle.policy.describe import describe
-    from resettle.policy.load import for_drains
+    from resettle.policy.describe import describe, unlike_upstream
 
     policy = read_policy(file)
-    drains = for_drains(policy, warn)
     if convert:
         click.echo(to_yaml(policy), nl=False)
     else:
         lines = list(describe(policy))
-        if drains is not policy:
+        if drains := policy.drains:
             lines += ["", "For drains", *(f"  {line}".rstrip() for line in describe(drains))]
+        lines += unlike_upstream(policy.settings)
         click.echo(printable("\n".join(lines), keep="\n"))
 
 

@@ -73,7 +73,7 @@ def command(
     policy = read_policy(policy_file) if policy_file else None
     scheduler = load_scheduler_config(scheduler_config, warn)
     plan = PlanFolder(plan_folder) if plan_folder else None
-    name = "the one that each snapshot was stored under" if is_store(source) else "default"
+    name = "the one that each snapshot was stored under" if is_store(source) else "recommended"
     if plan:
         planned = from_document(plan.plan.policy, str(plan_folder))
         if policy and to_document(policy) != to_document(planned):
@@ -97,7 +97,7 @@ def _ready_name(policy: "Policy") -> str | None:
     from resettle.policy.ready import ready_files
 
     document = to_document(policy)
-    for name, file in ready_files().items():
+    for name, file in reversed(ready_files().items()):  # `recommended` before `default`
         if to_document(load_policy(file, lambda _: None)) == document:
             return name
     return None

@@ -35,6 +35,7 @@ class Agenda:
                 groups[subject if family.shares_goals else index].append(finding)
 
         evictors = {profile.name: profile.evictor for profile in context.database.policy.profiles}
+        downtime = context.database.policy.settings.downtime
         self.goals: list[Goal] = []
         self.goals_of: dict[Measure, list[Goal]] = defaultdict(list)
         self.naming: dict[int, list[Goal]] = defaultdict(list)
@@ -42,6 +43,8 @@ class Agenda:
             family = of_kind[shared[0].kind]
             goal = family.goal(shared)
             goal.may_strand = family.may_strand(goal.first, evictors[goal.first.profile])
+            is_asked = downtime == "full-eviction" and family.evicts_fully(goal.first)
+            goal.allows_downtime = downtime == "allow" or is_asked
             self.goals.append(goal)
             self.goals_of[goal.measure].append(goal)
             if goal.names_its_pod:

@@ -76,7 +76,7 @@ class Appraiser:
                     found.append(self._effects(goal, pod, measures))
             return found[0]
 
-        steering, landing = self._predict(pod, action, effects)
+        steering, landing = self._predict(goal, pod, action, effects)
         if isinstance(landing, Prediction):
             return self._landed(goal, pod, action, landing, steering, effects())
         if landing.may_wait_pending and self._may_wait(goal, pod, action):
@@ -84,11 +84,11 @@ class Appraiser:
         return landing
 
     def _predict(
-        self, pod: int, action: Action, effects: Callable[[], _Effects]
+        self, goal: Goal, pod: int, action: Action, effects: Callable[[], _Effects]
     ) -> tuple[Steering | None, Prediction | Refusal]:
         """Steered, if the policy asks for that and the scheduler would follow."""
         scheduler = self._scheduler
-        if self.steers and (steered := self._steering(pod, action, effects)):
+        if self.steers and (steered := self._steering(goal, pod, action, effects)):
             target = Target(effects().wanted, effects().effect_at, steered[1])
             if isinstance(landing := action.predict(scheduler, pod, lambda: target), Prediction):
                 return steered[0], landing
@@ -98,7 +98,7 @@ class Appraiser:
         return None, landing
 
     def _steering(
-        self, pod: int, action: Action, effects: Callable[[], _Effects]
+        self, goal: Goal, pod: int, action: Action, effects: Callable[[], _Effects]
     ) -> tuple[Steering, Mask] | None:
         """To where it harms no rule at all, mends what it can, and has no sibling."""
         cluster, pods, filters = self._cluster, self._cluster.pods, self._scheduler.filters
@@ -117,7 +117,8 @@ class Appraiser:
         changes = [(each.topology, each.per_domain) for each in effects().changes.values()]
         harmless = [topology.per_node(change <= 0) for topology, change in changes]
         mending = [topology.per_node(change < 0) for topology, change in changes]
-        better = (*harmless, *worse, *mending, siblings[:-1] == 0)
+        off_spot = [~cluster.nodes.is_spot] * self._state.spot.is_last(goal, pod)
+        better = (*off_spot, *harmless, *worse, *mending, siblings[:-1] == 0)
         return steer(cluster, feasible, effects().wanted, better)
 
     def _landed(
@@ -190,6 +191,8 @@ class Appraiser:
     def _completed(self, step: Step) -> Step | Refusal:
         is_gap = step.action.is_replaced and step.action.disrupts
         step.leaves_none_ready = is_gap and self._state.availability.is_last(step.pod)
+        if refusal := self._state.spot.judge(step):
+            return refusal
         row, pods = self._scheduler.queue.would_preempt(step.pod, step.node), self._cluster.pods
         return step if row is None else refusals.invites_preemption(pods.key(pods.pod_of(row)))
 
@@ -212,10 +215,8 @@ class Appraiser:
         changes = {measure: measure.change(cluster, pod) for measure in measures}
         binding = [measure for measure in measures if measure.is_hard or is_optional]
         worse = [("is on a node that is not Ready", ~cluster.nodes.is_ready)]
-        if self._settings.to_spot == "forbid" and not cluster.nodes.is_spot[cluster.pods.node[pod]]:
-            worse.append(
-                ("is on a spot node, which resettle.toSpot forbids", cluster.nodes.is_spot)
-            )
+        if on_spot := self._state.spot.barred(goal, pod):
+            worse.append((on_spot, cluster.nodes.is_spot))
         own = changes[goal.measure]
         with cluster.ledger.what_if():
             cluster.ledger.terminate(pod)

@@ -66,7 +66,7 @@ class Availability:
         return bool(self._is_serving[pod] and down + 1 > allowed)
 
     def refusals(
-        self, pod: int, action: Action, has_budget: bool, may_strand: bool
+        self, pod: int, action: Action, has_budget: bool, may_strand: bool, allows_downtime: bool
     ) -> Iterator[Refusal]:
         if self._outage and self._is_serving[pod]:
             remedy = "mend or remove those nodes, or raise resettle.outage.toleratedNodes"
@@ -81,7 +81,7 @@ class Availability:
             )
         if action.disrupts and self.is_last(pod):
             message = "its workload would be left with no Ready pod"
-            if self._settings.downtime == "forbid":
+            if not allows_downtime:
                 if not self.can_surge(pod):
                     message += f", and it cannot be surged: {self.why_no_surge(pod)}"
                 remedy = "set resettle.downtime to allow" + self.or_surge(pod)

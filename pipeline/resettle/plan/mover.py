@@ -46,7 +46,11 @@ class Mover:
             elif not action.disrupts:
                 could_wait = goal.may_add_node and not self._waits_for_nodes
                 found.append(refusals.of_surge(outcome, could_wait))
-            elif outcome.lacks_room or (awaits_node and outcome.reason == Reason.NO_PLACE):
+            elif (
+                outcome.lacks_room
+                or outcome is refusals.ONLY_ON_SPOT
+                or (awaits_node and outcome.reason == Reason.NO_PLACE)
+            ):
                 found.append(outcome)
             else:
                 return outcome  # nothing that a surge is needed for
@@ -92,7 +96,9 @@ class Mover:
             why = state.availability.why_no_surge(pod)
             yield Refusal(Reason.PROTECTED, f"it can no longer be surged: {why}", "plan again")
         has_budget = state.budgets.budget(pod) is not None
-        yield from state.availability.refusals(pod, action, has_budget, self._may_strand(goal, pod))
+        yield from state.availability.refusals(
+            pod, action, has_budget, self._may_strand(goal, pod), goal.allows_downtime
+        )
         yield from state.evictability.capped(goal.first, pod)
         yield from state.budgets.refusals(pod, action)
 

@@ -29,7 +29,6 @@ from resettle.planfile.document import (
 )
 from resettle.planfile.wording import counted
 from resettle.policy.convert import to_document
-from resettle.policy.load import for_drains
 from resettle.policy.model import Policy, Profile
 from resettle.policy.rules import Consolidate
 from resettle.policy.scheduler.model import SchedulerConfig
@@ -92,8 +91,8 @@ def plan_in_full(
         raise InputError("--until-empty needs --drain, and takes the pods of every namespace")
     asked = Drain(selectors=tuple(drain), until_empty=until_empty, nodes_at_a_time=nodes_at_a_time)
     # A policy for drains may be looser than the usual one, and so must mend nothing else.
-    is_drain_only = until_empty or bool(drain and policy.settings.drain_policy)
-    policy = for_drains(policy, warn) if drain else policy
+    is_drain_only = until_empty or bool(drain and policy.drains)
+    policy = policy.drains if drain and policy.drains else policy
     database = Database(snapshot, in_force(policy, until_empty) if drain else policy, scheduler)
     chosen = chosen_namespaces(database, namespaces, namespace_selector)
     holds = [hold for hold in holds if hold.reason == "vetoed" or not until_empty]

@@ -93,6 +93,7 @@ class _Approved(Scope):
         self._steers = policy.settings.steer
         self._going: dict[tuple[str, str], list[Action]] = defaultdict(list)
         self._announced = {move.owner_uid for move in reviewed if _announces_gap(move)}
+        self._to_spot = {move.owner_uid for move in reviewed if "to-spot" in move.risks}
         for_rule = {mend.rule: set[int]() for move in later.values() for mend in move.mends}
         for pod, move in approved.items():
             for mend in move.mends:
@@ -110,6 +111,9 @@ class _Approved(Scope):
 
     def may_leave_none_ready(self, pod: int) -> bool:
         return (self._approved.get(pod) or self._later[pod]).owner_uid in self._announced
+
+    def may_leave_only_spot(self, pod: int) -> bool:
+        return (self._approved.get(pod) or self._later[pod]).owner_uid in self._to_spot
 
     def may_wait_for_node(self, pod: int) -> bool:
         return pod in self._approved and self._approved[pod].waits_for_node
@@ -288,4 +292,6 @@ def _mending_nodes(state: PlanState) -> dict[int, Mask]:
             suitable = state.scheduler.filters.suitable(cluster.pods.replacement(step.pod))
             mending[step.pod] = suitable.copy()
             mending[step.pod][source] &= nodes[source]
+        if step.shuns_spot:
+            mending[step.pod] = mending[step.pod] & ~cluster.nodes.is_spot
     return mending

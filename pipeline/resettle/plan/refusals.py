@@ -60,6 +60,11 @@ WAITS_FOR_TERMINATING = Refusal(
     "it will fit once the pods that are terminating have gone",
     "wait until they have",
 )
+ONLY_ON_SPOT = Refusal(
+    Reason.NO_GAIN,
+    "it is its workload's last pod off spot nodes, and its replacement could land on one",
+    "give it a node affinity for on-demand nodes, or set resettle.toSpot to allow",
+)
 STUCK_SIBLING = Refusal(
     Reason.UNKNOWN,
     "a pod of the same owner is unschedulable, for a cause that the model does not see",

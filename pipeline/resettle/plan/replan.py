@@ -72,6 +72,8 @@ class _WithinApproval(Scope):
     def refusal(self, step: Step) -> Refusal | None:
         finding = step.goals[0].first
         grave = [risk for risk in self.risks.of(step) if risk in TO_SERVICE_OR_DATA]
+        if step.pod in self._listed:  # its volumes are those that it was approved with
+            grave = [risk for risk in grave if risk != "loses-data"]
         if new := [r for r in grave if r not in self._shown[finding.namespace, finding.workload]]:
             reason = Reason.DOWNTIME if "only-replica" in new else Reason.PROTECTED
             message = f"its move has a risk that the review did not show ({', '.join(new)})"

@@ -4,16 +4,13 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import get_args
 
-import numpy as np
-
-from resettle.model.arrays import Ints
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
 from resettle.planfile.document import Risk
 
 # A drain that plans again adds no move with one of these, unless the review showed it.
 TO_SERVICE_OR_DATA: frozenset[Risk] = frozenset(get_args(Risk)) - {
-    *("no-budget", "to-spot", "past-budget", "degraded", "load-balancer")
+    *("no-budget", "past-budget", "degraded", "load-balancer")
 }
 
 _OF_PODS = """
@@ -29,9 +26,9 @@ _OF_PODS = """
         if(serving < replicas, 'degraded', NULL),
         if(pods.owner_kind = 'Job', 'job', NULL),
         if(is_primary(primary_labels, pods.labels), 'primary', NULL),
-        if(NOT is_daemon AND list_has_any(
-            [volume.kind FOR volume IN local_volumes] || unmodelled_volumes,
-            if(starts_with(workload, 'Deployment/'), [], ['emptyDir', 'ephemeral']) || ['hostPath']
+        if(NOT is_daemon AND (
+            uid IN (SELECT uid FROM pod_local_volumes WHERE NOT is_scratch)
+            OR list_contains(unmodelled_volumes, 'ephemeral')
         ), 'loses-data', NULL),
         if(label_set_id IN (FROM balanced) AND NOT has_readiness_gates, 'load-balancer', NULL)
     ], lambda risk: risk IS NOT NULL AND (NOT is_finished OR risk = 'critical'))
@@ -60,7 +57,7 @@ class Risks:
         return self._state.database.mapping(_OF_PODS, self._pods)
 
     def _of_move(self, step: Step) -> Iterator[Risk]:
-        state, pods, is_spot = self._state, self._cluster.pods, self._cluster.nodes.is_spot
+        state, pods = self._state, self._cluster.pods
         goal, action = step.goals[0], step.action
         if step.leaves_none_ready:
             yield "only-replica"
@@ -70,20 +67,9 @@ class Risks:
             yield "stays-pending"
             if (self._cluster.ledger.live[pods.of_owner[int(pods.owner[step.pod])]] >= 0).any():
                 yield "partly-evicted"
-        if not is_spot[pods.node[step.pod]] and is_spot[self._liked(step)].any():
+        if step.leaves_only_spot and step.replacement == "scheduled":
             yield "to-spot"
         if not action.disrupts and state.budgets.allows_none(step.pod):
             yield "past-budget"
         if goal.beneficiary is not None and not goal.first.is_hard:
             yield "bystander"
-
-    def _liked(self, step: Step) -> Ints:
-        """Of the nodes that it may land on, those that it prefers most or that score best."""
-        if step.places is None:
-            return step.best
-        nodes = np.flatnonzero(step.places)
-        preference = self._cluster.specs[self._cluster.pods.replacement(step.pod)].preference_id
-        if preference is None:
-            return nodes
-        weights = self._cluster.nodes.preference(preference)[nodes]
-        return np.union1d(nodes[weights == weights.max()], step.best)

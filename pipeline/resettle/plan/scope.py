@@ -41,6 +41,9 @@ class Scope:
     def may_leave_none_ready(self, pod: int) -> bool:
         return True
 
+    def may_leave_only_spot(self, pod: int) -> bool:
+        return True
+
     def may_wait_for_node(self, pod: int) -> bool:
         return True
 

@@ -14,6 +14,7 @@ from resettle.plan.edges import needed_before
 from resettle.plan.evictability import Evictability
 from resettle.plan.goals import Context
 from resettle.plan.scope import Scope
+from resettle.plan.spot import Spot
 from resettle.plan.step import Step
 from resettle.plan.waves import Wave
 from resettle.records.holds import Hold
@@ -40,6 +41,7 @@ class PlanState(Context):
         self.scope, self.agenda = scope, Agenda(self, findings)
         self.availability = Availability(database, scope, self.cluster.pods.is_replicated)
         self.evictability = Evictability(database, self.cluster, self.availability, holds, scope)
+        self.spot = Spot(self, scope, self.availability.controller)
         self.budgets = Budgets(database, self.cluster, scope.waits_for_budgets)
         self.steps: list[Step] = []
         self._places: dict[Hashable, Mask] = {}
@@ -119,6 +121,7 @@ class PlanState(Context):
         self.evictability.record(step.goals[0].first, step.pod, sign)
         self.budgets.record(step, sign)
         self.availability.record(step, sign)
+        self.spot.record(step, sign)
         for family in self.agenda.families:
             family.record(step.pod, step.node, sign)
         for goal in step.goals:

@@ -26,7 +26,7 @@ def why_unsafe(move: Move, risks: Collection[str], settings: Settings) -> str | 
     allowed = settings.auto_merge
     if allowed is None:
         return _OFF
-    if not any(fnmatchcase(move.namespace, glob) for glob in allowed.namespaces or "*"):
+    if not any(fnmatchcase(move.namespace, glob) for glob in allowed.namespaces):
         return "its namespace is not among resettle.autoMerge.namespaces"
     if move.waits_for_node:
         return "it needs a new node, of which nothing is known"

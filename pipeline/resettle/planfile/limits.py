@@ -11,7 +11,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from resettle.planfile.document import Move, Plan
-from resettle.policy.load import for_drains
 from resettle.policy.model import Policy, Profile
 from resettle.policy.rules import Consolidate, MakeRoomForPending, Strategy
 from resettle.policy.syntax.declared import looser
@@ -22,9 +21,9 @@ _R = TypeVar("_R")
 def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     """Where the plan, or the policy `used` in it, goes beyond the repository's policy `kept`."""
     if any(cordon.purpose == "drain" for cordon in plan.cordons):
-        if kept.settings.drain_policy:
+        if kept.drains:
             yield from _beside_the_drain(plan, used, kept)
-        kept = for_drains(kept)
+            kept = kept.drains
         # A drain needs no plugin, and is held to the first profile's protections.
         first = ((*policy.profiles, Profile(""))[0].evictor for policy in (used, kept))
         yield from (f"its policy loosens or changes {key} for a drain" for key in looser(*first))

@@ -42,7 +42,9 @@ RISKS = {
     ),
     "new-node": RiskWords("Needs a new node", "the surge is undone if the autoscaler adds none"),
     "bystander": RiskWords("Bystander", "it breaks no rule, and only makes room"),
-    "to-spot": RiskWords("On-demand to spot", "the replacement may land on a spot node"),
+    "to-spot": RiskWords(
+        "Only on spot", "it may land on a spot node, and no sibling is known to stay off spot"
+    ),
     "no-budget": RiskWords("No budget", "the snapshot holds no disruption budget for it"),
 }
 _PROBLEMS = {

@@ -4,6 +4,8 @@ import os
 from typing import Any
 
 import yaml
+from msgspec import Struct
+from msgspec.structs import replace
 
 from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
 from resettle.policy.loading.wrappers import KIND, V1ALPHA2
@@ -13,11 +15,24 @@ from resettle.policy.plugins.own import USER_QUERY
 from resettle.policy.plugins.registry import PLUGINS
 from resettle.policy.ready import ready_files
 from resettle.policy.rules import UserQuery
+from resettle.policy.syntax.declared import declared
 from resettle.policy.syntax.types import Json, stated
 
 
-def to_document(policy: Policy, *, names_drain_policy: bool = False) -> dict[str, Any]:
-    """By default it names no other policy, so that a plan or a store can hold it on its own."""
+def to_document(policy: Policy) -> dict[str, Any]:
+    """For a plan or a store, whose meaning must not rest on another file or on a default."""
+    return _document(policy, _written_out(replace(policy.settings, drain_policy=None)))
+
+
+def to_short_document(policy: Policy) -> dict[str, Any]:
+    """As a person would write it, with no setting that goes without saying."""
+    settings = stated(policy.settings)
+    if any(profile.evicts_fully for profile in policy.profiles):
+        settings["downtime"] = policy.settings.downtime  # unsaid, it would be full-eviction
+    return _document(policy, SETTINGS.write(settings))
+
+
+def _document(policy: Policy, settings: Json) -> Json:
     document: Json = {"apiVersion": V1ALPHA2, "kind": KIND, **TOP_LEVEL.write(stated(policy))}
     document["profiles"] = [_profile(profile) for profile in policy.profiles]
     user_rules = [
@@ -26,10 +41,19 @@ def to_document(policy: Policy, *, names_drain_policy: bool = False) -> dict[str
         for strategy in profile.strategies
         if isinstance(strategy.rule, UserQuery)
     ]
-    settings = stated(policy.settings) | ({"rules": user_rules} if user_rules else {})
-    if not names_drain_policy:
-        settings.pop("drain_policy", None)
-    return document | ({"resettle": SETTINGS.write(settings)} if settings else {})
+    settings = settings | ({"rules": user_rules} if user_rules else {})
+    return document | ({"resettle": settings} if settings else {})
+
+
+def _written_out(struct: Struct) -> Json:
+    """Every key that has a value."""
+    written: Json = {}
+    for name, attribute, value_type, *_ in declared(type(struct)):
+        if value_type and (data := getattr(struct, attribute)) is not None:
+            outer, _, key = name.rpartition(".")
+            place = written.setdefault(outer, {}) if outer else written
+            place[key] = _written_out(data) if isinstance(data, Struct) else value_type.write(data)
+    return written
 
 
 def _profile(profile: Profile) -> Json:
@@ -54,7 +78,7 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def to_yaml(policy: Policy) -> str:
     """For a file in the working directory."""
-    document = to_document(policy, names_drain_policy=True)
+    document = to_short_document(policy)
     if (name := policy.settings.drain_policy) and name not in ready_files():
         document["resettle"]["drainPolicy"] = os.path.relpath(name)
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)

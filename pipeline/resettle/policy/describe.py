@@ -51,6 +51,19 @@ def describe(policy: Policy) -> Iterator[str]:
     yield from _sentences(policy.settings)
 
 
+def unlike_upstream(settings: Settings) -> Iterator[str]:
+    """Where this policy is more careful than kubernetes-sigs/descheduler, and how to undo that."""
+    differences = {
+        "downtime: allow": settings.downtime != "allow" and "evicts a workload's last Ready pod",
+        "surge: {when: never}": settings.surge.when != "never" and "never starts a new pod first",
+        "toSpot: allow": settings.to_spot != "allow" and "may leave a workload only on spot nodes",
+    }
+    if found := {line: text for line, text in differences.items() if text}:
+        yield from ("", "Unlike resettle under this policy, the descheduler")
+        yield from (f"  {text}" for text in found.values())
+        yield f"  For the same, set resettle: {{{', '.join(found)}}}"
+
+
 def _sentences(struct: Struct, prefix: str = "") -> Iterator[str]:
     """What each key in force does, and its name. One that is off by default goes unsaid."""
     for name, attribute, value_type, _, sentence, _ in declared(type(struct)):
@@ -114,7 +127,7 @@ def _narrowed(protection: str, evictor: Evictor, settings: Settings) -> str:
 def _fit(evictor: Evictor, strategies: tuple[rules.Strategy, ...]) -> Iterator[str]:
     exceptions = []
     for rule in (strategy.rule for strategy in strategies):
-        if getattr(rule, "enable_full_eviction", False):
+        if rules.evicts_fully(rule):
             exceptions.append(f"{rule.plugin} evicts even where no node suits.")
         elif isinstance(rule, rules.TopologySpread) and not (
             rule.topology_balance_node_fit or evictor.node_fit

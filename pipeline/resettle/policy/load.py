@@ -5,11 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from resettle.errors import InputError
-from resettle.policy import rules
+from resettle.policy import drains, rules
 from resettle.policy.loading import inheritance, launch, v1alpha1, v1alpha2, wrappers
 from resettle.policy.loading.absent import why_absent
 from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
@@ -31,7 +30,6 @@ from resettle.policy.syntax.types import (
     Unread,
     ignored,
     join,
-    stated,
 )
 from resettle.policy.syntax.value import Source, Value, Warn, documents, folded
 
@@ -57,28 +55,21 @@ _BODY = Section(
 
 
 def load_policy(path: Path | None, warn: Warn) -> Policy:
-    """The policy in the file at `path`, the ready one of that name, or the default one."""
-    return _load(file_or_ready(path) if path else ready_files()["default"], warn, ())
+    """The policy in the file at `path`, the ready one of that name, or else `recommended`."""
+    file = file_or_ready(path) if path else ready_files()["recommended"]
+    return _with_drains(_load(file, warn, ()), warn)
 
 
-def for_drains(policy: Policy, warn: Warn = lambda text: None) -> Policy:
-    """The policy that `resettle.drainPolicy` names, or else this one."""
+def _with_drains(policy: Policy, warn: Warn) -> Policy:
+    """Its drain policy is read last, so that it may extend the policy that names it."""
     name = policy.settings.drain_policy
     if name is None:
         return policy
-    # It is read only now, so that it may extend the policy that names it.
     named = _load(ready_files().get(name, Path(name)), warn, ())
-    settings = _filled(named.settings, policy.settings) if name in ready_files() else named.settings
-    return replace(named, settings=replace(settings, drain_policy=None, auto_merge=None))
-
-
-def _filled(ready: Any, own: Any) -> Any:
-    """A ready policy knows nothing of one cluster's calendar, prices or controllers."""
-    given = stated(ready)
-    for name, data in given.items():
-        if isinstance(data, Struct):
-            given[name] = _filled(data, getattr(own, name))
-    return replace(own, **given)
+    if name in ready_files():
+        named = drains.lifted(policy, named)
+    settings = replace(named.settings, drain_policy=None, auto_merge=None)
+    return replace(policy, drains=replace(named, settings=settings))
 
 
 def _load(path: Path, warn: Warn, heirs: tuple[Path, ...]) -> Policy:
@@ -98,14 +89,14 @@ def _load(path: Path, warn: Warn, heirs: tuple[Path, ...]) -> Policy:
 def from_document(document: dict[str, Any], source_name: str) -> Policy:
     """The policy in a bare document that is already decoded. It cannot name other files."""
     body = Value(tree.from_plain(document, source_name), Source(source_name, lambda text: None))
-    return _read(Found(body, body.get("apiVersion")))
+    return _with_drains(_read(Found(body, body.get("apiVersion"))), body.source.warn)
 
 
 def _from_scheduler_policy(value: Value) -> Policy:
     value.warn("a scheduler Policy: only its serviceAffinity and serviceAntiAffinity are read")
     strategy = own.SERVICE_AFFINITY.build(own.service_labels(value), value)
-    default = load_policy(None, value.source.warn)
-    return replace(default, profiles=(replace(default.profiles[0], strategies=(strategy,)),))
+    base = _load(ready_files()["hard-rules"], value.source.warn, ())
+    return replace(base, profiles=(replace(base.profiles[0], strategies=(strategy,)),))
 
 
 def _extended(extends: Value, chain: tuple[Path, ...]) -> Policy:
@@ -152,6 +143,8 @@ def _read(found: Found, chain: tuple[Path, ...] = ()) -> Policy:
     if attributes.pop("metrics_collector", False):
         attributes["kubernetes_metrics"] = True
     _check_metrics(profiles, attributes, body)
+    if any(profile.evicts_fully for profile in profiles):
+        settings.setdefault("downtime", "full-eviction")
     return Policy(tuple(map(_in_order, profiles)), settings=Settings(**settings), **attributes)
 
 

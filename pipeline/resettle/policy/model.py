@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from resettle.policy.ready import POLICY_NAME
-from resettle.policy.rules import Names, Strategy
+from resettle.policy.rules import Names, Strategy, evicts_fully
 from resettle.policy.syntax import calendar
 from resettle.policy.syntax import declared as by
 from resettle.policy.syntax.declared import DERIVED, REQUIRED, Named, Words
@@ -60,7 +60,6 @@ Cap = Annotated[int | None, by.LOWER]
 Limit = Annotated[int, by.LOWER]
 Share = Annotated[float, PERCENT, by.LOWER]
 Allowance = Annotated[bool, by.OFF]
-Permission = Annotated[Literal["allow", "forbid"], by.FORBID]
 Wait = Annotated[int, DURATION, by.HIGHER]
 Lifetime = Annotated[int, POSITIVE_DURATION, by.LOWER]
 Labels = Annotated[Selector, LABEL_SELECTOR, by.MORE]
@@ -92,10 +91,17 @@ class Profile(Struct, frozen=True):
     evictor: Evictor = Evictor()
     strategies: tuple[Strategy, ...] = ()
 
+    @property
+    def evicts_fully(self) -> bool:
+        return any(evicts_fully(each.rule) for each in self.strategies)
+
 
 class DisposableVolumes(Struct, frozen=True):
     """Volumes that do not count as local storage."""
 
+    scratch: Annotated[
+        Allowance, "An emptyDir that a mesh injects, or at paths such as /tmp, may be lost."
+    ] = False
     memory_backed: Annotated[Allowance, "A memory-backed emptyDir may be lost."] = False
     annotated: Annotated[Allowance, "Volumes marked safe to evict may be lost."] = False
     names: Annotated[Names, by.FEWER, "An emptyDir named like one of {} may be lost."] = ()
@@ -151,7 +157,7 @@ class Surge(Struct, frozen=True):
             needed="A Deployment's pod is replaced before it is evicted, where that is needed.",
             always="A Deployment's pod is replaced before it is evicted, wherever it can be.",
         ),
-    ] = "never"
+    ] = "needed"
     wait_for_node_seconds: Annotated[
         int | None, POSITIVE_DURATION, "A surge waits up to {} for a new node."
     ] = None
@@ -215,7 +221,7 @@ class AutoMerge(Struct, frozen=True):
     max_per_day: Annotated[
         int, Named("maxMovesPerDay"), "Up to {} moves a day merge with no review."
     ] = 20
-    namespaces: Annotated[Names, "Outside namespaces like {}, every move needs a review."] = ()
+    namespaces: Annotated[Names, "Outside namespaces like {}, every move needs a review."] = ("*",)
     tolerated_risks: Annotated[
         Names, ListOf(Choice(*UNSAFE_RISKS)), "The risks {} need no review."
     ] = ()
@@ -247,13 +253,18 @@ class Settings(Struct, frozen=True):
     brake: Brake = Brake()
     outage: Outage = Outage()
     surge: Surge = Surge()
+    # A policy that leaves it unsaid has `full-eviction` if one of its rules asks for that.
     downtime: Annotated[
-        Permission,
+        Literal["allow", "full-eviction", "forbid"],
+        by.in_order("allow", "full-eviction", "forbid"),
         Words(
-            allow="A move may leave a workload with no Ready pod for a while. The plan says so.",
-            forbid="No move may leave a workload with no Ready pod.",
+            {
+                "allow": "A move may leave a workload with no Ready pod. The plan says so.",
+                "full-eviction": "Only a rule with enableFullEviction may take a workload down.",
+                "forbid": "No move may leave a workload with no Ready pod.",
+            }
         ),
-    ] = "allow"
+    ] = "forbid"
     move_bystanders: Annotated[Limit, "Pods that may make room for one hard finding: {}."] = 0
     pace: Pace = Pace()
     namespace_groups: Annotated[dict[str, Names], by.NO_BEARING, "--split divides by {}."] = {}
@@ -266,12 +277,16 @@ class Settings(Struct, frozen=True):
     node_groups: Annotated[tuple[NodeGroup, ...], "Nodes come and go in the groups {}."] = ()
     steer: Annotated[Allowance, "A replacement is made to prefer the nodes where it helps."] = False
     to_spot: Annotated[
-        Permission,
+        Literal["allow", "keep-one", "forbid"],
+        by.in_order("allow", "keep-one", "forbid"),
         Words(
-            allow="A pod may move from an on-demand node to a spot one. The plan says so.",
-            forbid="A pod leaves an on-demand node only if it is expected to land on one.",
+            {
+                "allow": "A move may leave a workload only on spot nodes. The plan says so.",
+                "keep-one": "A workload that has a pod off spot nodes keeps one, but in a drain.",
+                "forbid": "A pod leaves an on-demand node only if it is expected to land on one.",
+            }
         ),
-    ] = "allow"
+    ] = "keep-one"
     # An unattended plan is held to the repository's value, and never to its own.
     auto_merge: Annotated[AutoMerge | None, by.NO_BEARING] = None
 
@@ -303,3 +318,4 @@ class Policy(Struct, frozen=True):
     kubernetes_metrics: Annotated[bool, DERIVED, by.NO_BEARING] = False
     prometheus: Annotated[Prometheus | None, DERIVED] = None
     settings: Annotated[Settings, DERIVED, Named("resettle")] = Settings()
+    drains: Annotated["Policy | None", DERIVED, by.NO_BEARING] = None  # by resettle.drainPolicy

@@ -62,6 +62,10 @@ class NodeTaints(Rule, frozen=True):
     enable_full_eviction: bool = False
 
 
+def evicts_fully(rule: Rule) -> bool:
+    return isinstance(rule, NodeAffinity | NodeTaints) and rule.enable_full_eviction
+
+
 class PodAntiAffinity(Rule, frozen=True):
     plugin = "RemovePodsViolatingInterPodAntiAffinity"
     table = "policy_pod_anti_affinity"

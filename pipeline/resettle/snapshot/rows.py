@@ -92,6 +92,7 @@ class HostPort(Row):
 class LocalVolume(Row):
     name: str
     kind: str  # emptyDir, memory (an emptyDir in memory) or hostPath
+    mount_paths: tuple[str, ...] | None = None  # in its containers; None: not recorded
 
 
 class EphemeralVolume(Row):

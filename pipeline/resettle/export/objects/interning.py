@@ -1,6 +1,7 @@
 """Pod specs without what differs between siblings, so that each is worked out only once."""
 
 import hashlib
+import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +12,14 @@ from resettle.export.objects import requests
 from resettle.export.objects.base import sorted_labels
 from resettle.export.objects.label_keys import affinity_label_keys
 from resettle.export.objects.pod_security import violations
-from resettle.export.objects.pod_spec import DEFAULT_SCHEDULER, Affinity, Spec, required_features
+from resettle.export.objects.pod_spec import (
+    DEFAULT_SCHEDULER,
+    Affinity,
+    Container,
+    Mount,
+    Spec,
+    required_features,
+)
 from resettle.export.objects.requests import Granted
 from resettle.export.objects.selecting import selector_of, term_of, terms_of
 from resettle.selectors import SpreadConstraint
@@ -43,7 +51,16 @@ class SpecInterner:
 
     def of(self, spec: Spec, granted: tuple[Granted, ...] = ()) -> InternedSpec:
         volumes = spec.volumes and tuple(v for v in spec.volumes if v.kind() or v.is_restricted())
-        spec = replace(spec, node_name="", priority=None, dns_policy="", volumes=volumes)
+        names = {each.name for each in volumes}
+        spec = replace(
+            spec,
+            node_name="",
+            priority=None,
+            dns_policy="",
+            volumes=volumes,
+            containers=_mounting(spec.containers, names),
+            init_containers=_mounting(spec.init_containers, names),
+        )
         key = (_encode(spec), _encode(granted) if granted else b"")
         interned = self._known.get(key)
         if interned is None:
@@ -57,6 +74,27 @@ class SpecInterner:
                 bool(spec.preemption_policy),
             )
         return interned
+
+
+def _mounting(containers: tuple[Container, ...], names: set[str]) -> tuple[Container, ...]:
+    """Without the mounts of other volumes, such as the token's, whose name differs in each pod."""
+
+    def kept(mounts: tuple[Mount, ...]) -> tuple[Mount, ...]:
+        return tuple(
+            [
+                each if each.name in names else Mount(bind_mount_options=each.bind_mount_options)
+                for each in mounts
+                if each.name in names or each.bind_mount_options
+            ]
+        )
+
+    return tuple([replace(each, volume_mounts=kept(each.volume_mounts)) for each in containers])
+
+
+def _mount_paths(spec: Spec, volume: str) -> tuple[str, ...]:
+    mounts = (m for each in spec.containers + spec.init_containers for m in each.volume_mounts)
+    paths = {posixpath.normpath("/" + m.mount_path.lstrip("/")) for m in mounts if m.name == volume}
+    return tuple(sorted(paths))
 
 
 def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
@@ -88,7 +126,11 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         host_ports=_host_ports(spec),
         images=tuple(each.image for each in spec.containers + spec.init_containers),
         container_count=len(spec.containers),
-        local_volumes=tuple(rows.LocalVolume(*each) for each in volumes if each[1] in _LOCAL_KINDS),
+        local_volumes=tuple(
+            rows.LocalVolume(name, kind, _mount_paths(spec, name))
+            for name, kind in volumes
+            if kind in _LOCAL_KINDS
+        ),
         unmodelled_volumes=tuple(sorted({kind for _, kind in volumes if kind not in _LOCAL_KINDS})),
         has_resource_claims=bool(spec.resource_claims),
         has_scheduling_gates=bool(spec.scheduling_gates),

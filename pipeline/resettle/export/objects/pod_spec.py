@@ -29,6 +29,8 @@ class RestartRule(Wire, frozen=True):
 
 
 class Mount(Wire, frozen=True):
+    name: str = ""
+    mount_path: str = ""
     bind_mount_options: tuple[str, ...] = ()
 
 

@@ -30,6 +30,10 @@ class Family(ABC):
         """Under `nodeFit: false`, kubernetes-sigs/descheduler does so for some of its plugins."""
         return False
 
+    def evicts_fully(self, finding: Finding) -> bool:
+        """Whether the finding's rule has `enableFullEviction`, and that applies to it."""
+        return False
+
     def touched_by(self, pod: int) -> Iterable[Measure]:
         """The measures that moving the pod could change, but for those of a PodGoal."""
         return ()

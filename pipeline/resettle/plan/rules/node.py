@@ -69,10 +69,12 @@ class NodeRules(Family):
         )
 
     def may_strand(self, finding: Finding, evictor: Evictor) -> bool:
-        rule = self.context.rules[finding.strategy_id]
-        if isinstance(rule, rules.NodeAffinity | rules.NodeTaints) and rule.enable_full_eviction:
+        if rules.evicts_fully(self.context.rules[finding.strategy_id]):
             return finding.is_hard
         return finding.kind == self.Kind.TAINT and evictor.node_fit is False
+
+    def evicts_fully(self, finding: Finding) -> bool:
+        return finding.is_hard and rules.evicts_fully(self.context.rules[finding.strategy_id])
 
     def worse_nodes(self, pod: int) -> Iterator[tuple[str, Mask]]:
         cluster = self.cluster

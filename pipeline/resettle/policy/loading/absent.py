@@ -3,7 +3,7 @@
 from resettle.policy.loading.wrappers import find_kind, values_of
 from resettle.policy.syntax.value import Value
 
-_OR_START = "or start from --policy recommended"
+_OR_START = "or leave out --policy for the recommended one"
 
 
 def why_absent(documents: list[Value]) -> str:

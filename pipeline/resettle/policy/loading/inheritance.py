@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from resettle.policy.convert import to_document
+from resettle.policy.convert import to_short_document
 from resettle.policy.loading.wrappers import values_of
 from resettle.policy.model import DEFAULT_PROTECTIONS, Policy, Profile
 from resettle.policy.plugins.evictor import LEGACY_FLAGS
@@ -39,7 +39,7 @@ def laid_over(base: Policy, body: Value) -> Value:
             start = profiles.get(name, Profile(name, base.profiles[0].evictor))
             profiles[name] = _less_switched_off(start, own)
     inherited = msgspec.structs.replace(base, profiles=tuple(profiles.values()))
-    document = to_document(inherited, names_drain_policy=True)
+    document = to_short_document(inherited)
     return replace(body, node=_merged(tree.from_plain(document, body.source.name), body.node))
 
 

@@ -9,7 +9,7 @@ from resettle.policy.syntax.value import Value, folded
 
 KIND = "DeschedulerPolicy"
 V1ALPHA1, V1ALPHA2 = "descheduler/v1alpha1", "descheduler/v1alpha2"
-ADD_EXTENDS = "to build on a ready policy, set resettle.extends to default or recommended"
+ADD_EXTENDS = "to build on a ready policy, set resettle.extends to recommended or hard-rules"
 _HELM_KEY = "deschedulerPolicy"
 _VALUES_AS_TEXT = ("values", "valuesContent", "rawConfig")  # the last in AKS's scheduler object
 _VALUES_ELSEWHERE = ("valuesFrom", "valueFiles", "valuesFiles")

@@ -44,9 +44,13 @@ MORE = Stricter(lambda used, kept: set(used) >= set(kept))
 # These two are for lists where empty stands for all.
 NARROWER = Stricter(lambda used, kept: not kept or (bool(used) and set(used) <= set(kept)))
 WIDER = Stricter(lambda used, kept: NARROWER.holds(kept, used))
-FORBID = Stricter(lambda used, kept: used == "forbid")
 NO_BEARING = Stricter(lambda used, kept: True)
 EQUAL = Stricter(lambda used, kept: False)
+
+
+def in_order(*words: str) -> Stricter:
+    """For a choice whose words go from the loosest to the strictest."""
+    return Stricter(lambda used, kept: words.index(used) >= words.index(kept))
 
 
 class Declared(NamedTuple):
