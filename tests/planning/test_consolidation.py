@@ -7,7 +7,16 @@ from resettle.plan.explain import explain
 from resettle.plan.planner import make_plan, plan_in_full
 from resettle.policy.load import from_document
 from resettle.records.holds import Hold
-from tests.builders import HOST, TAKEN_AT, find, manifests, policy_document, policy_of, snapshot_of
+from tests.builders import (
+    HOST,
+    TAKEN_AT,
+    ZONE,
+    find,
+    manifests,
+    policy_document,
+    policy_of,
+    snapshot_of,
+)
 from tests.planning.plans import BY_HOST, BY_ZONE, SPREAD, evicted, plan_for, plan_of
 
 SIX = {name: {} for name in ("a1", "a2", "b1", "b2", "c1", "c2")}
@@ -65,6 +74,27 @@ def test_mends_come_first_and_keep_the_zones_that_came_back():
 def test_hard_spread_over_nodes_keeps_a_place_for_the_next_pod():
     web = {"web": {"pods": {"a1": 1, "a2": 1}, "spread": BY_HOST}}
     assert len(plan_for(PAIR | {"a3": {}, "a4": {}}, web, pack()).cordons) == 1
+
+
+def test_a_cordoned_node_is_no_domain_of_a_spread_that_honours_taints():
+    nodes = PAIR | {"a3": {}}
+    spread = [BY_HOST[0] | {"nodeTaintsPolicy": "Honor", "minDomains": 2}]
+    web = {"web": {"pods": dict.fromkeys(nodes, 1), "spread": spread}}
+    assert len(plan_for(nodes, web, pack()).cordons) == 1
+
+
+def test_surviving_keeps_the_node_whose_pod_would_join_its_only_sibling():
+    nodes = PAIR | {"b1": {}, "b2": {}}
+    prefers_b = {"key": ZONE, "operator": "In", "values": ["b"]}
+    term = {"weight": 100, "preference": {"matchExpressions": [prefers_b]}}
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [term]}}
+    workloads = {"web": {"pods": {"a2": 1, "b1": 1}, "spec": {"affinity": affinity}}}
+    reckless = plan_for(nodes, workloads, pack(nodeSelector="pool=batch"))
+    assert closed(reckless) == ["a2"]
+    assert "zone b could leave shop/ReplicaSet/web with no Ready pod" in reckless.risks[0]
+    careful = plan_for(nodes, workloads, pack(nodeSelector="pool=batch", survive=["zone"]))
+    assert closed(careful) == []
+    assert "shop/ReplicaSet/web with no Ready pod" in kept(careful)["a2"]
 
 
 def test_an_idle_pool_is_no_headroom_for_pods_that_cannot_use_it():

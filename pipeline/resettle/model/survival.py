@@ -1,11 +1,12 @@
 """Whether a failure hurts more than it did before some change."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
 from resettle.check.selection import failure_domains
-from resettle.model.arrays import Mask
+from resettle.model.arrays import NOWHERE, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.controllers import Controllers
 from resettle.model.failure import play_out
@@ -32,6 +33,13 @@ class Failures:
         fates = play_out(self.scheduler, self.controllers, lost & ~removed, removed, waiting)
         self.pods_played += len(fates)
         return outcome_of(failure, int((lost | removed).sum()), fates, self.controllers)
+
+    def left_by(self, workload: Workload, removed: Mask) -> list[int]:
+        """The closed nodes from which pods of a workload have been moved."""
+        nodes, cluster = self.scheduler.cluster.nodes, self.scheduler.cluster
+        pods = (each.pod_id for each in self.controllers.workloads[workload])
+        homes = {cluster.pods.node.item(p) for p in pods if cluster.ledger.live[p] == NOWHERE}
+        return [n for n in sorted(homes - {NOWHERE}) if removed[n] or nodes.is_unschedulable[n]]
 
 
 class _Harm(NamedTuple):
@@ -120,6 +128,8 @@ class Loss(NamedTuple):
     label: str
     failure: str
     impacts: list[Impact]  # none, where no open node would be left
+    # Where room is not the trouble, the nodes whose pods have landed badly.
+    sources: Mapping[int, list[Impact]]
 
 
 class Survival:
@@ -149,10 +159,20 @@ class Survival:
             if not (lost & ~removed).any():
                 continue
             outcome = after.play(failure, lost, removed)
-            # A daemon pod is not missed where its node is not.
-            own = [each for each in outcome.impacts if each.preempted or not each.is_daemon]
+            moved = {e.key: after.left_by(e.key, removed) for e in outcome.impacts if e.is_finding}
+            # Closing nodes does not gather a workload that had no pod on them.
+            own = [
+                each
+                for each in outcome.impacts
+                if moved.get(each.key) or each.missing or each.at_risk or each.preempted
+            ]
             worse = self._baseline.worsened(outcome._replace(impacts=own))
+            sources: dict[int, list[Impact]] = defaultdict(list)
+            if not any(e.preempted or e.at_risk or outcome.stranded[e.key] for e in worse):
+                for each in worse:
+                    for node in moved[each.key]:
+                        sources[node].append(each)
             left = self._is_open & ~lost
             if worse or (left.any() and not (left & ~removed).any()):
                 self.failures = {failure: lost} | self.failures
-                yield Loss(self._labels[failure], failure, worse)
+                yield Loss(self._labels[failure], failure, worse, sources)

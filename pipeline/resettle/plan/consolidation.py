@@ -1,9 +1,8 @@
 """ConsolidateNodes: mend first, choose nodes, and plan again with those cordoned from the start."""
 
-from resettle.model.arrays import Mask
 from resettle.model.survival import Failures, Survival
 from resettle.plan import refusals
-from resettle.plan.losses import refusal_for
+from resettle.plan.losses import refusal_for, refusals_by_source
 from resettle.plan.packing import Packing
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
@@ -77,7 +76,7 @@ class Consolidator:
             chosen = packing.choose(survival if survival.failures else None, set(self._barred))
             self._searches = MOST_SEARCHES
             self._confirm(chosen, strategy_id)
-            is_emptied = self._emptied(self.solution)
+            is_emptied = self.solution.spared
             self._hourly += packing.price([node for node in chosen if is_emptied[node]])
             self.fewest_nodes = min(self.fewest_nodes, int((~is_emptied).sum()))
             self.kept |= packing.kept() | self._barred
@@ -92,32 +91,30 @@ class Consolidator:
         self._searches -= 1
         names = self._mended.search.state.cluster.nodes.names
         solution = self.solution.emptying([Emptied(names[node], strategy_id) for node in nodes])
-        occupied = _occupied(solution)
-        refusal = next(iter(occupied.values()), None) or self._refusal(solution)
+        blamed, refusal = self._objections(solution)
         if refusal is None:
             self.solution = solution
         elif len(nodes) == 1:
-            self._barred[nodes[0]] = occupied.get(nodes[0], refusal)
-        elif own := [node for node in nodes if node in occupied]:
-            self._barred |= {node: occupied[node] for node in own[len(own) // 2 :]}
+            self._barred[nodes[0]] = blamed.get(nodes[0], refusal)
+        elif own := [node for node in nodes if node in blamed]:
+            self._barred |= {node: blamed[node] for node in own[len(own) // 2 :]}
             self._confirm([node for node in nodes if node not in self._barred], strategy_id)
         else:
             part = len(nodes) * 7 // 8 if len(nodes) > 16 else (len(nodes) + 1) // 2
             self._confirm(nodes[:part], strategy_id)
             self._confirm(nodes[part:] if len(nodes) <= 16 else [], strategy_id)
 
-    def _refusal(self, solution: Solution) -> Refusal | None:
+    def _objections(self, solution: Solution) -> tuple[dict[int, Refusal], Refusal | None]:
+        """The nodes that are to blame, if any are, and why the solution will not do."""
+        if occupied := _occupied(solution):
+            return occupied, next(iter(occupied.values()))
         if _unmended(solution) > _unmended(self._mended):
-            return Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less")
-        cluster = Failures(solution.database, solution.search.state.scheduler)
+            return {}, Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less")
+        after = Failures(solution.database, solution.search.state.scheduler)
         for survival in self._survivals:
-            if loss := next(survival.losses(cluster, self._emptied(solution)), None):
-                return refusal_for(loss)
-        return None
-
-    def _emptied(self, solution: Solution) -> Mask:
-        names = (each.node_name for each in solution.emptied if each.strategy_id is not None)
-        return self._mended.search.state.cluster.nodes.named(names)
+            for loss in survival.losses(after, solution.spared):
+                return refusals_by_source(loss), refusal_for(loss)
+        return {}, None
 
 
 def _occupied(solution: Solution) -> dict[int, Refusal]:

@@ -33,6 +33,11 @@ def refusal_for(loss: Loss) -> Refusal:
     return Refusal(Reason.NO_PLACE, message, f"take {loss.label} out of survive")
 
 
+def refusals_by_source(loss: Loss) -> dict[int, Refusal]:
+    """By node, where some are to blame."""
+    return {node: refusal_for(loss._replace(impacts=own)) for node, own in loss.sources.items()}
+
+
 def _harm(impact: Impact) -> str:
     if impact.missing or impact.at_risk:
         return _PENDING

@@ -12,7 +12,7 @@ from resettle.model.survival import Failures, Survival
 from resettle.plan.availability import outage
 from resettle.plan.goals import Goal
 from resettle.plan.headroom import Headroom
-from resettle.plan.losses import refusal_for
+from resettle.plan.losses import refusal_for, refusals_by_source
 from resettle.plan.mover import Mover
 from resettle.plan.refusals import NOT_TRIED
 from resettle.plan.rules.cordon import CordonRules
@@ -69,6 +69,7 @@ class Packing:
         for goal in state.agenda.goals:
             self._goals[state.cluster.pods.node.item(goal.pods[0])].append(goal)
         self._urgency = {goal: goal.urgency() for goal in state.agenda.goals}
+        self._spared = solution.spared
         taken = sum(each.strategy_id == strategy_id for each in solution.emptied)
         self._most = len(names) if rule.max_nodes is None else rule.max_nodes - taken
         self._prices: Floats = np.zeros(len(names))
@@ -121,13 +122,10 @@ class Packing:
         is_many = len(queue) > FEW_NODES
         for failures in [list(survival.failures.values()), []] if survival and is_many else [[]]:
             while not self.has_given_up and (batch := self._batch(chosen, queue, failures)):
-                left = list(queue)
                 if survival:
-                    batch = self._surviving(survival, chosen, batch, left, failures)
-                emptied = self._emptiable(chosen, batch)
-                # Those that were refused beside a node that has now failed get another turn.
-                is_whole = len(emptied) == len(chosen) + len(batch)
-                queue = _without(left if is_whole else queue, batch)
+                    batch = self._surviving(survival, chosen, batch, queue, failures)
+                emptied = chosen + batch if survival else self._emptiable(chosen, batch)
+                queue = _without(queue, batch)
                 if len(emptied) > len(chosen):
                     chosen, self._in_vain = emptied, self._in_vain * bool(survival and is_many)
         for node in chosen:
@@ -207,19 +205,22 @@ class Packing:
         joined: list[int] = []
         size = len(batch)
         while batch and not self.has_given_up:
-            played = self._failures.pods_played
-            removed = self._mask([*chosen, *joined, *batch[:size]])
-            loss = next(survival.losses(self._failures, removed), None)
-            if not loss:
+            played, in_vain = self._failures.pods_played, self._in_vain
+            failed, refusal = self._attempt([*chosen, *joined, *batch[:size]], survival)
+            self._in_vain = in_vain
+            if not (failed or refusal):
                 joined, batch = joined + batch[:size], batch[size:]
                 continue
-            self._refused.update(dict.fromkeys(batch[:size], refusal_for(loss)))
+            own = {node: failed[node] for node in batch[:size] if node in failed}
+            refusal = refusal or next(iter(failed.values()))
+            self._refused.update(own or dict.fromkeys(batch[:size], refusal))
             is_many = len(chosen) + len(joined) > FEW_NODES
-            if size > (PRECISION * (len(chosen) + len(joined)) if is_many else 1):
+            if not own and size > (PRECISION * (len(chosen) + len(joined)) if is_many else 1):
                 size = (min(size, len(batch)) + 1) // 2
                 continue
-            self._in_vain += PATIENCE if is_many else self._failures.pods_played - played
-            queue[:] = _without(queue, batch[:size])
+            cost = (self._failures.pods_played - played) // (len(own) or 1)
+            self._in_vain += PATIENCE if is_many and not own else cost
+            queue[:] = _without(queue, [*own] or batch[:size])
             batch = self._batch([*chosen, *joined], _without(queue, joined), failures)
         return joined
 
@@ -236,8 +237,13 @@ class Packing:
             trying = [node for node in trying if node not in failed]
         return chosen
 
-    def _attempt(self, nodes: list[int]) -> tuple[dict[int, Refusal], Refusal | None]:
-        """The nodes that fail, each of which is opened again at once, and what else is amiss."""
+    def _attempt(
+        self, nodes: list[int], survival: Survival | None = None
+    ) -> tuple[dict[int, Refusal], Refusal | None]:
+        """The nodes that fail, each of which is opened again at once, and what else is amiss.
+
+        Failures are played on the pods as their moves leave them.
+        """
         cluster, failed = self._state.cluster, dict[int, Refusal]()
         goals = [goal for node in nodes for goal in self._goals[node]]
         goals.sort(key=self._urgency.__getitem__)
@@ -252,7 +258,14 @@ class Packing:
             if stuck := next((row for row in self._spread if not self._has_place(row)), None):
                 message = "its hard spread over nodes would leave its next pod no place"
                 return self._of_pod(Refusal(Reason.NO_PLACE, message, pod=stuck))
-            return self._headroom.refusal(cluster.nodes.changes.cordoned)
+            closed = cluster.nodes.changes.cordoned
+            if (refusal := self._headroom.refusal(closed)) or failed or not survival:
+                return refusal
+            for loss in survival.losses(self._failures, closed | self._spared):
+                if not loss.sources:
+                    return refusal_for(loss)
+                failed.update(refusals_by_source(loss))
+            return None
 
         moves = ((goal, int(goal.pods[0])) for goal in goals)
         with cluster.what_if():

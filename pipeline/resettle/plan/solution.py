@@ -6,6 +6,7 @@ from functools import cached_property
 
 from resettle.check.findings import Finding, identity, read_findings
 from resettle.model import changes
+from resettle.model.arrays import Mask
 from resettle.plan.account import Account
 from resettle.plan.rules.cordon import DRAIN_RULE
 from resettle.plan.rules.utilization import latent_findings
@@ -72,6 +73,12 @@ class Solution:
     @cached_property
     def blocked(self) -> dict[Finding, Blocked]:
         return self.account.blocked(self.distinct) if self.findings else {}
+
+    @cached_property
+    def spared(self) -> Mask:
+        """The nodes that consolidation empties."""
+        names = (each.node_name for each in self.emptied if each.strategy_id is not None)
+        return self.search.state.cluster.nodes.named(names)
 
     def afterwards(self, emptied: Sequence[Emptied]) -> Database:
         """The cluster once every replacement has landed where it is expected."""

@@ -13,6 +13,7 @@ from resettle.check.findings import Finding
 from resettle.model.arrays import NO_ROWS, Groups, Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import global_minimum
+from resettle.model.nodes import NodeChanges, Topology
 from resettle.model.tally import Tally
 from resettle.plan.goals import Context, Goal
 from resettle.plan.measures import Change, Measure, OfLivePods
@@ -188,7 +189,7 @@ class SpreadRules(Family):
         for group in self._groups.values():
             if group.is_hard or not group.is_own or keeps_soft:
                 self._counting[group.selector_id].append(group.group_id)
-        self._skew = cache(self._make_skew)
+        self._skew_over = cache(self._make_skew)
         self._skews_of = lru_cache(2**12)(self._find_skews)
 
     def goal(self, findings: list[Finding]) -> Goal:
@@ -203,20 +204,27 @@ class SpreadRules(Family):
         return is_asked and not evictor.node_fit
 
     def touched_by(self, pod: int) -> list[Measure]:
-        pods = self.cluster.pods
-        return self._skews_of(pods.selectors(pod), pods.selectors(pods.replacement(pod)))
+        pods, changes = self.cluster.pods, self.cluster.nodes.changes
+        return self._skews_of(pods.selectors(pod), pods.selectors(pods.replacement(pod)), changes)
 
     def skews(self) -> list[Skew]:
         """All that no move may make worse."""
         return [self._skew(group) for groups in self._counting.values() for group in groups]
 
-    def _find_skews(self, old: frozenset[int], new: frozenset[int]) -> list[Measure]:
+    def _find_skews(
+        self, old: frozenset[int], new: frozenset[int], _: NodeChanges
+    ) -> list[Measure]:
         groups = (self._counting.get(selector, ()) for selector in sorted(old | new))
         return [self._skew(group) for each in groups for group in each]
 
-    def _make_skew(self, group_id: int) -> Skew:
+    def _skew(self, group_id: int) -> Skew:
+        """A node that a what-if has cordoned is no domain of a spread that honours taints."""
         group = self._groups[group_id]
         topology = self.cluster.nodes.pool_topology(group.topology_key, group.pool_id)
+        return self._skew_over(group_id, topology)
+
+    def _make_skew(self, group_id: int, topology: Topology) -> Skew:
+        group = self._groups[group_id]
         return Skew(
             self.cluster,
             f"the spread of {group.workload} over {group.topology_key}",
