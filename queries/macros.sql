@@ -169,3 +169,16 @@ CREATE MACRO limit_text(resource, amount) AS CASE
     WHEN resource = 'memory' THEN printf('its limit of %gGi memory', amount / 2 ** 30)
     ELSE 'its limit of ' || amount || ' ' || resource
 END;
+
+-- Whether a label says that a node is a spot node, as Karpenter, EKS, GKE, AKS and kops put it.
+CREATE MACRO marks_spot(key, value) AS
+    (lower(value) IN ('spot', 'preemptible') AND key IN (
+        'karpenter.sh/capacity-type', 'eks.amazonaws.com/capacityType', 'node.kubernetes.io/lifecycle',
+        'cloud.google.com/gke-provisioning', 'kubernetes.azure.com/scalesetpriority'
+    ))
+    OR (value = 'true' AND key IN (
+        'cloud.google.com/gke-spot', 'cloud.google.com/gke-preemptible', 'node-role.kubernetes.io/spot-worker'
+    ));
+
+-- Whether a reserve is for the loss of this domain. Of the capacity types, only spot goes all at once.
+CREATE MACRO may_fail(key, value) AS marks_spot(key, value) OR NOT (marks_spot(key, 'spot') OR marks_spot(key, 'true'));

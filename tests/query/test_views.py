@@ -8,16 +8,35 @@ from resettle.query.describe import reference_markdown
 from resettle.query.reference import entries
 from resettle.snapshot.folder import write_snapshot
 from resettle.sql import catalog
-from tests.builders import HOST, TAKEN_AT, ZONE, find, manifests, policy_document, snapshot_of
+from tests.builders import (
+    HOST,
+    TAKEN_AT,
+    ZONE,
+    find,
+    manifest,
+    manifests,
+    policy_document,
+    snapshot_of,
+)
+from tests.groups import in_pool, node_pool
 from tests.query.fleet import rows
 
 PUBLIC = [name for name, view in catalog.views().items() if view.layer == "views"]
 MIB = 2**20
 
 
+@pytest.fixture
+def autoscaled(folder_of):
+    reserve = {"annotations": {"resettle.io/reserve": ZONE}}
+    objects = [node_pool("main", replicas=1), manifest("apps/v1", "Deployment", "r", "x", reserve)]
+    return api.open(folder_of({"a1": in_pool("main")}, {}, objects, cluster="shop"))
+
+
 @pytest.mark.parametrize("name", PUBLIC)
-def test_a_view_has_the_columns_and_the_grain_that_its_header_states(shop, name):
-    frame, entry = shop.view(name), entries()[name]
+def test_a_view_has_the_columns_and_the_grain_that_its_header_states(request, name):
+    needs_groups = name in ("held_nodes", "node_groups", "reserve_coverage")
+    cluster = request.getfixturevalue("autoscaled" if needs_groups else "shop")
+    frame, entry = cluster.view(name), entries()[name]
     assert frame.columns == ["cluster", "taken_at", *entry.columns]
     assert entry.summary.startswith("One row per ")
     assert set(frame.select("cluster", "taken_at").rows()) == {("shop", TAKEN_AT)}

@@ -34,8 +34,12 @@ class RoomRules(Family):
         CRITICAL = "critical-pod-pending"
         PENDING = "pod-pending"
         PRIORITY = "add-on-priority"
+        RESERVE = "reserve-too-small"
 
-    remedies = {Kind.PRIORITY: (Reason.NO_GAIN, "set priorityClassName in its template")}
+    remedies = {
+        Kind.PRIORITY: (Reason.NO_GAIN, "set priorityClassName in its template"),
+        Kind.RESERVE: (Reason.NO_PLACE, "run `resettle advise --reserve` again, and apply it"),
+    }
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)
