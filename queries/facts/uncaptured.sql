@@ -19,6 +19,8 @@ WITH wanted (position, kind, bears_on, consequence, matters) AS (
         true),
     (8, 'PriorityClass', 'placement', 'a deleted priority class goes unnoticed',
         EXISTS (FROM pod_specs WHERE priority_class_name NOT LIKE 'system-%')),
+    (8, 'RuntimeClass', 'placement', 'a deleted RuntimeClass goes unnoticed',
+        EXISTS (FROM pod_specs WHERE runtime_class_name IS NOT NULL)),
     (9, 'ResourceQuota', 'placement', 'quotas are not checked', true),
     (10, 'Service', 'placement', 'the default spreading of Services is left out of predictions', true),
     (11, 'PersistentVolumeClaim', 'moves', 'pods with claims stay',

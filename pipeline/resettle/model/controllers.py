@@ -18,6 +18,7 @@ _MEMBERS = f"""
         SELECT pod_id FROM pod_claims
         JOIN claims ON claims.namespace = pod_claims.namespace AND claims.name = claim
         WHERE is_replacement AND is_single_writer(access_modes)
+            AND (NOT is_bound OR pod_claims.volume_name IN (FROM attached_volumes))
     )
     SELECT
         pod_id,

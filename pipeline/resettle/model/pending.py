@@ -4,6 +4,7 @@ import numpy as np
 
 from resettle.model.arrays import Mask
 from resettle.model.cluster import ClusterModel
+from resettle.model.constraints import ZONE
 from resettle.model.growth import LIMIT
 from resettle.model.scheduler import Scheduler
 from resettle.refusal import Refusal
@@ -26,17 +27,20 @@ _COUNTS_LOST_DOMAIN = Refusal(
     "set nodeTaintsPolicy: Honor on it, or make it ScheduleAnyway",
 )
 # The cause is the first filter after which no node is left, so those that last longest lead.
+# A remedy starts with what can be done to the cluster, and has a change to the pod after ", or ".
 _BY_FILTER = {
     "VolumeBinding": _DISK,
     "VolumeZone": _DISK,
-    "NodeName": Refusal("nodes", "it is pinned to one node", "take nodeName out of its template"),
+    "NodeName": Refusal(
+        "nodes", "it is pinned to one node", "keep that node, or take nodeName out of its template"
+    ),
     "NodeAffinity": _UNSUITED,
     "TaintToleration": _UNSUITED,
     "NodeUnschedulable": Refusal("nodes", "the nodes that suit it are cordoned", "uncordon one"),
     "PodTopologySpread": Refusal(
         "nodes",
         "its hard spread constraint allows no node that suits it",
-        "make it ScheduleAnyway, or raise its maxSkew",
+        "add a node in its emptiest domain, or make it ScheduleAnyway",
     ),
     "InterPodAntiAffinity": Refusal(
         "nodes",
@@ -77,13 +81,58 @@ def _why_no_node(scheduler: Scheduler, row: int) -> Refusal:
     if not left.any():
         return Refusal("nodes", "no node is left", "add nodes elsewhere")
     rejected = scheduler.filters.rejected(row)
+    refusal = _first_obstacle(cluster, row, left, dict(rejected))
+    others = [nodes for name, nodes in rejected.items() if _BY_FILTER.get(name) is not _DISK]
+    if refusal.reason == _DISK.reason or not (left & ~np.any(others, axis=0)).any():
+        return refusal
+    return _tied(cluster, row, left, refusal)
+
+
+def _tied(cluster: ClusterModel, row: int, left: Mask, there: Refusal) -> Refusal:
+    """Some node would take it but for its volumes."""
+    if not (claims := cluster.volumes.claims(row)):
+        return there
+    claim = min(claims, key=lambda each: np.count_nonzero(cluster.volumes.reach_of(each)))
+    nodes, zones = (
+        np.flatnonzero(left & cluster.volumes.reach_of(claim)),
+        cluster.nodes.topology(ZONE),
+    )
+    names = [zones.names[each] for each in np.flatnonzero(zones.count(nodes))]
+    is_zonal = len(nodes) > 1 or np.count_nonzero(zones.of_node == zones.of_node[nodes[0]]) == 1
+    place = f"zone {' or '.join(names)}" if names and is_zonal else cluster.nodes.names[nodes[0]]
+    message = (
+        f"its claim {claim.name.partition('/')[2]} ties it to {place}, and there {there.message}"
+    )
+    remedy = f"add a node that suits it in {place}, or move its data" if there.filters else ""
+    return there._replace(message=message, remedy=remedy if is_zonal and remedy else there.remedy)
+
+
+def _first_obstacle(
+    cluster: ClusterModel, row: int, left: Mask, rejected: dict[str, Mask]
+) -> Refusal:
     for name, refusal in _BY_FILTER.items():
         passing = left & ~rejected.pop(name, ~cluster.nodes.all)
         if not passing.any():
-            is_lost = name == "PodTopologySpread" and _counts_lost_domain(cluster, row)
-            return _COUNTS_LOST_DOMAIN if is_lost else refusal
+            if name == "PodTopologySpread" and _counts_lost_domain(cluster, row):
+                refusal = _COUNTS_LOST_DOMAIN
+            elif name == "NodePorts":
+                refusal = _port_taken(cluster, row, left) or refusal
+            return refusal._replace(filters={name: int(np.count_nonzero(left))})
         left = passing
     return _no_room(cluster, row, left, rejected)
+
+
+def _port_taken(cluster: ClusterModel, row: int, nodes: Mask) -> Refusal | None:
+    for port in cluster.specs[row].ports:
+        users = cluster.specs.clashing(port)
+        for user in users[np.append(nodes, False)[cluster.ledger.held_on(users)]].tolist():
+            holder = cluster.pods.identity(pod := cluster.pods.pod_of(user))
+            message = (
+                f"its host port {port.number} is taken on each node that suits it, "
+                f"as by {holder.namespace}/{holder.workload}"
+            )
+            return _BY_FILTER["NodePorts"]._replace(message=message, pod=pod)
+    return None
 
 
 def _counts_lost_domain(cluster: ClusterModel, row: int) -> bool:

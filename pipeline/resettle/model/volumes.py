@@ -1,7 +1,7 @@
 """The filters that a row's bound volumes impose."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -74,6 +74,8 @@ class Volumes:
             limits[nodes.listed :] = limits.min()
         self._lingering = database.mapping(_LINGERING) if self._limits else {}
         self._mounts = cache(self._find_mounts)
+        # Where a claim that is not bound could be used. Only a deploy binds any.
+        self.unbound_reach: Callable[[str], Mask] = lambda claim: ~nodes.all
 
     def claims(self, row: int) -> tuple[Claim, ...]:
         return self._claims.get(row, ())
@@ -83,6 +85,16 @@ class Volumes:
         terms = (self._selections.get(claim.volume, ()) for claim in self.claims(row))
         return [selection for each in terms for _, selection in each]
 
+    def reach(self, volume: str | None) -> Mask:
+        """The nodes that can use a volume, or on which `class/NAME` can make one."""
+        nodes = self._nodes.all
+        for _, selection in self._selections.get(volume, ()):
+            nodes = nodes & self._nodes.selected(selection)
+        return nodes
+
+    def reach_of(self, claim: Claim) -> Mask:
+        return self.reach(claim.volume) if claim.is_usable else self.unbound_reach(claim.name)
+
     def limited_drivers(self, row: int) -> set[str | None]:
         """The drivers of the row's volumes that have a limit on some node."""
         return {claim.driver for claim in self.claims(row) if claim.driver in self._limits}
@@ -90,7 +102,7 @@ class Volumes:
     def filters(self, row: int) -> Iterator[tuple[str, Mask]]:
         for claim in self.claims(row):
             if not claim.is_usable:
-                yield "VolumeBinding", ~self._nodes.all
+                yield "VolumeBinding", self.unbound_reach(claim.name)
             for name, selection in self._selections.get(claim.volume, ()):
                 yield name, self._nodes.selected(selection)
             if claim.is_single_pod and (self._ledger.held_on(self._users[claim.name]) >= 0).any():

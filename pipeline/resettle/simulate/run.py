@@ -15,6 +15,7 @@ from resettle.model.scheduler import Scheduler
 from resettle.model.survival import Baseline, Failures
 from resettle.planfile.verify import Review
 from resettle.policy.syntax.selector_text import parse_selector
+from resettle.simulate.idle import homeless
 from resettle.sql.database import Database
 
 _ZONES = (ZONE, "failure-domain.beta.kubernetes.io/zone")
@@ -76,6 +77,8 @@ class _Simulation:
             left = {name: nodes for name, nodes in domains.items() if {*nodes} - self._removed}
             self.failures = left or self.failures
         self._question = question
+        barred = [parse_selector(each) for each in question.remove if each not in self._removed]
+        self._homeless = list(homeless(database, self._removed, barred, not question.no_new_nodes))
         cluster = ClusterModel(database, grows=not question.no_new_nodes)
         self._model = Failures(database, Scheduler(cluster))
         self._waiting = _waiting(self._model.scheduler, self._model.controllers)
@@ -90,7 +93,9 @@ class _Simulation:
                 if self.failures[failure] and (question.lose_each == "zone" or "=" in failure):
                     gone += [failure] if "=" in failure else [f"{key}={failure}" for key in _ZONES]
                 nodes.bar(parse_selector(each) for each in gone if each not in nodes.ids)
-            return self._model.play(failure, lost, nodes.named(self._removed), self._waiting)
+            outcome = self._model.play(failure, lost, nodes.named(self._removed), self._waiting)
+        idle = [each._replace(failure=failure) for each in self._homeless]
+        return outcome._replace(impacts=outcome.impacts + idle)
 
 
 def _harm(impact: Impact) -> tuple[bool, bool, bool, int, int]:

@@ -150,6 +150,7 @@ class PodSpec(Row):
     has_readiness_gates: bool = False
     ephemeral_volumes: tuple[EphemeralVolume, ...] = ()  # the generic ones, each with its class
     unstated: tuple[Unstated, ...] | None = None  # that a quota would miss; None: not recorded
+    runtime_class_name: str | None = None
 
 
 class Condition(Row):
@@ -204,6 +205,15 @@ class Pod(Row):
     containers: tuple[ContainerStatus, ...] = ()
 
 
+class ClaimTemplate(Row):
+    name: str
+    labels: Labels = {}
+    storage_class: str | None = None  # None: the default class
+    access_modes: tuple[str, ...] = ()
+    storage_bytes: int = 0
+    volume_mode: str = "Filesystem"
+
+
 class Owner(Row):
     """One row per ReplicaSet, Deployment, StatefulSet, DaemonSet, Job, CronJob,
     ReplicationController and Argo Rollout."""
@@ -239,6 +249,11 @@ class Owner(Row):
     max_unavailable: str | None = None  # likewise
     template_labels: Labels = {}  # empty where there is no template_spec_id
     min_ready_seconds: int = 0
+    template_claims: tuple[str, ...] = ()  # the claims that its template names
+    claim_templates: tuple[ClaimTemplate, ...] | None = None  # a StatefulSet's
+    service_name: str | None = None  # a StatefulSet's
+    completions: int | None = None  # a Job's
+    completion_mode: str | None = None  # a Job's
 
 
 class Autoscaler(Row):
@@ -399,6 +414,7 @@ class Claim(Row):
     access_modes: tuple[str, ...] = ()
     is_deleting: bool = False
     ephemeral_pod_uid: str | None = None  # the pod that owns it, for a generic ephemeral volume
+    storage_bytes: int | None = None  # requested
 
 
 class Volume(Row):
@@ -411,6 +427,10 @@ class Volume(Row):
     handle: str | None = None  # a hash of the volume handle
     local_source: str | None = None  # local or hostPath
     kept_for: str | None = None  # NAMESPACE/NAME of the claim whose data it holds or retains
+    class_name: str | None = None
+    capacity_bytes: int = 0
+    offered_modes: tuple[str, ...] = ()  # of access
+    is_available: bool | None = None  # not bound or released; None: not recorded
 
 
 class StorageClass(Row):
@@ -421,6 +441,29 @@ class StorageClass(Row):
     is_default: bool = False
     waits_for_consumer: bool = False  # its volumeBindingMode is WaitForFirstConsumer
     allowed_topologies: tuple[NodeSelectorTerm, ...] | None = None  # None: anywhere
+
+
+class CsiDriver(Row):
+    """One row per CSIDriver."""
+
+    name: str
+    needs_attachment: bool = True
+
+
+class RuntimeClass(Row):
+    """One row per RuntimeClass, with what it adds to a pod."""
+
+    name: str
+    node_selector: Labels = {}
+    tolerations: tuple[Toleration, ...] = ()
+    overhead: Resources = {}
+
+
+class DeviceClass(Row):
+    """One row per DeviceClass."""
+
+    name: str
+    extended_resource: str | None = None  # that its devices serve
 
 
 class CsiNode(Row):
@@ -486,6 +529,9 @@ TABLES: dict[str, type[Struct]] = {
     "csi_nodes": CsiNode,
     "storage_classes": StorageClass,
     "autoscalers": Autoscaler,
+    "csi_drivers": CsiDriver,
+    "runtime_classes": RuntimeClass,
+    "device_classes": DeviceClass,
     "scaled_objects": ScaledObject,
     "node_pools": NodePool,
     "node_claims": NodeClaim,

@@ -17,7 +17,15 @@ from resettle.snapshot.rows import FORMAT_VERSION, SnapshotInfo
 _TABLES_SINCE: dict[int, list[str]] = {
     2: ["limit_ranges", "limit_range_refusals", "csi_nodes"],
     3: ["storage_classes", "autoscalers"],
-    4: ["scaled_objects", "node_pools", "node_claims", "autoscaler_statuses"],
+    4: [
+        "scaled_objects",
+        "node_pools",
+        "node_claims",
+        "autoscaler_statuses",
+        "csi_drivers",
+        "runtime_classes",
+        "device_classes",
+    ],
 }
 _COLUMNS_SINCE: dict[int, dict[str, str]] = {
     2: {
@@ -34,9 +42,11 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
     },
     4: {
         "nodes": "capacity",
-        "owners": "min_ready_seconds",
-        "pod_specs": "unstated",
-        "volumes": "local_source kept_for",
+        "owners": "min_ready_seconds template_claims claim_templates service_name completions "
+        "completion_mode",
+        "pod_specs": "unstated runtime_class_name",
+        "volumes": "local_source kept_for class_name capacity_bytes offered_modes is_available",
+        "claims": "storage_bytes",
     },
 }
 ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))

@@ -2,7 +2,7 @@
 
 import hashlib
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -18,6 +18,7 @@ from resettle.export.objects.pod_spec import (
     Container,
     Mount,
     Spec,
+    Toleration,
     required_features,
 )
 from resettle.export.objects.requests import Granted
@@ -112,7 +113,8 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         preferred_node_affinity=tuple(
             rows.PreferredTerm(each.weight, term_of(each.preference)) for each in nodes.preferred
         ),
-        tolerations=_tolerations(spec),
+        tolerations=toleration_rows(spec.tolerations),
+        runtime_class_name=spec.runtime_class_name or None,
         pod_affinity=tuple(_pod_affinity(spec.affinity)),
         spread_constraints=tuple(_spread_constraints(spec)),
         requests=requests.total_requests(spec, granted),
@@ -150,10 +152,10 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
     return row
 
 
-def _tolerations(spec: Spec) -> tuple[rows.Toleration, ...]:
+def toleration_rows(given: Iterable[Toleration]) -> tuple[rows.Toleration, ...]:
     found = {
         (each.key, each.operator or "Equal", each.value, each.effect, each.toleration_seconds)
-        for each in spec.tolerations
+        for each in given
     }
     in_order = sorted(found, key=lambda each: (each[:4], str(each[4])))
     return tuple(rows.Toleration(*each) for each in in_order)

@@ -23,6 +23,7 @@ from resettle.export.objects.jobs import JobFields
 from resettle.export.objects.pod_security import unconfined_by
 from resettle.export.objects.pod_spec import Spec, claims_of
 from resettle.export.objects.selecting import LabelSelector, requirements, selector_of
+from resettle.export.objects.storage import ClaimTemplate
 from resettle.snapshot import rows
 
 _ROLLING_KINDS = ("Deployment", "StatefulSet", "DaemonSet", "Rollout")
@@ -46,13 +47,8 @@ class OwnerMetadata(Metadata, frozen=True):
 
 
 class TemplateMetadata(Wire, frozen=True):
-    name: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, Raw] = {}
-
-
-class ClaimTemplate(Wire, frozen=True):
-    metadata: TemplateMetadata = TemplateMetadata()
 
 
 class Template(Wire, frozen=True):
@@ -97,6 +93,9 @@ class CommonSpec(JobFields, frozen=True):
     ordinals: Ordinals = Ordinals()
     pod_management_policy: str = "OrderedReady"
     volume_claim_templates: tuple[ClaimTemplate, ...] = ()
+    service_name: str = ""
+    completions: Int32 | None = None
+    completion_mode: str = ""
 
 
 class OwnerSpec(CommonSpec, frozen=True):
@@ -155,10 +154,13 @@ def capture_owner(
     interned = interner.of(replace(template.spec, unconfined_by_annotation=unconfined))
     row.template_spec_id = interned.row.spec_id
     row.template_labels = sorted_labels(template.metadata.labels)
+    claims = claims_of(template.spec)
+    own = {each.name for each in row.claim_templates or ()}
+    row.template_claims = tuple(sorted({claim for volume, claim in claims if volume not in own}))
     return CapturedOwner(
         row,
         interned,
-        claims_of(template.spec),
+        claims,
         tuple(each.metadata.name for each in owner.spec.volume_claim_templates),
         is_one_revision or kind == "Job" or owner.metadata.generation == 1,
     )
@@ -208,8 +210,14 @@ def _row(kind: str, owner: Owner | ReplicationController) -> rows.Owner:
         row.partition = rolling.partition if row.update_strategy == "RollingUpdate" else 0
         row.first_ordinal = spec.ordinals.start
         row.is_ordered = spec.pod_management_policy != "Parallel"
+        row.service_name = spec.service_name
+        row.claim_templates = tuple(each.row() for each in spec.volume_claim_templates)
     if kind == "Job":
         failed = status.failed + len(status.uncounted_terminated_pods.failed)
         row.job_failures_left = spec.failures_left(failed)
+        row.completions, row.completion_mode = (
+            spec.completions,
+            spec.completion_mode or "NonIndexed",
+        )
         row.job_waits_for_termination = spec.waits_for_termination()
     return row

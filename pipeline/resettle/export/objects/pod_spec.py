@@ -196,6 +196,7 @@ class Spec(Wire, frozen=True):
     topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
     scheduler_name: str = DEFAULT_SCHEDULER
     priority_class_name: str = ""
+    runtime_class_name: str = ""
     priority: Int32 | None = None
     preemption_policy: str = ""
     host_network: bool = False

@@ -1,4 +1,4 @@
-"""Claims, volumes, storage classes, attach limits and attachments."""
+"""Claims, volumes, storage classes, CSI drivers, attach limits and attachments."""
 
 import hashlib
 from collections.abc import Iterable
@@ -14,7 +14,9 @@ from resettle.export.objects.base import (
     sorted_labels,
     uid_of,
 )
+from resettle.export.objects.pod_spec import Resources
 from resettle.export.objects.selecting import Expression, NodeSelector, requirements, terms_of
+from resettle.quantities import Quantity, parse_resources
 from resettle.selectors import NodeSelectorTerm
 from resettle.snapshot import rows
 
@@ -29,6 +31,45 @@ class ClaimSpec(Wire, frozen=True):
     volume_name: str = ""
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
+    resources: Resources = Resources()
+    volume_mode: str = ""
+
+    def storage_bytes(self) -> int:
+        return parse_resources(self.resources.requests).get("storage", 0)
+
+
+class ClaimAnnotations(Wire, frozen=True):
+    """The old spelling of the class still wins over storageClassName."""
+
+    storage_class: str | None = field(default=None, name="volume.beta.kubernetes.io/storage-class")
+
+    def class_of(self, spec: ClaimSpec) -> str | None:
+        return spec.storage_class_name if self.storage_class is None else self.storage_class
+
+
+class ClaimMetadata(Metadata, frozen=True):
+    annotations: ClaimAnnotations = ClaimAnnotations()  # type: ignore[assignment]
+
+
+class ClaimTemplateMetadata(Wire, frozen=True):
+    name: str = ""
+    labels: dict[str, str] = {}
+    annotations: ClaimAnnotations = ClaimAnnotations()
+
+
+class ClaimTemplate(Wire, frozen=True):
+    metadata: ClaimTemplateMetadata = ClaimTemplateMetadata()
+    spec: ClaimSpec = ClaimSpec()
+
+    def row(self) -> rows.ClaimTemplate:
+        return rows.ClaimTemplate(
+            self.metadata.name,
+            sorted_labels(self.metadata.labels),
+            self.metadata.annotations.class_of(self.spec),
+            tuple(sorted(self.spec.access_modes)),
+            self.spec.storage_bytes(),
+            self.spec.volume_mode or "Filesystem",
+        )
 
 
 class ClaimStatus(Wire, frozen=True):
@@ -36,6 +77,7 @@ class ClaimStatus(Wire, frozen=True):
 
 
 class Claim(ApiObject, frozen=True):
+    metadata: ClaimMetadata
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 
@@ -49,10 +91,11 @@ def claim_row(claim: Claim) -> rows.Claim:
         metadata.name,
         claim.status.phase,
         claim.spec.volume_name or None,
-        claim.spec.storage_class_name,
+        metadata.annotations.class_of(claim.spec),
         tuple(sorted(claim.spec.access_modes)),
         metadata.deletion_timestamp is not None,
         uid_of("Pod", metadata.namespace, owner) if owner and is_ephemeral else None,
+        storage_bytes=claim.spec.storage_bytes(),
     )
 
 
@@ -77,6 +120,9 @@ class ClaimReference(Wire, frozen=True):
 
 
 class VolumeSpec(Wire, frozen=True):
+    storage_class_name: str = ""
+    capacity: dict[str, Quantity] = {}
+    access_modes: tuple[str, ...] = ()
     claim_ref: ClaimReference | None = None
     persistent_volume_reclaim_policy: str = "Retain"
     local: Present | None = None
@@ -114,6 +160,10 @@ def volume_row(volume: Volume) -> rows.Volume:
         terms_of(spec.node_affinity.required),
         local_source="local" if spec.local else "hostPath" if spec.host_path else None,
         kept_for=volume.kept_for(),
+        class_name=spec.storage_class_name,
+        capacity_bytes=parse_resources(spec.capacity).get("storage", 0),
+        offered_modes=tuple(sorted(spec.access_modes)),
+        is_available=volume.status.phase in ("", "Pending", "Available"),
     )
     for disk, migrated_to in (
         (spec.csi, None),
@@ -178,6 +228,18 @@ class Allocatable(Wire, frozen=True):
 class Driver(Wire, frozen=True):
     name: str
     allocatable: Allocatable = Allocatable()
+
+
+class CsiDriverSpec(Wire, frozen=True):
+    attach_required: bool = True
+
+
+class CsiDriver(ApiObject, frozen=True):
+    spec: CsiDriverSpec = CsiDriverSpec()
+
+
+def csi_driver_row(given: CsiDriver) -> rows.CsiDriver:
+    return rows.CsiDriver(given.metadata.name, given.spec.attach_required)
 
 
 class CsiNodeSpec(Wire, frozen=True):
