@@ -3,13 +3,28 @@
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import platformdirs
+from filelock import FileLock
+
+_CLAIMED = []  # the locks of this process's ports
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """A port that stays free until its server starts, however many tests run at once.
+
+    Outgoing connections get higher ports, and a lock keeps other tests off this one.
+    """
+    folder = platformdirs.user_cache_path("resettle-tests", ensure_exists=True) / "ports"
+    for port in range(20_000, 30_000):
+        with suppress(OSError), socket.socket() as probe:  # a lock's timeout is one too
+            probe.bind(("127.0.0.1", port))
+            lock = FileLock(folder / str(port), timeout=0)
+            lock.acquire()
+            _CLAIMED.append(lock)
+            return port
+    raise RuntimeError("no port is free")
 
 
 def wait_for(condition, what, seconds=120):
