@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from tests.differential.autoscaled import growth, held
+from tests.differential.autoscaled import growth, held, retirement
 from tests.support.autoscalers import AUTOSCALERS
 
-RUNS = {"growth": growth.judge, "held": held.judge}
+RUNS = {"growth": growth.judge, "held": held.judge, "retirement": retirement.judge}
 LEAST_AGREEMENT = 0.95
 
 
