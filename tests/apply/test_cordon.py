@@ -78,7 +78,8 @@ def test_a_vetoed_node_stays_open_and_one_that_is_uncordoned_loses_no_more_pods(
 def test_without_the_role_only_the_pods_of_a_node_that_is_cordoned_anyway_move(stage):
     drain(stage, LOOSE)
     set_cordon(stage, "a2", True)
-    assert "deploy/cordon.yaml" in stage.apply().stderr
+    assert "deploy/cordon.yaml" in stage.apply(exits=1).stderr.splitlines()[-1]
+    assert (stage.receipt.status, stage.receipt.reason) == ("halted", "no-role")
     skipped = ("skipped", "no-cordon-role")
     assert stage.outcomes == {"web-0": skipped, "web-1": skipped, "api-0": READY}
     assert cordons(stage) == {"a1": skipped, "a2": ("cordoned", "already-cordoned")}
@@ -196,7 +197,7 @@ def test_an_admission_policy_that_forbids_the_newer_marks_costs_only_those(stage
     denial = failure(422, "resettle may change nothing in a node's metadata but its own marks")
     stage.proxy.fault = lambda request: EMPTY.encode() in (request.body or b"") and denial
 
-    assert stage.apply().stderr.count("apply this version's deploy/cordon.yaml") == 1
+    assert stage.apply().stderr.count("cannot update the label") == 1
     assert (stage.states, stage.labelled) == ({"a1": "empty", "a2": "empty"}, set())
     assert "cannot lift the cordon of a1, a2" in stage.apply("--call-off", exits=1).stderr
 

@@ -137,15 +137,9 @@ def test_missing_rights_halt_with_the_servers_words(stage):
     stage.proxy.fault = lambda request: (
         failure(403) if "/poddisruptionbudgets" in request.path else None
     )
-    assert "poddisruptionbudgets" in stage.apply(exits=1).stderr
+    said = stage.apply(exits=1).stderr
+    assert "poddisruptionbudgets" in said and "deploy/rbac.yaml" in said
     assert not stage.evicted
-
-
-def test_without_the_right_to_list_limit_ranges_it_warns_and_goes_on(stage):
-    stage.prepare({"web": on_a1()})
-    stage.proxy.fault = lambda request: "/limitranges" in request.path and failure(403)
-    assert "warning: going on without limitranges" in stage.apply().stderr
-    assert stage.outcomes == {"web-0": READY}
 
 
 def test_watches_that_break_or_expire_are_listed_again_before_any_verdict(stage):

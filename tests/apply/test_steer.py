@@ -126,12 +126,12 @@ def test_an_entry_goes_once_the_replacement_is_made_and_steers_no_later_pod(stag
 def test_without_the_role_or_the_definition_a_steered_move_is_skipped(stage):
     prepare(stage, {"web": on_a1()})
     assert "no-steer-role" in stage.apply("--dry-run").stdout
-    assert "deploy/steer.yaml" in stage.apply().stderr
+    assert "deploy/steer.yaml" in stage.apply(exits=1).stderr
     assert set(stage.outcomes.values()) == {("skipped", "no-steer-role")}
 
     stage.proxy.fault = lambda request: "/steerings" in request.path and failure(404)
     stage.proxy.requests.clear()
-    stage.apply()
+    stage.apply(exits=1)
     assert set(stage.outcomes.values()) == {("skipped", "no-steer-role")}
     lists = [request for request in stage.proxy.requests if "/steerings?" in request.path]
     assert len(lists) == 2  # a sweep before and one after, and neither asks again

@@ -166,10 +166,12 @@ def test_a_surge_waits_for_a_node_with_one_pod_first(stage, fewest, comes):
 
 def test_without_the_role_a_surge_is_skipped_and_never_becomes_an_eviction(stage):
     stage.prepare({"web": deployment(2), "db": on_a1(kind="StatefulSet")}, resettle=ALWAYS)
-    result = stage.apply()
+    result = stage.apply(exits=1)
     skipped = ("skipped", "no-surge-role")
     assert stage.outcomes == {"web-0": skipped, "web-1": skipped, "db-0": READY}
-    assert "deploy/surge.yaml" in result.stderr
+    assert "deploy/surge.yaml" in result.stderr.splitlines()[-1]
+    assert "warning: shop/StatefulSet/db will go dark" in result.stderr
+    assert "web will go dark" not in result.stderr
     assert stage.evicted == ["db-0"]
 
 
@@ -180,7 +182,7 @@ def test_where_owner_references_are_enforced_the_usual_role_is_too_little(stage,
     cluster.patch(*role, {"rules": []})
     try:
         wait_for(lambda: not cluster.applier_may("delete", "pods"), "the right to end")
-        stage.apply()
+        assert "deploy/surge-openshift.yaml" in stage.apply(exits=1).stderr
     finally:
         cluster.patch(*role, {"rules": rules})
     assert stage.outcomes == {"web-0": ("skipped", "no-surge-role")}

@@ -7,13 +7,13 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from resettle.plan.planner import make_plan
 from resettle.planfile.folder import write_plan
 from resettle.planfile.verify import verify_plan
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.records.folder import read_receipt, write_receipt
 from tests import builders
 from tests.apply.stage import NODES, TAINTS, on_a1, resettle, succeed
+from tests.planning.plans import make_plan
 
 WEB = "evictions/shop/web-0.yaml"
 

@@ -86,7 +86,7 @@ def test_a_store_takes_new_snapshots_beside_its_old_one(tmp_path, days):
 
     versions = query(store, "SELECT kubelet_version FROM nodes WHERE name = 'a1' ORDER BY ALL")
     assert [each["kubelet_version"] for each in versions] == ["v1.34.1", None]
-    counts = {"findings": 4, "pods": 7, "pod_obstacles": 2, "limit_ranges": 0}
+    counts = {"findings": 4, "pods": 7, "pod_refusals": 2, "limit_ranges": 0}
     counted = ", ".join(f"(SELECT count(*) FROM {name}) AS {name}" for name in counts)
     assert query(store, f"SELECT {counted}") == [counts]
     run("report", store, "--out", tmp_path / "report.html")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from resettle.plan.planner import make_plan
+from resettle.plan.planner import plan_in_full
 from resettle.plan.recheck import recheck
 from resettle.policy.load import from_document
 from resettle.policy.scheduler.model import SchedulerConfig
@@ -34,6 +34,12 @@ SCENARIOS = {
     for file in sorted(Path(__file__).with_name("scenarios").glob("*.yaml"))
     for name, scenario in yaml.safe_load(file.read_text()).items()
 }
+
+
+def make_plan(*arguments, **options):
+    plan, solution = plan_in_full(*arguments, **options)
+    solution.database.connection.close()
+    return plan
 
 
 def plan_of(items, plugins, scheduler=None, holds=(), captured="all", **top_level):

@@ -9,11 +9,10 @@ import yaml
 from click.testing import CliRunner
 
 from resettle.cli import main
-from resettle.plan.planner import make_plan
 from resettle.planfile.document import Landing
 from resettle.planfile.folder import eviction, manifest_path, read_plan, write_plan
 from tests.builders import find, manifests, policy_of, snapshot_of
-from tests.planning.plans import BY_ZONE, RETIRING, SPREAD, TAINTS, plan_of
+from tests.planning.plans import BY_ZONE, RETIRING, SPREAD, TAINTS, make_plan, plan_of
 
 
 def run(*words):

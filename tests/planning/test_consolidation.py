@@ -4,7 +4,7 @@ import pytest
 
 from resettle.errors import InputError
 from resettle.plan.explain import explain
-from resettle.plan.planner import make_plan, plan_in_full
+from resettle.plan.planner import plan_in_full
 from resettle.policy.load import from_document
 from resettle.records.holds import Hold
 from tests.builders import (
@@ -17,7 +17,7 @@ from tests.builders import (
     policy_of,
     snapshot_of,
 )
-from tests.planning.plans import BY_HOST, BY_ZONE, SPREAD, evicted, plan_for, plan_of
+from tests.planning.plans import BY_HOST, BY_ZONE, SPREAD, evicted, make_plan, plan_for, plan_of
 
 SIX = {name: {} for name in ("a1", "a2", "b1", "b2", "c1", "c2")}
 EVERYWHERE = {"web": {"pods": dict.fromkeys(SIX, 2), "cpu": 2}}

@@ -3,14 +3,13 @@
 import pytest
 
 from resettle.errors import InputError
-from resettle.plan.planner import make_plan
 from resettle.plan.recheck import replan
 from resettle.planfile.folder import manifest_path
 from resettle.planfile.verify import Reviewed, review
 from resettle.policy.load import from_document
 from resettle.records.holds import Hold
 from tests.builders import TAKEN_AT, find, manifest, manifests, snapshot_of
-from tests.planning.plans import BY_ZONE, evicted
+from tests.planning.plans import BY_ZONE, evicted, make_plan
 
 NODES = {"a1": {"labels": {"pool": "old"}}, "a2": {}, "b1": {}}
 WEB = {"kind": "Deployment", "hashed": True, "pods": {"a1": 1, "a2": 1}}

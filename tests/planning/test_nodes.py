@@ -3,10 +3,9 @@
 import pytest
 
 from resettle.errors import InputError
-from resettle.plan.planner import make_plan
 from resettle.plan.recheck import recheck
 from tests.builders import find, manifests, policy_of, snapshot_of
-from tests.planning.plans import BY_ZONE, TAINTS, evicted, plan_for, plan_of, reasons
+from tests.planning.plans import BY_ZONE, TAINTS, evicted, make_plan, plan_for, plan_of, reasons
 
 FOUR = {name: {} for name in ("a1", "a2", "a3", "a4")}
 UNEVEN = {"web": {"pods": {"a1": 5, "a2": 4, "a3": 3, "a4": 2}, "cpu": 1}}

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-from resettle.plan.planner import make_plan
 from resettle.policy.load import load_policy
 from resettle.records.holds import Hold
 from tests.builders import TAKEN_AT, find, manifest, manifests, snapshot_of
@@ -11,6 +10,7 @@ from tests.planning.plans import (
     TAINTS,
     blocked,
     evicted,
+    make_plan,
     plan_for,
     plan_of,
     priority_class,

@@ -5,10 +5,15 @@ from collections import Counter
 import pytest
 
 from resettle.model import changes
-from resettle.plan.planner import make_plan
 from resettle.sql.database import Database
 from tests.builders import policy_of, snapshot_of
-from tests.planning.plans import HARD_RULES, SCENARIOS, scenario_manifests, scenario_policy
+from tests.planning.plans import (
+    HARD_RULES,
+    SCENARIOS,
+    make_plan,
+    scenario_manifests,
+    scenario_policy,
+)
 
 # Without a controller, nothing makes the daemon pod that this one is about.
 NEEDS_CONTROLLERS = {"fit-room-for-a-critical-daemon"}

@@ -1,7 +1,6 @@
 """What each file of queries/rules finds, on clusters that a reader can check by hand."""
 
 from resettle.check.findings import read_findings
-from resettle.plan.planner import make_plan
 from resettle.sql import catalog
 from resettle.sql.database import Database
 from tests.builders import (
@@ -13,7 +12,7 @@ from tests.builders import (
     policy_of,
     snapshot_of,
 )
-from tests.planning.plans import AFFINITY, APART, BY_ZONE, SOFT_SPREAD, SPREAD
+from tests.planning.plans import AFFINITY, APART, BY_ZONE, SOFT_SPREAD, SPREAD, make_plan
 
 ON_A1 = {"pods": {"a1": 1}}
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from resettle.apply.executors.cordon import lifting, with_remedy
+from resettle.apply.executors.cordon import lifting
 from resettle.apply.journal import Journal, Say, now, plan_mark
 from resettle.apply.objects import CALLED_OFF_PLANS, EMPTY, PLAN, Object
 from resettle.apply.patcher import NODES, Patch, Patcher
@@ -54,7 +54,7 @@ class CallOff:
         try:
             node = self._patcher.patch(NODES, meta.name, meta.uid, self._change) or node
         except ResettleError as error:
-            self._warn(f"node {meta.name}: {with_remedy(error)}")
+            self._warn(f"node {meta.name}: {error}")
             if is_ours:
                 return False
         self._is_marked |= plan_mark(self._reviewed) in node.called_off_plans

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from resettle.apply import brake
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
@@ -32,6 +34,12 @@ class Preview(NamedTuple):
     outcome: str
     reason: str = ""
     node: str | None = None  # where the replacement is expected, or where a remaining pod is
+
+    @property
+    def move(self) -> Move | None:
+        """Unless it would not be made."""
+        is_dropped = self.outcome in ("skipped", "vetoed")
+        return self.subject if isinstance(self.subject, Move) and not is_dropped else None
 
 
 def preview(run: Run) -> list[Preview]:
@@ -96,7 +104,8 @@ def _previews(
             verdicts = judge(snapshot, reviewed, moves, planned, cordons)
             for each in verdicts:
                 if each.action == "go":
-                    yield _going(each.move, each.predicted_node, can_steer or not each.steering)
+                    move = replace(each.move, risks=each.risks)
+                    yield _going(move, each.predicted_node, can_steer or not each.steering)
                 elif follows_others and each.reason in _REASONS_THAT_MOVES_CHANGE:
                     yield Preview(each.move, "undecided", "it rests on the moves before it")
                 elif each.action == "skip":

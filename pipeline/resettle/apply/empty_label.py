@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from resettle.apply.executors.cordon import EMPTYING, MARK, is_cordoned_by_us, with_remedy
+from resettle.apply.executors.cordon import EMPTYING, MARK, is_cordoned_by_us
 from resettle.apply.journal import Say
 from resettle.apply.objects import EMPTY, Object
 from resettle.apply.patcher import NODES, PODS, Patch, Patcher
@@ -44,7 +44,7 @@ class EmptyLabels:
             self._patcher.patch(NODES, name, uid, change)
         except ResettleError as error:
             self._has_failed = True
-            self._warn(f"node {name}: cannot update the label {EMPTY}: {with_remedy(error)}")
+            self._warn(f"node {name}: cannot update the label {EMPTY}: {error}")
 
     def _pods_on(self, name: str) -> list[Object]:
         return self._patcher.find(PODS, fieldSelector=f"spec.nodeName={name}")

@@ -31,6 +31,7 @@ from resettle.snapshot.folder import Snapshot
 
 # The server ends each watch after this long, so one that has gone silent is soon noticed.
 _WATCH_SECONDS = 15
+_ROLE = "deploy/rbac.yaml grants that"
 _STEADY_SECONDS = 3.0  # a watch that has lasted this long shows that the server has recovered
 
 
@@ -122,7 +123,7 @@ class Informer:
                     failing_since = clock
                 pause = min((clock - failing_since) / 2 + 0.05, 5.0)
                 if isinstance(error, ApiError) and error.status == 403:
-                    return self._changes.put(partial(_give_up, "forbidden", str(error)))
+                    return self._changes.put(partial(_give_up, "forbidden", f"{error}; {_ROLE}"))
                 if clock - failing_since > self._patience:
                     return self._changes.put(partial(_give_up, "api-unavailable", str(error)))
                 self._changes.put(partial(self._on_break, kind.name, str(error)))
@@ -136,9 +137,7 @@ class Informer:
                 self._changes.put(partial(self._on_objects, kind.name, page.items))
                 version = page.resource_version
         except ApiError as error:
-            if kind.is_late and error.status == 403:  # a role may be older than it
-                self._changes.put(partial(self._warn, f"going on without {kind.resource}: {error}"))
-            elif not (kind.is_custom and error.status in (403, 404)):
+            if not (kind.is_custom and error.status in (403, 404)):
                 raise
             is_captured = error.status == 404
         self._changes.put(partial(self._on_listed, kind.name, is_captured))

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from resettle.apply.objects import Object
-from resettle.apply.stop import Stop
+from resettle.apply.stop import Stop, halt
 from resettle.errors import InputError, ResettleError
 from resettle.planfile.document import Cordon, Mend, Move
+from resettle.planfile.harm import harms
 from resettle.planfile.verify import Reviewed
 from resettle.records.documents import (
     FORMAT_VERSION,
@@ -24,6 +26,7 @@ from resettle.records.documents import (
 from resettle.records.folder import RECEIPT_FILE, NewerFormatError, read_receipt, write_receipt
 
 Say = Callable[[str], None]
+_NO_ROLE = ("no-cordon-role", "no-surge-role", "no-steer-role")
 
 
 def now() -> datetime:
@@ -44,6 +47,7 @@ class Journal:
         self, reviewed: Reviewed, folder: Path, user: str | None, note: Say, warn: Say
     ) -> None:
         self._folder, self.note = folder, note
+        self._warn_once = cache(warn)
         self._is_saved = False
         self._written: bytes | None = None
         self.holds_lease: Callable[[], bool] = lambda: True
@@ -94,6 +98,11 @@ class Journal:
             )
             self.receipt.evictions, self._is_saved = tuple(self._entries.values()), False
 
+    def warn_of(self, moves: Iterable[Move]) -> None:
+        """Names each harm that these moves do, unless this run already has."""
+        for harm in harms(moves):
+            self._warn_once(harm)
+
     def mark_state(self, node: str, state: NodeState, remaining: tuple[RemainingPod, ...]) -> None:
         entry = self.cordons[node]
         if state != entry.state and state in ("empty", "stuck"):
@@ -142,6 +151,16 @@ class Journal:
         self._finished.add(move.uid)
         word = "done" if outcome == "evicted" else f"{outcome} ({reason})"
         self.note(f"[{len(self._finished)}/{len(self._entries)}] {move.key}: {word}: {message}")
+
+    def check_roles(self) -> None:
+        """Raises Stop if anything was skipped for lack of a role, so that a later run makes it."""
+        entries: list[Entry | CordonEntry] = [*self.cordons.values(), *self._entries.values()]
+        lacking: dict[str, str] = {}
+        for entry in entries:
+            if entry.outcome == "skipped" and entry.reason in _NO_ROLE:
+                lacking.setdefault(entry.reason, entry.message or "")
+        if lacking:
+            raise halt("no-role", f"{'; '.join(lacking.values())}. Apply it, then run apply again")
 
     def save(self) -> None:
         if not (self._is_saved or self._is_superseded()):

@@ -31,7 +31,7 @@ Document = dict[str, Any]
 
 
 class Leases:
-    """One in kube-system, which is all that earlier versions know, and one in our own namespace.
+    """One in our own namespace, and one in kube-system, where appliers of other namespaces meet.
     Each is held where it may be written, and waited for where it may be read."""
 
     def __init__(

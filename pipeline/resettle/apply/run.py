@@ -196,15 +196,22 @@ class Run:
         else:
             moves = counted(len(reviewed.approved), "approved eviction")
             journal.note(f"applying {moves} to {client.server}")
+        journal.warn_of(journal.open_moves())
         with (
             Events(client, journal.plan_mark, warn) as events,
             Informer(client, reviewed, options.api_seconds, warn) as informer,
             Sender(client, reviewed.plan, options, may_send) as sender,
         ):
             expected = Expectations(reviewed, options, journal, informer.lister, events)
-            Rounds(
-                reviewed, options, journal, informer, sender, patcher, expected, labels, checks
-            ).run()
+            try:
+                Rounds(
+                    reviewed, options, journal, informer, sender, patcher, expected, labels, checks
+                ).run()
+            except Stop as stop:
+                if stop.reason == "nodes-left":  # which a missing role explains
+                    journal.check_roles()
+                raise
+        journal.check_roles()
 
     def _open(self, user: str | None = None) -> Journal:
         self._journal = Journal(

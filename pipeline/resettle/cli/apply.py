@@ -122,6 +122,7 @@ def apply_plan(
     from resettle.apply.dry_run import preview
     from resettle.apply.run import Run
     from resettle.apply.summary import print_previews, print_receipt
+    from resettle.planfile.harm import harms
     from resettle.planfile.verify import verify_plan
 
     if call_off and dry_run:
@@ -139,7 +140,9 @@ def apply_plan(
     if dry_run:
         if metrics_file:
             warn("a dry run writes nothing, so --metrics-file is ignored")
-        print_previews(preview(run))
+        print_previews(previews := preview(run))
+        for harm in harms(each.move for each in previews if each.move):
+            warn(harm)
     else:
         run.apply(metrics_file, print_receipt, call_off)
 

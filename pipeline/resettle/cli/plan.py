@@ -94,6 +94,7 @@ def command(out: Path, **options: Any) -> None:
     from resettle.check.findings import read_caveats
     from resettle.files import require_replaceable
     from resettle.planfile.folder import REPORT_FILE, is_plan, write_plan
+    from resettle.planfile.harm import harms
     from resettle.planfile.summary import summary
 
     require_replaceable(out, "plan", is_plan)
@@ -105,6 +106,8 @@ def command(out: Path, **options: Any) -> None:
     for message in caveats:
         warn(message)
     click.echo(summary(plan))
+    for harm in harms(plan.moves):
+        warn(harm)
     for risk in plan.risks:
         note(f"risk: {risk}")
     for notice in plan.notices:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -58,19 +58,6 @@ _GROUPS = "SELECT namespace, labels[?] AS value FROM namespace_labels WHERE valu
 class Planned(NamedTuple):
     plan: Plan
     solution: Solution
-
-
-def make_plan(
-    snapshot: Snapshot,
-    policy: Policy,
-    scheduler: SchedulerConfig | None = None,
-    holds: Sequence[Hold] = (),
-    **options: Any,
-) -> Plan:
-    """Takes the options of `plan_in_full`."""
-    plan, solution = plan_in_full(snapshot, policy, scheduler, holds, **options)
-    solution.database.connection.close()  # now, since writing a large plan needs the memory
-    return plan
 
 
 def plan_in_full(

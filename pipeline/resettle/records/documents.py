@@ -132,10 +132,7 @@ class Veto(Record, kw_only=True, tag="veto"):
 
 
 class Lift(Record, kw_only=True, tag="lift"):
-    """People took back the vetoes that these workloads had at the time.
-
-    An older resettle passes over its file, and so keeps the veto.
-    """
+    """People took back the vetoes that these workloads had at the time."""
 
     lifted_at: Time
     workloads: tuple[Subject, ...]

@@ -163,11 +163,6 @@ def lifting(node: Object) -> Patch:
     )
 
 
-def with_remedy(error: Exception) -> str:
-    """The admission policy of an earlier release refuses the marks that have come since."""
-    return f"{error}; apply this version's deploy/cordon.yaml" if is_refusal(error) else str(error)
-
-
 def is_cordoned_by_us(node: Object) -> bool:
     """Not if someone has uncordoned the node and cordoned it again, leaving our mark on it."""
     is_marked = node.spec.unschedulable and MARK in node.metadata.labels
