@@ -92,8 +92,8 @@ def plan_in_full(
         consolidator = Consolidator(solution)
         solution = consolidator.solution
 
-    moves, cordons = _moves(solution), _cordons(solution)
     blocked = _blocked(solution, consolidator)
+    moves, cordons = _moves(solution, blocked), _cordons(solution)
     settings, info = policy.settings, snapshot.info
     lasts = settings.drain.expiry_seconds if until_empty else settings.plan_expiry_seconds
     uids = [] if info.cluster_uid else database.values("SELECT uid FROM nodes ORDER BY uid")
@@ -118,6 +118,7 @@ def plan_in_full(
         notices=() if is_drain_only else read_notices(database, chosen),
         outage=outage(database),
         drain=asked if drain else None,
+        namespaces=tuple(sorted(chosen or ())),
         namespace_groups=_namespace_groups(database, (*moves, *blocked)),
     )
     return Planned(plan, solution)
@@ -147,10 +148,10 @@ def _drained(
     return tuple(map(Emptied, names))
 
 
-def _moves(solution: Solution) -> tuple[Move, ...]:
-    return tuple(
-        map(solution.account.move, solution.search.state.steps) if solution.findings else ()
-    )
+def _moves(solution: Solution, blocked: Sequence[Blocked]) -> tuple[Move, ...]:
+    said = {each.finding for each in blocked}  # `_blocked` may drop one of the solution's
+    ended = [f for f in solution.distinct if f not in solution.blocked or f.message not in said]
+    return tuple(solution.account.moves(ended)) if solution.findings else ()
 
 
 def _cordons(solution: Solution) -> tuple[Cordon, ...]:
