@@ -1,6 +1,6 @@
 -- One row per pod. `loss_rank` orders pods by how much losing one hurts, least first: low priority,
--- then BestEffort before Burstable before Guaranteed, unready, low deletion cost, not marked
--- prefer-no-eviction, and not its workload's only Ready replica.
+-- then BestEffort before Burstable before Guaranteed, unready, no Service's last, low deletion cost,
+-- not marked prefer-no-eviction, and not its workload's only Ready replica.
 WITH counted AS (
     SELECT
         *,
@@ -18,6 +18,7 @@ SELECT
             effective_priority,
             list_position(['BestEffort', 'Burstable', 'Guaranteed'], qos_class),
             counted.is_ready,
+            pod_id IN (SELECT pod_id FROM service_pods WHERE serving = 1),
             coalesce(try_cast(annotations['controller.kubernetes.io/pod-deletion-cost'] AS BIGINT), 0),
             map_contains(annotations, 'descheduler.alpha.kubernetes.io/prefer-no-eviction'),
             is_only_replica,

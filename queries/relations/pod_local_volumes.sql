@@ -59,3 +59,5 @@ SELECT
         OR (is_empty_dir AND allowed.of_deployments AND uid IN (FROM deployed)) AS is_disposable
 FROM of_pods
 CROSS JOIN (SELECT disposable_volumes AS allowed FROM policy_settings)
+UNION ALL
+SELECT uid, 'the hostPath of the claim ' || claim, false, [], false, false FROM host_path_claims

@@ -135,6 +135,16 @@ of_replacements AS (
     LEFT JOIN owners AS controller ON controller.uid = direct.owner_uid
     WHERE is_ready OR controller.is_past_deadline IS NOT true
     UNION ALL
+    SELECT pod_id, if(is_deployed, 'image', 'paused'), if(
+        is_deployed,
+        ['protected', 'its replacement would run the image ' || image || ', which it does not run now',
+            'roll that image out, or put the template back'],
+        ['rollout', workload || ' is paused before it has rolled out the image ' || image,
+            'resume that rollout, or undo it']
+    )
+    FROM new_images
+    JOIN pod_facts USING (pod_id)
+    UNION ALL
     SELECT pod_id, 'ordinal', ['no-place',
         owner || ' would not replace it while a pod with a lower ordinal is not Ready', 'mend that pod']
     FROM ordered

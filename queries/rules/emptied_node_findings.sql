@@ -1,6 +1,6 @@
 -- DrainNodes and ConsolidateNodes. One row per pod that keeps a node in use which the plan is to
 -- empty. Daemon and static pods go with their node. A drain has no strategy, and the protections of
--- the first profile. `urgency` is 1 for a primary, which leaves after its replicas.
+-- the first profile. `urgency` is 1 for a primary or a Service's last pod, which leaves after the others.
 SELECT
     coalesce(strategy_id, -1) AS strategy_id,
     if(strategy_id IS NULL, (SELECT first(profile) FROM policy_evictors), NULL) AS profile,
@@ -17,7 +17,8 @@ SELECT
         WHEN is_terminating THEN 'is stuck Terminating on node ' || emptied_nodes.node_name
         ELSE 'node ' || emptied_nodes.node_name || if(strategy_id IS NULL, ' is drained', ' can be spared')
     END AS message,
-    is_primary(primary_labels, labels)::BIGINT AS urgency
+    (is_primary(primary_labels, labels) OR pod_id IN (SELECT pod_id FROM service_pods WHERE serving = 1))::BIGINT
+        AS urgency
 FROM emptied_nodes
 JOIN pod_facts USING (node_name)
 JOIN pods USING (uid)

@@ -33,6 +33,7 @@ class _Watched(NamedTuple):
     attempt: Attempt
     pod: rows.Pod
     spec: rows.PodSpec  # of its replacement
+    services: list[Selector]  # of those that select it
 
 
 class Invalidator:
@@ -58,8 +59,10 @@ class Invalidator:
         self._pods = {pod.uid: pod for pod in seen}
         own = [self._pods[attempt.move.uid] for attempt in attempts]
         specs = _specs(snapshot, {pod.replacement_spec_id for pod in own}) if own else {}
+        services = _services(snapshot, {pod.namespace for pod in own}) if own else {}
         for attempt, pod in zip(attempts, own, strict=True):
-            self._watched.append(_Watched(attempt, pod, specs[pod.replacement_spec_id]))
+            selectors = [s for s in services.get(pod.namespace, ()) if _may_select(s, pod.labels)]
+            self._watched.append(_Watched(attempt, pod, specs[pod.replacement_spec_id], selectors))
             if attempt.predicted_node:
                 self._residents[attempt.predicted_node][f"for {pod.uid}"] = pod
         for pod in self._pods.values():
@@ -143,6 +146,8 @@ class Invalidator:
             self._outdate(what, lambda watched: watched.pod.uid == pod.uid)
         if pod.owner_uid and _is_ready(before) and not _is_ready(after):
             self._outdate(what, lambda watched: watched.pod.owner_uid == pod.owner_uid)
+        if before and _is_ready(before) and (has_moved or not _is_ready(after)):
+            self._outdate(what, lambda watched: _share_a_service(watched, before))
         if has_moved:
             self._outdate(what, lambda watched: _share_a_rule(watched, spec, pod, before))
             self._outdate(what, lambda watched: after and self._takes_room(watched, spec, pod))
@@ -165,7 +170,7 @@ class Invalidator:
         """The recheck has allowed for those, wherever they land."""
         return any(
             attempt.is_started and not attempt.outdated_by and own.owner_uid == pod.owner_uid
-            for attempt, own, _ in self._watched
+            for attempt, own, *_ in self._watched
             if own.owner_uid
         )
 
@@ -183,6 +188,15 @@ def _specs(snapshot: Snapshot, ids: set[int]) -> dict[int, rows.PodSpec]:
     table = in_memory(snapshot.tables["pod_specs"]).filter(pc.field("spec_id").isin(list(ids)))
     specs = msgspec.convert(table.to_pylist(maps_as_pydicts="strict"), list[rows.PodSpec])
     return {spec.spec_id: spec for spec in specs}
+
+
+def _services(snapshot: Snapshot, namespaces: set[str]) -> dict[str, list[Selector]]:
+    table = in_memory(snapshot.tables["services"]).filter(pc.field("namespace").isin([*namespaces]))
+    found = defaultdict(list)
+    for service in msgspec.convert(table.to_pylist(), list[rows.Service]):
+        if service.selector:
+            found[service.namespace].append(service.selector)
+    return found
 
 
 def _node_of(pod: rows.Pod) -> str | None:
@@ -213,6 +227,11 @@ def _compete(one: rows.PodSpec, other: rows.PodSpec) -> bool:
     """Whether both want something of a node that is not added up here."""
     shared = (one.requests.keys() & other.requests.keys()) - {"cpu", "memory"}
     return bool(shared or (one.host_ports and other.host_ports))
+
+
+def _share_a_service(watched: _Watched, pod: rows.Pod) -> bool:
+    is_near = pod.namespace == watched.pod.namespace
+    return is_near and any(_may_select(each, pod.labels) for each in watched.services)
 
 
 def _share_a_rule(

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from resettle.apply import brake
 from resettle.apply.backoff import Backoff
 from resettle.apply.drain import Drain
@@ -63,6 +65,7 @@ class Rounds:
 
     def __post_init__(self) -> None:
         self._backoff, self._baseline = Backoff(self._options), self._reviewed.plan.baseline
+        self._held_until: dict[str, float] = {}  # by a move's UID
         sender, patcher, informer = self._sender, self._patcher, self._informer
         books = self._journal, self._expectations, self._backoff
         self._cordons = Cordons(self._reviewed, patcher, informer.lister, self._journal)
@@ -201,16 +204,33 @@ class Rounds:
             move = verdict.move
             if verdict.action == "skip":
                 self._journal.finish(move, "skipped", verdict.reason or "unknown", verdict.message)
+            elif verdict.settling_seconds:
+                self._hold(verdict)
             elif verdict.action == "go" and (pod := self._informer.lister.pod(move.uid)):
                 attempts.append(self._attempt(verdict, pod, nodes.get(move.owner_uid, ())))
         attempts = one_steering_per_owner(attempts)
         if not attempts and all(map(self._expectations.is_open, moves)):
-            raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
+            if not (waits := [each.settling_seconds for each in verdicts if each.settling_seconds]):
+                raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
+            self._wait(min(*waits, VERDICT_SECONDS))
         self._informer.invalidator.watch(attempts, snapshot, self._informer.pods())
         return attempts
 
+    def _hold(self, verdict: Verdict) -> None:
+        """Where new pods keep coming, the move is skipped in the end."""
+        move, clock = verdict.move, time.monotonic()
+        patience = verdict.settling_seconds + self._options.budget_seconds
+        why = "a pod that is to serve in its place has only just become Ready"
+        is_in_doubt = self._journal[move].outcome == "requested"
+        if clock > self._held_until.setdefault(move.uid, clock + patience) and not is_in_doubt:
+            self._journal.finish(move, "skipped", "changed", f"gave up waiting: {why}")
+        else:
+            message = f"{why}, and counts in {verdict.settling_seconds:.0f} s"
+            self._journal.mark_waiting(move, "settling", message, is_in_doubt)
+
     def _attempt(self, verdict: Verdict, pod: Object, nodes: Sequence[Container[str]]) -> Attempt:
         move, lister = verdict.move, self._informer.lister
+        self._journal.warn_of([replace(move, risks=verdict.risks)])
         is_awaited = verdict.replacement == "scheduled" or move.action == "surge"
         if not is_awaited:
             self._expectations.allow_pending(move)

@@ -193,6 +193,7 @@ class Appraiser:
         step.leaves_none_ready = is_gap and self._state.availability.is_last(step.pod)
         if refusal := self._state.spot.judge(step):
             return refusal
+        step.ended_service = self._state.availability.ended_service(step.pod, step.action)
         row, pods = self._scheduler.queue.would_preempt(step.pod, step.node), self._cluster.pods
         return step if row is None else refusals.invites_preemption(pods.key(pods.pod_of(row)))
 

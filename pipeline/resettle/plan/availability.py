@@ -1,13 +1,15 @@
-"""Whether a pod's service survives its move. One rule, for the plan and for the recheck."""
+"""Whether a pod's workload and Services survive its move. One rule, for plan and recheck."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from resettle.model.arrays import Ints, Mask, column
-from resettle.plan.actions import Action
+from resettle.plan import refusals
+from resettle.plan.actions import EVICT, Action
 from resettle.plan.scope import Scope
 from resettle.plan.step import Step
 from resettle.refusal import Reason, Refusal
@@ -19,6 +21,20 @@ def outage(database: Database) -> str | None:
     down, nodes = is_ready.count(False), len(is_ready)
     is_outage = database.policy.settings.outage.is_reached(down, nodes)
     return f"{down} of {nodes} nodes are NotReady" if is_outage else None
+
+
+class _Endpoint(NamedTuple):
+    """A Ready pod of a Service."""
+
+    pod_id: int
+    namespace: str
+    service: str
+    serving: int
+    rejoins: bool
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.service
 
 
 class Availability:
@@ -33,6 +49,12 @@ class Availability:
             column(table, name) for name in ("replicas", "serving", "waiting")
         )
         self._stranded: Counter[int] = Counter()  # Ready pods, by controller
+        self._endpoints: dict[int, list[_Endpoint]] = defaultdict(list)
+        for each in database.rows(_Endpoint, "FROM service_pods ORDER BY ALL"):
+            self._endpoints[each.pod_id].append(each)
+        # By Service: the pods that it loses for good, and those that it lacks during this wave.
+        self._lost: Counter[tuple[str, str]] = Counter()
+        self._away: Counter[tuple[str, str]] = Counter()
 
     @cached_property
     def _surges(self) -> dict[int, str | None]:
@@ -59,6 +81,28 @@ class Availability:
         left = self._serving[pod] - self._stranded[self.controller.item(pod)] - going
         return bool(self._is_serving[pod] and left <= 1)
 
+    def ended_service(self, pod: int, action: Action) -> str | None:
+        """A Service that the move leaves with no Ready pod."""
+        exposed = self._exposed(pod, action)
+        return next((e.service for e in exposed if e.serving - self._lost[e.key] <= 1), None)
+
+    def is_needed(self, pod: int) -> bool:
+        """Whether evicting it would leave its workload, or a Service, with no Ready pod."""
+        return self.is_last(pod) or self.ended_service(pod, EVICT) is not None
+
+    def must_wait(self, pod: int, action: Action) -> bool:
+        """Whether one of its Services needs it until this wave's replacements are Ready."""
+        return any(
+            self._away[each.key] > 0
+            and each.serving - self._lost[each.key] - self._away[each.key] <= 1
+            for each in self._exposed(pod, action)
+        )
+
+    def _exposed(self, pod: int, action: Action) -> list[_Endpoint]:
+        """A surge is of no help to a Service that will not select the replacement."""
+        endpoints = self._endpoints.get(pod, ()) if action.is_replaced else ()
+        return [each for each in endpoints if action.disrupts or not each.rejoins]
+
     def is_hurt(self, pod: int, may_strand: bool, going: int = 0) -> bool:
         """What stands in for a budget. Pods that the policy lets stay Pending are not down."""
         down = self._replicas[pod] - self._serving[pod] - may_strand * self._waiting[pod] + going
@@ -66,7 +110,13 @@ class Availability:
         return bool(self._is_serving[pod] and down + 1 > allowed)
 
     def refusals(
-        self, pod: int, action: Action, has_budget: bool, may_strand: bool, allows_downtime: bool
+        self,
+        pod: int,
+        action: Action,
+        has_budget: bool,
+        may_strand: bool,
+        allows_downtime: bool,
+        is_drain: bool,
     ) -> Iterator[Refusal]:
         if self._outage and self._is_serving[pod]:
             remedy = "mend or remove those nodes, or raise resettle.outage.toleratedNodes"
@@ -89,11 +139,23 @@ class Availability:
                     is_alone = self._replicas[pod] <= 1
                     remedy += ", or add a replica" if is_alone else ", or mend its other pods"
                 yield Refusal(Reason.DOWNTIME, message, remedy)
-            elif not self._scope.may_leave_none_ready(pod):
-                yield Refusal(
-                    Reason.DOWNTIME, f"{message}, which the plan did not say", "plan again"
-                )
+            elif not self._scope.may_risk(pod, "only-replica"):
+                yield refusals.unannounced(Reason.DOWNTIME, message)
+        if service := self.ended_service(pod, action):
+            message = f"the Service {service} would be left with no Ready pod"
+            # No drain could end if it spared these: a Service may select one pod by its name.
+            if not (allows_downtime or is_drain):
+                remedy = "move the pod by hand, or set resettle.downtime to allow"
+                yield Refusal(Reason.DOWNTIME, message, remedy)
+            elif not self._scope.may_risk(pod, "last-of-service"):
+                yield refusals.unannounced(Reason.DOWNTIME, message)
 
     def record(self, step: Step, sign: int) -> None:
         if step.replacement == "pending" and self._is_serving[step.pod]:
             self._stranded[self.controller.item(step.pod)] += sign
+        for each in self._exposed(step.pod, step.action):
+            is_back = each.rejoins and step.replacement == "scheduled"
+            (self._away if is_back else self._lost)[each.key] += sign
+
+    def end_wave(self) -> None:
+        self._away.clear()

@@ -13,6 +13,7 @@ from resettle.model.cluster import ClusterModel
 from resettle.plan import refusals
 from resettle.plan.actions import Action
 from resettle.plan.availability import Availability
+from resettle.plan.rules.cordon import is_drain
 from resettle.plan.scope import Scope
 from resettle.policy import rules
 from resettle.records.holds import Hold
@@ -29,6 +30,7 @@ _REFUSALS = """
 """
 _ABOUT_SCHEDULING = ("spec", "claim", "namespaces", "cooperation")
 _BUDGET_ALLOWS_NONE = ("budget-used-up", "budget-of-zero")
+_PASSED_BY_DRAINS = ("image", "paused")
 _JOB_LIMIT = "its backoffLimit"
 _JOBS = "SELECT pod_id, job_failures_left FROM replacements WHERE job_failures_left > 0"
 
@@ -59,7 +61,7 @@ class Evictability:
         holds: Sequence[Hold],
         scope: Scope,
     ) -> None:
-        self._availability, self._has_caps = availability, scope.has_caps
+        self._availability, self._scope, self._has_caps = availability, scope, scope.has_caps
         self._cluster, self._policy = cluster, database.policy
         self._node_limits = {
             strategy_id: strategy.rule.node_eviction_limit
@@ -101,6 +103,10 @@ class Evictability:
                 surge = self._availability.or_surge(pod, is_critical=True) if is_critical else ""
                 yield Refusal(Reason.PROTECTED, each.message, each.remedy + surge)
         for row, refusal in self._refusals.get(pod, ()):
+            if row.check_name in _PASSED_BY_DRAINS and is_drain(finding):
+                if row.check_name == "image" and not self._scope.may_risk(pod, "new-image"):
+                    yield refusals.unannounced(Reason.PROTECTED, row.message)
+                continue
             is_passed = row.check_name in _BUDGET_ALLOWS_NONE and not action.disrupts
             if not is_passed and (action.is_replaced or not row.is_about_replacement):
                 surge = (

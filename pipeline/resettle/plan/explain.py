@@ -113,7 +113,7 @@ def _not_found(database: Database, key: str) -> str:
 def _evictability(state: PlanState, pod: int) -> list[str]:
     has_budget = state.budgets.budget(pod) is not None
     may_go_dark = state.database.policy.settings.downtime == "allow"
-    unsafe = state.availability.refusals(pod, EVICT, has_budget, False, may_go_dark)
+    unsafe = state.availability.refusals(pod, EVICT, has_budget, False, may_go_dark, is_drain=False)
     found = state.database.values(_REFUSALS, pod)
     found += [f"{each.reason}: {each.message}; {each.remedy}" for each in unsafe]
     answer = [f"no, {text}" for text in found] or [

@@ -7,6 +7,7 @@ from resettle.plan import refusals
 from resettle.plan.actions import SURGE, Action
 from resettle.plan.appraisal import Appraiser
 from resettle.plan.goals import Goal
+from resettle.plan.rules.cordon import is_drain
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
 from resettle.refusal import Reason, Refusal
@@ -83,7 +84,7 @@ class Mover:
             return (SURGE if is_surged else goal.action,)
         if not (goal.action.is_replaced and state.availability.can_surge(pod)):
             return (goal.action,)
-        is_first = self._always_surges or state.availability.is_last(pod)
+        is_first = self._always_surges or state.availability.is_needed(pod)
         return (SURGE, goal.action) if is_first else (goal.action, SURGE)
 
     def _refusal(self, goal: Goal, pod: int, action: Action) -> Refusal | None:
@@ -97,7 +98,12 @@ class Mover:
             yield Refusal(Reason.PROTECTED, f"it can no longer be surged: {why}", "plan again")
         has_budget = state.budgets.budget(pod) is not None
         yield from state.availability.refusals(
-            pod, action, has_budget, self._may_strand(goal, pod), goal.allows_downtime
+            pod,
+            action,
+            has_budget,
+            self._may_strand(goal, pod),
+            goal.allows_downtime,
+            is_drain(goal.first),
         )
         yield from state.evictability.capped(goal.first, pod)
         yield from state.budgets.refusals(pod, action)
@@ -114,6 +120,8 @@ class Mover:
                 is_hurt and not state.budgets.budget(pod)
             )
 
-        return state.scope.must_wait(pod, action, is_at_limit) or state.budgets.must_wait(
-            pod, action
+        return (
+            state.scope.must_wait(pod, action, is_at_limit)
+            or state.budgets.must_wait(pod, action)
+            or state.availability.must_wait(pod, action)
         )

@@ -18,9 +18,11 @@ from resettle.plan.risks import Risks
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.scope import Scope
 from resettle.plan.search import Search
+from resettle.plan.settling import settling_seconds
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
 from resettle.planfile.document import Cordon, Move, Risk, Steering
+from resettle.planfile.harm import goes_dark
 from resettle.policy.model import Policy
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.refusal import Refusal
@@ -53,6 +55,7 @@ class Verdict:
     risks: tuple[Risk, ...] = ()  # on the cluster as it is now
     steering: Steering | None = None  # likewise
     workload: str | None = None  # likewise
+    settling_seconds: float = 0  # for which a move that may go must first wait
 
 
 @dataclass(frozen=True)
@@ -92,8 +95,7 @@ class _Approved(Scope):
         self._at_a_time = policy.settings.workload_evictions_at_a_time
         self._steers = policy.settings.steer
         self._going: dict[tuple[str, str], list[Action]] = defaultdict(list)
-        self._announced = {move.owner_uid for move in reviewed if _announces_gap(move)}
-        self._to_spot = {move.owner_uid for move in reviewed if "to-spot" in move.risks}
+        self._announced = {(m.owner_uid, risk) for m in reviewed for risk in _announced(m)}
         for_rule = {mend.rule: set[int]() for move in later.values() for mend in move.mends}
         for pod, move in approved.items():
             for mend in move.mends:
@@ -109,11 +111,8 @@ class _Approved(Scope):
     def is_surged(self, pod: int) -> bool:
         return (self._approved.get(pod) or self._later[pod]).action == SURGE.name
 
-    def may_leave_none_ready(self, pod: int) -> bool:
-        return (self._approved.get(pod) or self._later[pod]).owner_uid in self._announced
-
-    def may_leave_only_spot(self, pod: int) -> bool:
-        return (self._approved.get(pod) or self._later[pod]).owner_uid in self._to_spot
+    def may_risk(self, pod: int, risk: Risk) -> bool:
+        return ((self._approved.get(pod) or self._later[pod]).owner_uid, risk) in self._announced
 
     def may_wait_for_node(self, pod: int) -> bool:
         return pod in self._approved and self._approved[pod].waits_for_node
@@ -134,9 +133,8 @@ class _Approved(Scope):
             self._going[self._approved[step.pod].workload_key].append(step.action)
 
 
-def _announces_gap(move: Move) -> bool:
-    is_wholly_evicted = "stays-pending" in move.risks and "partly-evicted" not in move.risks
-    return "only-replica" in move.risks or is_wholly_evicted
+def _announced(move: Move) -> tuple[Risk, ...]:
+    return (*move.risks, "only-replica") if goes_dark(move.risks) else move.risks
 
 
 def recheck(
@@ -246,7 +244,8 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
     mending, risks = _mending_nodes(state), Risks(state, steps)
     open_goals = [] if steps else [goal for goal in state.agenda.goals if goal.is_open()]
     still_wanted = {pod for goal in open_goals for pod in scope.now(goal, goal.pods).tolist()}
-    verdicts = []
+    gaps = [s.pod for s in state.steps if s.action.is_replaced and s.action.disrupts]
+    settling, verdicts = settling_seconds(state.database, gaps), []
     for pod, move in approved.items():
         if step := steps.get(pod):
             verdict = Verdict(
@@ -258,6 +257,7 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
                 risks=risks.of(step),
                 steering=step.steering,
                 workload=state.cluster.pods.identity(pod).workload,
+                settling_seconds=settling.get(pod, 0),
             )
         elif steps:
             verdict = Verdict(move, "wait")

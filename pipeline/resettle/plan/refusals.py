@@ -93,6 +93,10 @@ def of_surge(refusal: Refusal, could_wait: bool) -> Refusal:
     return refusal._replace(message=message, remedy=remedy, may_wait_pending=False)
 
 
+def unannounced(reason: Reason, harm: str) -> Refusal:
+    return Refusal(reason, f"{harm}, which the plan did not say", "plan again")
+
+
 def invites_preemption(pod: str) -> Refusal:
     message = f"with it gone, the Pending pod {pod} could preempt others"
     return Refusal(Reason.NO_PLACE, message, f"add a node for {pod}")

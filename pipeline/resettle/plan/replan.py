@@ -9,9 +9,10 @@ import numpy as np
 from resettle.check.findings import Finding, read_findings
 from resettle.model.arrays import Ints
 from resettle.plan.account import Account
+from resettle.plan.availability import Availability
 from resettle.plan.goals import Goal
 from resettle.plan.live import live_database
-from resettle.plan.risks import TO_SERVICE_OR_DATA, Risks
+from resettle.plan.risks import DOWNTIME, TO_SERVICE_OR_DATA, Risks
 from resettle.plan.rules.cordon import DRAIN_RULE
 from resettle.plan.scope import Scope
 from resettle.plan.search import Search
@@ -45,10 +46,11 @@ class _Pod(NamedTuple):
 
 
 class _WithinApproval(Scope):
-    """A listed pod keeps its action. No pod takes a grave risk that its workload was not shown."""
+    """No pod takes a grave risk that its workload was not shown."""
 
     minds_outages = has_caps = False  # the brake minds outages
     risks: Risks
+    availability: Availability
 
     def __init__(
         self, reviewed: Reviewed, pods: dict[int, _Pod], barred: dict[int, Refusal]
@@ -67,7 +69,11 @@ class _WithinApproval(Scope):
         return self._barred.get(int(goal.pods[0])) or super().exclusion(goal)
 
     def is_surged(self, pod: int) -> bool | None:
-        return self._listed[pod].action == "surge" if pod in self._listed else None
+        """A listed pod keeps its action, unless its eviction has since come to mean downtime."""
+        if (move := self._listed.get(pod)) is None:
+            return None
+        has_become_last = self.availability.is_needed(pod) and DOWNTIME.isdisjoint(move.risks)
+        return move.action == "surge" or (None if has_become_last else False)
 
     def refusal(self, step: Step) -> Refusal | None:
         finding = step.goals[0].first
@@ -75,7 +81,7 @@ class _WithinApproval(Scope):
         if step.pod in self._listed:  # its volumes are those that it was approved with
             grave = [risk for risk in grave if risk != "loses-data"]
         if new := [r for r in grave if r not in self._shown[finding.namespace, finding.workload]]:
-            reason = Reason.DOWNTIME if "only-replica" in new else Reason.PROTECTED
+            reason = Reason.PROTECTED if DOWNTIME.isdisjoint(new) else Reason.DOWNTIME
             message = f"its move has a risk that the review did not show ({', '.join(new)})"
             return Refusal(reason, message, "plan the drain again, so that it can be reviewed")
         return None
@@ -108,6 +114,7 @@ def replan(
     barred = _barred(reviewed, findings, pods, waits_for_jobs, left_alone)
     scope = _WithinApproval(reviewed, pods, barred)
     state = PlanState(database, findings, scope)
+    scope.availability = state.availability
     scope.risks = Risks(state, (int(goal.pods[0]) for goal in state.agenda.goals))
     account = Account(state, Search(state).run().mover)
     remaining: dict[str, tuple[Remaining, ...]] = dict.fromkeys(nodes, ())

@@ -13,15 +13,12 @@ TO_SERVICE_OR_DATA: frozenset[Risk] = frozenset(get_args(Risk)) - {
     *("no-budget", "past-budget", "degraded", "load-balancer")
 }
 
+DOWNTIME: frozenset[Risk] = frozenset({"only-replica", "last-of-service"})
+
 _OF_PODS = """
-    WITH balanced AS (
-        SELECT label_set_id FROM selector_label_sets WHERE selector_id IN (
-            SELECT id_of(pod_selector([namespace], NULL, selector)) FROM services
-            WHERE type = 'LoadBalancer'
-        )
-    )
     SELECT pod_id, list_filter([
-        if(len(pods.claims) > 0, 'disk', NULL),
+        if(len(pods.claims) > coalesce(left_behind, 0), 'disk', NULL),
+        if(pod_id IN (SELECT pod_id FROM new_images WHERE is_deployed), 'new-image', NULL),
         if(is_critical, 'critical', NULL),
         if(serving < replicas, 'degraded', NULL),
         if(pods.owner_kind = 'Job', 'job', NULL),
@@ -30,13 +27,13 @@ _OF_PODS = """
             uid IN (SELECT uid FROM pod_local_volumes WHERE NOT is_scratch)
             OR list_contains(unmodelled_volumes, 'ephemeral')
         ), 'loses-data', NULL),
-        if(label_set_id IN (FROM balanced) AND NOT has_readiness_gates, 'load-balancer', NULL)
+        if(pod_id IN (FROM balanced_pods), 'load-balancer', NULL)
     ], lambda risk: risk IS NOT NULL AND (NOT is_finished OR risk = 'critical'))
     FROM (FROM pod_facts WHERE pod_id IN (SELECT unnest(?::INTEGER[]))) AS moved
     JOIN pods USING (uid)
     JOIN pod_specs ON pod_specs.spec_id = moved.spec_id
-    JOIN pod_shapes USING (pod_id)
     JOIN pod_availability USING (pod_id)
+    LEFT JOIN (SELECT uid, count(*) AS left_behind FROM host_path_claims GROUP BY uid) USING (uid)
     CROSS JOIN policy_settings
 """
 
@@ -61,6 +58,8 @@ class Risks:
         goal, action = step.goals[0], step.action
         if step.leaves_none_ready:
             yield "only-replica"
+        if step.ended_service:
+            yield "last-of-service"
         if action.is_replaced and action.disrupts and state.budgets.budget(step.pod) is None:
             yield "no-budget"
         if step.replacement == "pending":

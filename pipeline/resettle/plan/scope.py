@@ -9,6 +9,7 @@ from resettle.plan import refusals
 from resettle.plan.actions import Action
 from resettle.plan.goals import Goal
 from resettle.plan.step import Step
+from resettle.planfile.document import Risk
 from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
@@ -38,10 +39,8 @@ class Scope:
         """None where there is a choice."""
         return None
 
-    def may_leave_none_ready(self, pod: int) -> bool:
-        return True
-
-    def may_leave_only_spot(self, pod: int) -> bool:
+    def may_risk(self, pod: int, risk: Risk) -> bool:
+        """Whether a harm that the policy allows needs no further review."""
         return True
 
     def may_wait_for_node(self, pod: int) -> bool:

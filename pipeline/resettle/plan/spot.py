@@ -9,7 +9,7 @@ from resettle.model.arrays import Groups, Ints, Mask, column
 from resettle.plan import refusals
 from resettle.plan.actions import Action
 from resettle.plan.goals import Context, Goal
-from resettle.plan.rules.cordon import DRAIN_RULE
+from resettle.plan.rules.cordon import is_drain
 from resettle.plan.scope import Scope
 from resettle.plan.step import Step
 from resettle.refusal import Refusal
@@ -54,7 +54,7 @@ class Spot:
         """Whether the move may be made only if its replacement is sure to stay off spot."""
         if self._setting == "allow" or not self.is_last(goal, pod):
             return False
-        return goal.first.rule != DRAIN_RULE or not self._scope.may_leave_only_spot(pod)
+        return not is_drain(goal.first) or not self._scope.may_risk(pod, "to-spot")
 
     def is_last(self, goal: Goal, pod: int) -> bool:
         """Whether it is the last pod off spot of a workload that does not ask for spot.
@@ -65,7 +65,7 @@ class Spot:
         if not self._is_off_spot(pod):
             return False
         controller = self._controller.item(pod)
-        if self._expected[controller] and goal.first.rule != DRAIN_RULE:
+        if self._expected[controller] and not is_drain(goal.first):
             return False
         others = self._serving[controller]
         is_alone = self._context.is_evicted[others[others != pod]].all()

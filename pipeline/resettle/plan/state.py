@@ -102,6 +102,7 @@ class PlanState(Context):
                 self._is_gone[step.pod] = True
             self.scheduler.queue.assume_all()
             self.budgets.end_wave()
+            self.availability.end_wave()
             self.wave = Wave(self.cluster, self.scheduler.filters)
             self._wave_number, self.wave_start = self._wave_number + 1, len(self.steps)
 

@@ -21,6 +21,7 @@ class Step:
     is_certain: bool = True
     waits_for_node: bool = False  # a surge whose replacement is to call the autoscaler
     leaves_none_ready: bool = False
+    ended_service: str | None = None  # that it leaves with no Ready pod
     leaves_only_spot: bool = False  # it could leave its workload with no pod off spot nodes
     shuns_spot: bool = False  # a landing on one is a miss, which undoes a surge
     best: Ints = field(default_factory=NO_ROWS.copy)  # the nodes with the top score

@@ -13,6 +13,8 @@ FORMAT_VERSION = 4
 
 Risk = Literal[
     "only-replica",  # its workload has no Ready pod until the replacement is
+    "last-of-service",  # a Service that selects it has none
+    "new-image",  # its replacement runs an image that it does not
     "no-budget",
     "stays-pending",
     "partly-evicted",

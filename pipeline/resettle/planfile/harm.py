@@ -20,6 +20,10 @@ def _harms(risks: Collection[str]) -> Iterator[str]:
     if goes_dark(risks):
         until = "a node suits it" if "stays-pending" in risks else "its replacement is Ready"
         yield f"will go dark: it has no Ready pod until {until}"
+    if "last-of-service" in risks:
+        yield "will leave a Service dark: a moved pod is the last Ready one behind it"
+    if "new-image" in risks:
+        yield "will get another image: a moved pod comes back with one that it does not run now"
     if "loses-data" in risks:
         yield "will lose data: what a moved pod keeps in a local or ephemeral volume stays behind"
     if "to-spot" in risks:

@@ -26,6 +26,10 @@ RISKS = {
     ),
     "partly-evicted": RiskWords("Partly evicted", "the workload cannot be evicted wholly"),
     "only-replica": RiskWords("Downtime", "no pod is Ready until the replacement is"),
+    "last-of-service": RiskWords(
+        "Last of a Service", "a Service has no Ready pod until another pod takes its part"
+    ),
+    "new-image": RiskWords("Deploys an image", "its replacement runs an image that it does not"),
     "loses-data": RiskWords(
         "Loses data", "what it keeps on its node or in an ephemeral volume is left behind"
     ),

@@ -15,6 +15,11 @@ from resettle.refusal import Reason
 DRAIN_RULE = "DrainNodes"
 
 
+def is_drain(finding: Finding) -> bool:
+    """A bystander's finding has the rule of the pod that it makes room for, but is not hard."""
+    return finding.rule == DRAIN_RULE and finding.is_hard
+
+
 class _Cordon(Measure):
     """For a pod that tolerates a cordon, and so might come back."""
 
@@ -65,7 +70,7 @@ class CordonRules(Family):
         self._replicas: dict[tuple[str | None, str | None], list[int]] = defaultdict(list)
 
     def goal(self, findings: list[Finding]) -> Goal:
-        """A primary, which SQL gives an urgency of 1, leaves after its workload's other pods."""
+        """A pod that SQL gives an urgency, such as a primary, leaves after its siblings."""
         (finding,) = findings
         kind = _DrainGoal if finding.is_hard else _PackingGoal
         goal = kind(self.context, finding, _Cordon(finding.is_hard))
