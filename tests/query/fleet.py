@@ -77,6 +77,16 @@ def shop():
     )
 
 
+def tangled():
+    """Nodes and workloads in which one move ends several findings, and one finding needs two."""
+    workloads = {
+        "web": {"pods": {"a1": 3}, "spread": BY_ZONE},
+        "dns": {"pods": {"b1": 2, "t1": 1}, "avoid": [{"topologyKey": "host"}], "spread": BY_ZONE},
+        "api": {"pods": {"t1": 1, "a1": 1}, "require": {"zone": ["a", "b"]}},
+    }
+    return {"a1": {}, "b1": {}, "c1": {}, "t1": {"taints": ["old"], "zone": "c"}}, workloads
+
+
 def run(*arguments, code=0, stdin=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), stdin, catch_exceptions=False)
     assert result.exit_code == code, result.output
