@@ -93,16 +93,17 @@ class Snapshots:
     ) -> pl.DataFrame:
         """The findings of `resettle simulate --manifests`, for each cluster's latest snapshot."""
         from resettle.manifests.findings import COLUMNS
-        from resettle.manifests.judge import judge
+        from resettle.manifests.judge import judge, staleness
         from resettle.manifests.reading import read_manifests
 
         given = read_manifests([Path(each) for each in (path, *others)], namespace, warnings.warn)
         question = Question(_listed(lose), lose_each=lose_each, no_new_nodes=no_new_nodes)
-        rows = [
-            (*key, *finding.row)
-            for key, database in self._latest(None, scheduler_config)
-            for finding in judge(database, given.objects, question, only_new=only_new).findings
-        ]
+        rows = []
+        for key, database in self._latest(None, scheduler_config):
+            for message in staleness(database):
+                warnings.warn(message, stacklevel=2)
+            verdict = judge(database, given, question, only_new=only_new)
+            rows += [(*key, *finding.row) for finding in verdict.findings]
         columns = dict.fromkeys(COLUMNS, str) | {"line": int}
         return pl.DataFrame(rows, _KEYS | columns, orient="row")
 

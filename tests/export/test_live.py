@@ -70,9 +70,9 @@ def test_list_rights_are_enough_and_the_snapshot_names_the_cluster(cluster, prox
 def test_there_is_one_paged_list_for_each_kind(client, proxy):
     capture_cluster(client, pytest.fail)
     firsts = [urlsplit(each.path).path for each in proxy.requests if "continue=" not in each.path]
-    assert sorted(firsts) == sorted(
-        ["/apis", STATUS, PODS, "/version", *(kind.path for kind in KINDS if not kind.is_custom)]
-    )
+    served = [kind.path for kind in KINDS if not kind.is_custom or kind.name == "DeviceClass"]
+    discovery = "/apis", "/apis/resource.k8s.io/v1"
+    assert sorted(firsts) == sorted([*discovery, STATUS, PODS, "/version", *served])
     assert sum(each.path.startswith(PODS) for each in proxy.requests) == 4
 
 

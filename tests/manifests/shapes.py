@@ -5,7 +5,7 @@ import json
 import yaml
 
 from resettle.snapshot.folder import write_snapshot
-from tests.builders import manifests, snapshot_of, template
+from tests.builders import ZONE, manifest, manifests, snapshot_of, template
 from tests.query.fleet import run
 
 BY_HOST, BY_ZONE = [{"topologyKey": "host"}], [{"topologyKey": "zone"}]
@@ -30,8 +30,34 @@ def budget(name, selects=None, namespace="shop", **spec):
     return written("PodDisruptionBudget", name, selector | spec, "policy/v1", namespace)
 
 
+def claim_spec(class_name, size="1Gi"):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}}
+    return spec | ({} if class_name is None else {"storageClassName": class_name})
+
+
+def claim(name, class_name, size="1Gi", namespace="shop"):
+    return written("PersistentVolumeClaim", name, claim_spec(class_name, size), namespace=namespace)
+
+
+def storage_class(name, provisioner="disk.example.test", zones="", default=False):
+    fields = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}
+    notes = {"storageclass.kubernetes.io/is-default-class": str(default).lower()}
+    if zones:
+        fields["allowedTopologies"] = [
+            {"matchLabelExpressions": [{"key": ZONE, "values": [*zones]}]}
+        ]
+    return manifest(
+        "storage.k8s.io/v1", "StorageClass", name, meta={"annotations": notes}, **fields
+    )
+
+
 def rolling(surge, unavailable, key="strategy"):
     return {key: {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}
+
+
+def as_built(name):
+    """What cannot be changed of a running StatefulSet, as tests.builders makes it."""
+    return {"serviceName": name, "podManagementPolicy": "Parallel"}
 
 
 def deployment(pods, **given):

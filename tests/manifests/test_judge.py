@@ -11,11 +11,13 @@ from tests.builders import CREATED, ZONE, find, manifest, manifests, snapshot_of
 from tests.manifests.shapes import (
     BY_HOST,
     BY_ZONE,
+    as_built,
     budget,
     deployment,
     judged,
     rolling,
     snapshot_in,
+    storage_class,
     workload,
     written,
 )
@@ -74,6 +76,7 @@ def test_admission(tmp_path):
             reselected,
             workload("diskless", spec=claim),
             written("PersistentVolumeClaim", "data", {"accessModes": ["ReadWriteMany"]}, "v1", "x"),
+            storage_class("shared", default=True),
             workload("with-disk", namespace="x", spec=claim),
             workload("gated", spec={"schedulingGates": [{"name": "wait"}]}),
         ],
@@ -83,7 +86,7 @@ def test_admission(tmp_path):
         ("more", "admission"): "1 of 2 pods would not be made: the quota few has no pods left",
         ("large", "admission"): "the LimitRange small refuses container app",
         ("classless", "admission"): "the priority class none",
-        ("fixed", "admission"): "its selector differs",
+        ("fixed", "admission"): "from workload=fixed to app=fixed,workload=fixed",
         ("diskless", "fit"): "the claim data does not exist",
         ("gated", "fit"): "scheduling gate",
     }
@@ -186,7 +189,7 @@ def test_this_rollout_and_the_next(tmp_path):
         changed("leeway", ownerSpec=rolling(1, 1)),
         changed("recreated", ownerSpec={"strategy": {"type": "Recreate"}}),
         changed("by-revision"),
-        workload("db", 3, "StatefulSet", cpu=9, **on("db")),
+        workload("db", 3, "StatefulSet", cpu=9, ownerSpec=as_built("db"), **on("db")),
         workload(
             "daemon", kind="DaemonSet", container=HOST_PORT, ownerSpec=surging, **on("daemon")
         ),
@@ -205,13 +208,19 @@ def test_this_rollout_and_the_next(tmp_path):
         ("new", "next-rollout"): f"its next {rounded}",
         ("db", "rollout"): f"this {stops}: no node that it may use has the cpu to spare, "
         "and it replaces a pod only once the one before is Ready",
-        ("daemon", "next-rollout"): f"its next {stops}: its host port is taken on each node that "
-        "suits it, and maxSurge is 1",
+        ("daemon", "next-rollout"): f"its next {stops}: its host port 80 is taken on each node "
+        "that suits it, as by shop/DaemonSet/daemon, and maxSurge is 1",
     }
-    assert found["new", "next-rollout"]["remedy"].endswith("; or set maxUnavailable: 1")
+    assert {name: row["remedy"] for (name, _), row in found.items()} == {
+        **dict.fromkeys(
+            ("stuck", "unchanged", "new"), "set maxUnavailable: 1; or add a node in another domain"
+        ),
+        "db": "lower its requests; or add a larger node",
+        "daemon": "set maxSurge: 0 and maxUnavailable: 1; or delete its old pods by hand",
+    }
 
     only_new = judged(snapshot, documents, "--only-new", "--add", "a-stuck=1")
-    assert {name for name, _ in only_new} == {"new", "db", "daemon", "disk"}
+    assert {name for name, _ in only_new} == {"unchanged", "new", "db", "daemon", "disk"}
 
 
 def test_the_other_kinds_and_strategies(tmp_path):
@@ -220,14 +229,19 @@ def test_the_other_kinds_and_strategies(tmp_path):
         name: {"kind": "StatefulSet", "pods": {"a1": 3}} for name in ("by-hand", "staged", "shrunk")
     }
     unready = {"conditions": [{"type": "Ready", "status": "False"}]}
-    running["hurt"] = {"kind": "StatefulSet", "pods": {"a1": 2}, "status": unready}
+    running["hurt"] = {
+        "kind": "StatefulSet",
+        "pods": {"a1": 2},
+        "status": unready,
+        "ownerSpec": ordered,
+    }
     running |= {"paused": deployment({"a1": 1}), "off": deployment({"a1": 2})}
     running |= {"set": {"pods": {"a1": 1}}, "patched": deployment({"a1": 1}, cpu=2)}
     snapshot = snapshot_in(tmp_path, {"a1": {}}, running)
     huge = template("huge", {"cpu": 64})
 
     def stateful(name, replicas, cpu=64, **spec):
-        return workload(name, replicas, "StatefulSet", cpu=cpu, ownerSpec=spec)
+        return workload(name, replicas, "StatefulSet", cpu=cpu, ownerSpec=as_built(name) | spec)
 
     found = judged(
         snapshot,
@@ -278,7 +292,7 @@ def test_budgets_autoscalers_and_accepted_findings(tmp_path):
         autoscaler("raised", 4, 9),
     ]
     found = judged(snapshot, documents, "--only-new")
-    blocked = {"reset", "rounded", "twice", "known", "other", "shrunk"}
+    blocked = {"scaled", "rounded", "twice", "known", "other", "shrunk"}
     assert {name for name, check in found if check == "budget"} == blocked
     assert "of 4 pods would not start" in found["raised", "fit"]["message"]
     assert found["rounded", "budget"]["message"] == (
@@ -314,7 +328,7 @@ def test_only_a_loss_that_the_change_makes_worse_is_new(three_zones):
 
 def test_python_gives_the_same_findings(three_zones, tmp_path):
     (tmp_path / "app.json").write_text(json.dumps(workload("hard", 3, spread=BY_ZONE)))
-    with api.open(three_zones) as cluster:
+    with api.open(three_zones) as cluster, pytest.warns(UserWarning, match="Export it again"):
         frame = cluster.simulate_manifests(tmp_path / "app.json", lose=[f"{ZONE}=c"])
     assert frame.select("line", "workload", "check").rows() == [(1, "Deployment/hard", "survival")]
     assert "it stays 1 of 3 pods short" in frame["message"][0]
@@ -343,7 +357,8 @@ def test_the_gate_with_markdown_and_annotations(three_zones, tmp_path, monkeypat
     done = run("simulate", three_zones, "--manifests", tmp_path / "a,b.yaml", *options, code=3)
     assert "| shop/Deployment/huge | new, 2 replicas | fit |" in done.stdout
     assert "<b>" not in done.stdout and "@all" not in done.stdout
-    error, notice = done.stderr.splitlines()
+    error, notice, stale = done.stderr.splitlines()
+    assert stale.startswith("warning: The snapshot was taken on 2026-01-02, over ")
     assert error.startswith(
         "::error file=a%2Cb.yaml,line=2,title=shop/Deployment/huge (fit)::2 of 2"
     )

@@ -199,7 +199,8 @@ def test_the_command_reads_standard_input_and_exits_2_on_a_selector_that_misses(
     snapshot, text = snapshot_in(tmp_path, {"a1": {}}), WEB.replace("Labels: {app", "Labels: {ap")
     refused = run("simulate", snapshot, "--manifests", "-", stdin=text, code=2)
     assert refused.stderr == (
-        "warning: standard input:1: the namespace default does not exist; "
+        "warning: standard input:1: the namespace default of Deployment/web does not exist; "
         "it is taken to be created\n"
-        "error: standard input:7: spec.selector: does not match the labels of the template\n"
+        "error: standard input:7: spec.selector: ap=web does not match the labels of the template: "
+        "app=web\n"
     )

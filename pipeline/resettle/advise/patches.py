@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from resettle.manifests.controllers import scaled
 from resettle.manifests.recognition import BUDGET
+from resettle.manifests.tables import fetch
 from resettle.manifests.templates import REVISION_LABELS
-from resettle.manifests.workloads import Key, Workload, as_they_run, fetch
+from resettle.manifests.workloads import Key, Workload, as_they_run
 from resettle.selectors import Selector, SpreadConstraint
 from resettle.snapshot import rows
 from resettle.sql.database import Database

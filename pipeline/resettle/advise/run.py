@@ -79,6 +79,6 @@ def _try_out(database: Database, patches: Sequence[Patch]) -> None:
             add_manifests(manifests, json.dumps(patch.document), Source(name, print), "default")
         except InputError:
             patch.dropped_for = "the API server would not take its name"
-    for finding in judge_each_alone(database, manifests.objects):
+    for finding in judge_each_alone(database, manifests):
         patch = named[str(finding.file)]
         patch.dropped_for = patch.dropped_for or finding.message

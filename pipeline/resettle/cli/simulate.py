@@ -121,16 +121,16 @@ def command(
     with without_cycle_collection():
         asked = after_plan(database, verify_plan(plan)) if plan else database
         if manifests:
-            from resettle.manifests.judge import judge, unrecorded
+            from resettle.manifests.judge import judge, staleness, unrecorded
             from resettle.manifests.listing import annotations, print_verdict
             from resettle.manifests.reading import read_manifests
 
             given = read_manifests(manifests, namespaces[0] if namespaces else "default", warn)
-            verdict = judge(asked, given.objects, question, only_new=only_new)
+            verdict = judge(asked, given, question, only_new=only_new)
             print_verdict(verdict, given.passed_over, style)
             for line in annotations(verdict) if annotate else ():
                 click.echo(line, err=True)
-            for message in unrecorded(database):
+            for message in (*unrecorded(database), *staleness(database)):
                 warn(message)
             has_findings = verdict.has_failed
         else:

@@ -1,24 +1,24 @@
 """Manifests as rows of a snapshot, with the API server's defaults."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace as changed
 
 from resettle.export.kinds import BY_NAME
-from resettle.export.objects.base import decode
 from resettle.export.objects.interning import SpecInterner
 from resettle.export.objects.owners import CapturedOwner
 from resettle.export.priorities import Priorities
-from resettle.manifests.reading import Manifest
-from resettle.manifests.recognition import BUDGET, WORKLOADS
-from resettle.manifests.tables import with_rows
-from resettle.manifests.templates import Template, admitted, edited, with_webhooks
+from resettle.manifests.findings import Finding, refused
+from resettle.manifests.quotas import count_of
+from resettle.manifests.reading import Manifest, Manifests
+from resettle.manifests.recognition import BUDGET, WORKLOADS, word_at
+from resettle.manifests.surroundings import Surroundings, rows_of
+from resettle.manifests.tables import fetch
+from resettle.manifests.templates import REVISION_LABELS, Template, admitted, edited, with_webhooks
+from resettle.manifests.updates import refused_update, selector_text
 from resettle.manifests.validation import validated
 from resettle.manifests.workloads import (
     SHORT_LIVED,
@@ -26,9 +26,11 @@ from resettle.manifests.workloads import (
     Running,
     Workload,
     as_they_run,
-    fetch,
+    autoscaled,
     find_running,
+    scales,
 )
+from resettle.refusal import Reason, Refusal
 from resettle.selectors import Selector
 from resettle.snapshot import rows
 from resettle.sql.database import Database
@@ -61,33 +63,61 @@ _SELECTS = """
 class Change:
     database: Database  # the snapshot, with all of the manifests but their workloads
     workloads: dict[Key, Workload]
-    budgets: dict[Key, Manifest] = field(default_factory=dict)
+    budgets: dict[Key, Manifest]
+    refused: list[Finding]  # of the objects that the API server would not take
 
 
-def change_of(database: Database, manifests: Sequence[Manifest]) -> Change:
+def change_of(database: Database, manifests: Manifests) -> Change:
     """Of two manifests for one object, the later counts."""
-    others = [each for each in manifests if each.kind.name not in WORKLOADS]
-    surrounded = _with_surroundings(database, others)
-    given = [each for each in manifests if each.kind.name in WORKLOADS]
-    running = find_running(database, {Key(each.namespace, each.title) for each in given})
-    _warn_of_new_namespaces(surrounded, given)
-    reader = _WorkloadReader(surrounded)
-    workloads: dict[Key, Workload] = {}
-    for manifest in given:
-        key = Key(manifest.namespace, manifest.title)
-        workloads[key] = reader.read(manifest, running.get(key), workloads.get(key))
-    scalers = {(m.namespace, m.name): m for m in others if m.kind.table == "autoscalers"}
+    given = [each for each in manifests.objects if each.kind.name in WORKLOADS]
+    others = {_key(each): each for each in manifests.objects if each.kind.name not in WORKLOADS}
+    surroundings = Surroundings(database, list(others.values()))
+    referred = filter(None, map(_referred, given))
+    running = find_running(database, {*map(_key, given), *referred})
+    _warn_of_new_namespaces(surroundings.database, given)
+    reader = _WorkloadReader(surroundings.database, running)
+    for manifest in sorted(given, key=lambda each: _referred(each) is not None):
+        reader.read(manifest)
+    workloads, scaled = reader.workloads, scales(surroundings.database)
+
+    installed = {each.namespace for each in given} - {key.namespace for key in running}
+    refusals = [*reader.refused.values(), *surroundings.admit(manifests.others, installed)]
+    for key, each in list(workloads.items()):
+        costs = (
+            {} if each.running or each.owner.kind == "Pod" else count_of(BY_NAME[each.owner.kind])
+        )
+        if each.owner.kind == "Deployment" and each.is_changed and not each.owner.is_paused:
+            costs |= count_of(BY_NAME["ReplicaSet"])
+        if each.manifest and (why := surroundings.quotas.admit(key.namespace, costs, "it")):
+            refusals.append(refused(each.manifest, why))
+            del workloads[key]
+
     targets = {
-        key: scalers[each.namespace, each.name]
-        for key, each in reader.autoscalers.items()
-        if (each.namespace, each.name) in scalers and key not in workloads
+        key: scaler
+        for key, each in scaled.items()
+        if (scaler := others.get(Key(key.namespace, each.scaler))) and key not in workloads
     }
     for key, workload in as_they_run(database, targets).items() if targets else ():
         workloads[key] = replace(workload, manifest=targets[key])
     return Change(
-        surrounded,
-        {key: reader.autoscaled(workloads[key]) for key in sorted(workloads)},
-        {Key(each.namespace, each.title): each for each in others if each.kind.name == BUDGET},
+        surroundings.with_what_was_admitted(),
+        {key: autoscaled(workloads[key], scaled.get(key)) for key in sorted(workloads)},
+        {key: each for key, each in others.items() if each.kind.name == BUDGET},
+        refusals,
+    )
+
+
+def _key(manifest: Manifest) -> Key:
+    return Key(manifest.namespace, manifest.title)
+
+
+def _referred(manifest: Manifest) -> Key | None:
+    """The workload whose template an Argo Rollout takes."""
+    kind, name = (word_at(manifest.value, "spec", "workloadRef", key) for key in ("kind", "name"))
+    return (
+        Key(manifest.namespace, f"{kind}/{name}")
+        if manifest.kind.name == "Rollout" and name
+        else None
     )
 
 
@@ -98,105 +128,105 @@ def _warn_of_new_namespaces(database: Database, manifests: Sequence[Manifest]) -
         if each.namespace not in known:
             known.add(each.namespace)
             each.value.warn(
-                f"the namespace {each.namespace} does not exist; it is taken to be created"
+                f"the namespace {each.namespace} of {each.title} does not exist; "
+                "it is taken to be created"
             )
 
 
-def _with_surroundings(database: Database, manifests: Sequence[Manifest]) -> Database:
-    tables: dict[str, dict[tuple[str, str], Sequence[Any]]] = defaultdict(dict)
-    for each in manifests:
-        made = _rows(each, each.kind.name, validated(each), SpecInterner())
-        tables[each.kind.table][each.namespace, each.name] = made
-    # A manifest does not unbind a claim, nor take away the labels that others gave a namespace.
-    if claims := tables.get("claims"):
-        for bound in database.values("SELECT (namespace, name) FROM claims"):
-            claims.pop(bound, None)
-    if namespaces := tables.get("namespaces"):
-        for known in fetch(database, rows.Namespace, "FROM namespaces"):
-            for row in namespaces.get(("", known.name), ()):
-                row.labels, row.is_deleting = known.labels | row.labels, known.is_deleting
-    listed = {name: [row for made in t.values() for row in made] for name, t in tables.items()}
-    return with_rows(database, listed)
-
-
-def _rows(
-    manifest: Manifest, kind: str, fields: dict[str, Any], interner: SpecInterner
-) -> Sequence[Any]:
-    """Only the name and what people write of the metadata count, even if it came from a cluster."""
-    given = fields.get("metadata", {})
-    written = {key: given[key] for key in ("labels", "annotations") if key in given}
-    metadata = written | {"name": manifest.name, "namespace": manifest.namespace}
-    raw = msgspec.json.encode(fields | {"metadata": metadata})
-    with _placing_errors(manifest):
-        return BY_NAME[kind].convert(decode(raw, BY_NAME[kind].wire_type), interner)
-
-
-@contextmanager
-def _placing_errors(manifest: Manifest) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        cause, _, path = str(error).partition(" - at `$")
-        raise manifest.nearest(*re.findall(r"[A-Za-z]+", path)).error(cause) from error
-
-
 class _WorkloadReader:
-    def __init__(self, database: Database) -> None:
-        self._database, self._interner = database, SpecInterner()
+    def __init__(self, database: Database, running: dict[Key, Running]) -> None:
+        self._database, self._interner, self._running = database, SpecInterner(), running
         classes = fetch(database, rows.PriorityClass, "FROM priority_classes")
         self._priorities = Priorities(classes, self._interner)
         self._limits = fetch(database, rows.LimitRange, "FROM limit_ranges")
-        self.autoscalers = {
-            Key(each.namespace, f"{each.target_kind}/{each.target_name}"): each
-            for each in fetch(database, rows.Autoscaler, "FROM autoscalers ORDER BY name")
-        }
+        runtimes = fetch(database, rows.RuntimeClass, "FROM runtime_classes")
+        self._runtimes = {each.name: each for each in runtimes}
+        self.workloads: dict[Key, Workload] = {}
+        self.refused: dict[Key, Finding] = {}
 
-    def read(
-        self, manifest: Manifest, running: Running | None, earlier: Workload | None
-    ) -> Workload:
-        fields, kind = validated(manifest), manifest.kind.name
+    def read(self, manifest: Manifest) -> None:
+        key, fields, kind = _key(manifest), validated(manifest), manifest.kind.name
         if kind == "Pod":
             fields["spec"] = {"template": dict(fields)}
         elif kind == "CronJob":
             fields["spec"] = fields.get("spec", {}).get("jobTemplate", {}).get("spec", {})
-        if _is_patch(manifest):
-            if running and running.template and not earlier:
-                earlier = Workload(running.owner, running.template, running, is_changed=False)
-            return self._patched(manifest, fields, earlier)
-        captured = self._captured(manifest, fields)
-        kept = {name: getattr(running.owner, name) for name in _KEPT} if running else {}
-        owner = changed(captured.row, kind=kind, **kept)
-        if kind not in SHORT_LIVED:
-            self._require_own_pods(manifest, owner.selector, owner.template_labels)
-        if running and owner.replicas is not None and not manifest.at("spec", "replicas"):
-            owner.replicas = self._unstated_replicas(manifest, running.owner.replicas)
-        template = self._template(captured, running)
-        return Workload(owner, template, running, _is_changed(owner, template, running), manifest)
+        if source := _referred(manifest):
+            self.workloads[key] = self._borrowing(manifest, fields, source)
+        elif _is_patch(manifest):
+            self.workloads[key] = self._patched(manifest, fields, self._latest(key))
+        else:
+            self._read_whole(manifest, fields, self._running.get(key))
 
-    def autoscaled(self, workload: Workload) -> Workload:
-        """An autoscaler leaves a workload of no replicas alone."""
-        scaler, count = self.autoscalers.get(workload.key), workload.owner.replicas
-        if not scaler or not count:
-            return workload
-        count = max(scaler.min_replicas, min(count, scaler.max_replicas))
-        return replace(workload, owner=changed(workload.owner, replicas=count))
+    def _latest(self, key: Key) -> Workload | None:
+        running = self._running.get(key)
+        if key in self.workloads or not (running and running.template):
+            return self.workloads.get(key)
+        return Workload(running.owner, running.template, running, is_changed=False)
+
+    def _read_whole(
+        self, manifest: Manifest, fields: dict[str, Any], running: Running | None
+    ) -> None:
+        captured, key = self._captured(manifest, fields), _key(manifest)
+        assert captured.interned is not None
+        owner, stated = _as_kept(manifest, captured.row, running), captured.interned.row
+        if owner.kind not in SHORT_LIVED:
+            self._require_own_pods(manifest, owner.selector, owner.template_labels)
+        self.refused.pop(key, None)
+        if running and (why := refused_update(manifest, owner, stated, running)):
+            self.refused[key] = refused(manifest, why)
+            if why.reason != Reason.UNKNOWN:
+                self.workloads.pop(key, None)
+                return
+        template = self._template(captured, running)
+        is_changed = _is_changed(owner, template, running)
+        refusal = self._refused_by_runtime(stated, running)
+        self.workloads[key] = Workload(
+            owner, template, running, is_changed, manifest, None, refusal
+        )
+
+    def _borrowing(self, manifest: Manifest, fields: dict[str, Any], source: Key) -> Workload:
+        lender, running = self._latest(source), self._running.get(_key(manifest))
+        if lender is None:
+            cause = f"neither the manifests nor the snapshot have {source.workload}"
+            raise manifest.nearest("spec", "workloadRef").error(cause)
+        row = rows_of(manifest, manifest.kind.name, fields, self._interner)[0].row
+        owner = _as_kept(manifest, changed(row, selector=lender.owner.selector), running)
+        template = lender.template.at_revision(REVISION_LABELS["Rollout"], "unknown")
+        is_changed = running is None or lender.is_changed
+        return Workload(owner, template, running, is_changed, manifest, None, lender.refusal)
 
     def _captured(self, manifest: Manifest, fields: dict[str, Any]) -> CapturedOwner:
         kind = "Job" if manifest.kind.name in SHORT_LIVED else manifest.kind.name
-        captured: CapturedOwner = _rows(manifest, kind, fields, self._interner)[0]
+        captured: CapturedOwner = rows_of(manifest, kind, fields, self._interner)[0]
         if captured.interned is None:
             raise manifest.nearest("spec", "template", "spec").error("it has no containers")
         return captured
 
     def _template(self, captured: CapturedOwner, running: Running | None) -> Template:
+        assert captured.interned is not None
+        stated = captured.interned.row
         limits = tuple(each for each in self._limits if each.namespace == captured.row.namespace)
-        template = admitted(captured, self._interner, self._priorities, limits)
-        if not (running and running.template and running.stated and captured.interned):
+        runtime = self._runtimes.get(stated.runtime_class_name or "")
+        template = admitted(captured, self._interner, self._priorities, limits, runtime)
+        if not (running and running.template and running.stated):
             return template
-        stated, before = captured.interned.row, running.stated
-        return replace(
-            template, spec=with_webhooks(template.spec, stated, before, running.template.spec)
-        )
+        spec = with_webhooks(template.spec, stated, running.stated, running.template.spec)
+        return replace(template, spec=spec)
+
+    def _refused_by_runtime(self, stated: rows.PodSpec, running: Running | None) -> Refusal | None:
+        """A class that is missing is a row of `pod_refusals`."""
+        name = stated.runtime_class_name
+        if runtime := self._runtimes.get(name or ""):
+            for key, value in runtime.node_selector.items():
+                if (own := stated.node_selector.get(key, value)) != value:
+                    message = f"it selects {key}={own}, and its RuntimeClass {name} {key}={value}"
+                    return Refusal(Reason.NO_PLACE, message, f"take {key} out of its nodeSelector")
+        is_captured = "RuntimeClass" in self._database.snapshot.info.kinds
+        is_shown = running and running.stated and running.stated.runtime_class_name == name
+        if name and not (runtime or is_captured or is_shown):
+            message = f"the snapshot does not show what the RuntimeClass {name} adds to it"
+            return Refusal(Reason.UNKNOWN, message, "export the cluster with its RuntimeClasses")
+        return None
 
     def _require_own_pods(
         self, manifest: Manifest, selector: Selector | None, labels: dict[str, str]
@@ -208,22 +238,14 @@ class _WorkloadReader:
             )
         asked = list(msgspec.to_builtins(selector))
         if not self._database.values(_SELECTS, asked, list(labels), list(labels.values()))[0]:
-            raise written.error("does not match the labels of the template")
-
-    def _unstated_replicas(self, manifest: Manifest, count: int | None) -> int | None:
-        is_known = "HorizontalPodAutoscaler" in self._database.snapshot.info.kinds
-        if Key(manifest.namespace, manifest.title) in self.autoscalers or not is_known:
-            return count
-        if count != 1:
-            manifest.nearest("spec").warn(
-                f"has no replicas and no autoscaler, so it is judged with 1, not today's {count}"
-            )
-        return 1
+            own = ",".join(f"{key}={value}" for key, value in labels.items()) or "none"
+            cause = f"{selector_text(selector)} does not match the labels of the template: {own}"
+            raise written.error(cause)
 
     def _patched(
         self, manifest: Manifest, fields: dict[str, Any], base: Workload | None
     ) -> Workload:
-        """As server-side apply merges spread constraints: by their key and their strictness."""
+        """As Kustomize merges spread constraints: by their key and their strictness."""
         if base is None:
             raise manifest.value.error(
                 f"this is a patch, and the snapshot has no {manifest.namespace}/{manifest.title}"
@@ -241,9 +263,21 @@ class _WorkloadReader:
         made = edited(spec, spread_constraints=tuple(merged.values()))
         notes = base.owner.annotations | fields["metadata"].get("annotations", {})
         replicas = fields.get("spec", {}).get("replicas", base.owner.replicas)
-        owner = changed(base.owner, replicas=replicas, annotations=notes)
-        template = replace(base.template, spec=made)
-        return Workload(owner, template, base.running, base.is_changed or made != spec, manifest)
+        return replace(
+            base,
+            owner=changed(base.owner, replicas=replicas, annotations=notes),
+            template=replace(base.template, spec=made),
+            is_changed=base.is_changed or made != spec,
+            manifest=manifest,
+        )
+
+
+def _as_kept(manifest: Manifest, given: rows.Owner, running: Running | None) -> rows.Owner:
+    """An apply leaves alone the replicas that a manifest does not state."""
+    kept = {name: getattr(running.owner, name) for name in _KEPT} if running else {}
+    if running and given.replicas is not None and not manifest.at("spec", "replicas"):
+        kept["replicas"] = running.owner.replicas
+    return changed(given, kind=manifest.kind.name, **kept)
 
 
 def _is_patch(manifest: Manifest) -> bool:

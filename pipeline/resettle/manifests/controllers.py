@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 
-from resettle.manifests.sandbox import Sandbox
+from resettle.manifests.sandbox import NODE_DOWN, Sandbox
 from resettle.refusal import Refusal
 from resettle.snapshot import rows
 
@@ -18,7 +18,10 @@ def scaled(given: str, total: int, *, rounds_up: bool) -> int:
 
 
 class Controller(ABC):
-    """`old` pods are to be replaced, and `current` ones kept. It makes new ones from `unmade`."""
+    """`old` pods are to be replaced, and `current` ones kept. It makes new ones from `unmade`.
+
+    Those that are `stranded` are on a node that is down, where a deleted pod never goes.
+    """
 
     def __init__(
         self,
@@ -27,11 +30,14 @@ class Controller(ABC):
         old: Sequence[int],
         current: Sequence[int],
         unmade: Sequence[int],
+        stranded: Sequence[int],
     ) -> None:
         self.sandbox, self.owner = sandbox, owner
         self.old, self.current, self.unmade = list(old), list(current), list(unmade)
+        self.stranded = list(stranded)
         self.wanted = 1 if owner.replicas is None else owner.replicas
         self.refusal: Refusal | None = None  # why the last pod that it asked for was not made
+        self.obstacle: Refusal | None = None  # a node that is down, for which it waits
         self.start()
 
     def start(self) -> None:  # noqa: B027
@@ -50,10 +56,12 @@ class Controller(ABC):
         """What keeps it from going on while a new pod is not Ready, in words."""
         return "it replaces a pod only once the one before is Ready"
 
-    @property
-    def way_out(self) -> str | None:
-        """The setting with which it would need no room for a pod more."""
-        return None
+    def wait_for(self, pod: int, words: str) -> bool:
+        """`words` say what a stranded pod does to it."""
+        node = self.sandbox.node_name(pod) or self.sandbox.pinned_node(pod)
+        remedy = f"bring {node} back, or delete it"
+        self.obstacle = Refusal(NODE_DOWN, f"the node {node} is not Ready, and {words}", remedy)
+        return False
 
     def make(self, pod: int) -> bool:
         self.refusal = self.sandbox.make(pod)
@@ -66,6 +74,8 @@ class Controller(ABC):
         for pod in list(pods):
             (self.old if pod in self.old else self.current).remove(pod)
             self.sandbox.delete(pod)
+            if self.sandbox.is_down(pod):
+                self.stranded.append(pod)
         return bool(pods)
 
 
@@ -78,6 +88,7 @@ class Deployment(Controller):
         self._unavailable = scaled(self._given, self.wanted, rounds_up=False) or int(
             not self._surge
         )
+        self._is_rollout = bool(self.old)
         self._asked = len(self.current)  # the replicas of its new ReplicaSet
 
     @property
@@ -86,13 +97,13 @@ class Deployment(Controller):
         rounded = f", which comes to {self._unavailable} of {self.wanted}" if is_rounded else ""
         return f"maxUnavailable is {self._given}{rounded}"
 
-    @property
-    def way_out(self) -> str | None:
-        return None if self._unavailable else "set maxUnavailable: 1"
-
     def step(self) -> bool:
         if self.owner.update_strategy != "RollingUpdate" and self.old:
             return self.delete(list(self.old))
+        if self.owner.update_strategy == "Recreate" and self._is_rollout and self.stranded:
+            return self.wait_for(
+                self.stranded[0], "Recreate waits until the old pod there has gone"
+            )
         has_changed = False
         while self._scale_current() | self._scale_old():
             has_changed = True
@@ -124,6 +135,13 @@ class Deployment(Controller):
         return self.delete(sorted(pods, key=worth)[:count])
 
 
+class Rollout(Deployment):
+    """Of an Argo Rollout only the end is played, when all its pods are new."""
+
+    def step(self) -> bool:
+        return self.delete(list(self.old)) or super().step()
+
+
 class StatefulSet(Controller):
     def start(self) -> None:
         first, ordinal = self.owner.first_ordinal, self.sandbox.ordinal
@@ -136,10 +154,15 @@ class StatefulSet(Controller):
 
     def step(self) -> bool:
         has_made = False
+        stranded = {self.sandbox.ordinal(pod): pod for pod in self.stranded}
         for ordinal in self._ordinals:
-            if ordinal not in self._pods and self.make(self._spare[ordinal]):
+            if ordinal in stranded:
+                self.wait_for(stranded[ordinal], "the old pod there must go before another is made")
+            elif ordinal not in self._pods and self.make(self._spare[ordinal]):
                 self._pods[ordinal], has_made = self._spare[ordinal], True
             if self.owner.is_ordered and not self._is_ready(ordinal):
+                if ordinal in self._pods and self.sandbox.is_down(self._pods[ordinal]):
+                    self.wait_for(self._pods[ordinal], "it waits for its pod there")
                 return has_made
         beyond = [ordinal for ordinal in self._pods if ordinal not in self._ordinals]
         if has_made or self.delete([self._pods.pop(ordinal) for ordinal in beyond]):
@@ -157,12 +180,20 @@ class StatefulSet(Controller):
 
 class DaemonSet(Controller):
     def start(self) -> None:
-        home = self.sandbox.pinned_node
+        home, is_down = self.sandbox.pinned_node, self.sandbox.is_down
         spare = {home(pod): pod for pod in self.unmade if self.sandbox.suits(pod)}
-        self.wanted = len(spare)
-        self._surge = scaled(self.owner.max_surge or "0", self.wanted, rounds_up=True)
+        self._surge = scaled(self.owner.max_surge or "0", len(spare), rounds_up=True)
         self._given = self.owner.max_unavailable or "1"
-        self._most = self._surge or max(scaled(self._given, self.wanted, rounds_up=True), 1)
+        self._most = self._surge or max(scaled(self._given, len(spare), rounds_up=True), 1)
+        # A node that is down is never updated. It counts as unavailable if it has or needs a pod.
+        self.stranded += filter(is_down, self.pods)
+        self.old, self.current = (
+            [p for p in e if not is_down(p)] for e in (self.old, self.current)
+        )
+        down = {home(pod): pod for pod in (*self.stranded, *filter(is_down, spare.values()))}
+        self._down = [] if self._surge else list(down.values())
+        spare = {node: pod for node, pod in spare.items() if node not in down}
+        self.wanted = len(spare)
         self._old = {home(pod): pod for pod in self.old}
         self._unwanted = [pod for pod in self.old if home(pod) not in spare]
         for pod in self.current:
@@ -175,18 +206,17 @@ class DaemonSet(Controller):
     def limit(self) -> str:
         return f"maxSurge is {self._surge}" if self._surge else f"maxUnavailable is {self._given}"
 
-    @property
-    def way_out(self) -> str | None:
-        return "set maxSurge: 0 and maxUnavailable: 1" if self._surge else None
-
     def step(self) -> bool:
         sandbox, has_changed = self.sandbox, self.delete(self._unwanted)
         self._unwanted = []
         for pod in [pod for pod in self._begun if sandbox.is_ready(pod)]:
             self._begun.remove(pod)
             has_changed |= self._delete_old(sandbox.pinned_node(pod))
-        while self._waiting and len(self._begun) < self._most:
+        while self._waiting and len(self._begun) + len(self._down) < self._most:
             self._begun.append(self._waiting.pop())
+        if self._waiting and not self._begun:
+            like = f", like {len(self._down) - 1} more" * (len(self._down) > 1)
+            self.wait_for(self._down[0], f"so counts as unavailable{like}")
         for pod in self._begun:
             node = sandbox.pinned_node(pod)
             if node in self._old and not (self._surge and self._has_ready_pod(node)):
@@ -202,4 +232,6 @@ class DaemonSet(Controller):
         return node in self._old and self.delete([self._old.pop(node)])
 
 
-CONTROLLERS: dict[str, type[Controller]] = {"StatefulSet": StatefulSet, "DaemonSet": DaemonSet}
+CONTROLLERS: dict[str, type[Controller]] = {
+    each.__name__: each for each in (Rollout, StatefulSet, DaemonSet)
+}

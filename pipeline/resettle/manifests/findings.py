@@ -7,6 +7,7 @@ from enum import StrEnum
 from resettle.manifests.reading import ACCEPT, Manifest
 from resettle.manifests.workloads import Key
 from resettle.policy.syntax.value import quoted, suggestion
+from resettle.refusal import Reason, Refusal
 
 COLUMNS = (
     "file",
@@ -42,10 +43,15 @@ class Finding:
     reason: str | None = None  # for which it is accepted
     subject: Hashable = None  # tells apart the findings of one check on one workload
     pods: int = 1  # how many it harms
+    cause: Refusal | None = None  # where a change to the manifest might do away with it
 
     @property
     def status(self) -> str:
         return "accepted" if self.reason else "unknown" if self.is_unknown else "failed"
+
+    @property
+    def identity(self) -> Hashable:
+        return self.key, self.check, self.subject
 
     @property
     def file(self) -> str | None:
@@ -63,6 +69,13 @@ class Finding:
 
     def accepted_by(self, annotations: Mapping[str, str]) -> "Finding":
         return replace(self, reason=annotations.get(ACCEPT + self.check, "").strip() or None)
+
+
+def refused(manifest: Manifest, why: Refusal) -> Finding:
+    """The API server would not take the object."""
+    key, is_unknown = Key(manifest.namespace, manifest.title), why.reason == Reason.UNKNOWN
+    message = f"it {'may' if is_unknown else 'would'} be refused: {why.message}"
+    return Finding(key, Check.ADMISSION, message, why.remedy, manifest, is_unknown, subject=message)
 
 
 def acceptances(manifest: Manifest) -> dict[str, str]:

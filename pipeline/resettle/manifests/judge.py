@@ -1,6 +1,8 @@
 """Every question about a set of manifests, and which answers are worse than the snapshot's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from resettle.errors import InputError
@@ -8,9 +10,10 @@ from resettle.manifests.budgets import blocking_budgets
 from resettle.manifests.change import Change, change_of
 from resettle.manifests.deploy import Deploy
 from resettle.manifests.findings import Check, Finding, acceptances
-from resettle.manifests.reading import Manifest
+from resettle.manifests.reading import Manifests
+from resettle.manifests.remedies import with_remedies
 from resettle.manifests.survival import failed_survival
-from resettle.manifests.workloads import Key, Workload, as_they_run
+from resettle.manifests.workloads import Key, Workload, as_they_run, autoscaled, scales
 from resettle.model.changes import grown
 from resettle.simulate.run import Question
 from resettle.sql.database import Database
@@ -37,21 +40,22 @@ class Verdict(NamedTuple):
 
 
 def judge(
-    database: Database, manifests: Sequence[Manifest], question: Question, *, only_new: bool
+    database: Database, manifests: Manifests, question: Question, *, only_new: bool
 ) -> Verdict:
     """The question's nodes are added before the deploy, and lost or removed after it."""
     if question.scale:
         raise InputError("--scale does not go with --manifests; set `replicas` in a manifest")
-    accepting = {id(each): acceptances(each) for each in manifests}
+    accepting = {id(each): acceptances(each) for each in (*manifests.objects, *manifests.others)}
     if question.add:
         database = database.over(grown(database, question.add, {}))
-    loss = Question(question.lose, question.remove, lose_each=question.lose_each)
+    loss, grows = replace(question, add={}), not question.no_new_nodes
     change = change_of(database, manifests)
-    deploy = Deploy(change.database, list(change.workloads.values()))
+    deploy = Deploy(change.database, list(change.workloads.values()), grows)
     found = [*deploy.together(), *_own_budgets(deploy, change)]
-    kept = _new(database, found) if only_new else found
+    kept = _new(database, deploy, found) if only_new else found
     old = len(found) - len(kept)
-    if loss != Question():
+    kept = [*change.refused, *_without_consequences(kept)]
+    if loss != Question(no_new_nodes=not grows):
         losses, old_losses = failed_survival(database, deploy, loss, only_new=only_new)
         kept, old = kept + losses, old + old_losses
     notes = deploy.database.mapping(_ANNOTATIONS) if kept else {}
@@ -59,15 +63,17 @@ def judge(
         each.accepted_by(notes.get(each.key, {}) | accepting.get(id(each.manifest), {}))
         for each in kept
     ]
+    findings = with_remedies(change.database, deploy, findings)
     findings.sort(key=lambda each: (each.file is None, each.file, each.line, each.key))
     return Verdict(list(change.workloads.values()), findings, old)
 
 
-def judge_each_alone(database: Database, manifests: Sequence[Manifest]) -> list[Finding]:
+def judge_each_alone(database: Database, manifests: Manifests) -> list[Finding]:
     """What each workload's manifest would make worse by itself, and what the budgets would."""
     change = change_of(database, manifests)
-    deploy = Deploy(change.database, list(change.workloads.values()))
-    return _new(database, [*deploy.each_alone(), *_own_budgets(deploy, change)], is_alone=True)
+    deploy = Deploy(change.database, list(change.workloads.values()), grows=True)
+    found = [*deploy.each_alone(), *_own_budgets(deploy, change)]
+    return [*change.refused, *_new(database, deploy, found, is_alone=True)]
 
 
 def unrecorded(database: Database) -> list[str]:
@@ -75,18 +81,45 @@ def unrecorded(database: Database) -> list[str]:
     return [_OLD_FORMAT] if database.snapshot.info.format_version < 3 else []
 
 
+def staleness(database: Database) -> list[str]:
+    """The one thing for which the gate reads the clock. It bears on no finding."""
+    taken_at = database.snapshot.info.taken_at
+    if (age := datetime.now(UTC) - taken_at) <= timedelta(days=1):
+        return []
+    return [
+        f"The snapshot was taken on {taken_at:%Y-%m-%d}, over {age.days} day{'s' * (age.days > 1)} "
+        "ago, so the verdict may not hold for the cluster as it is. Export it again."
+    ]
+
+
 def _own_budgets(deploy: Deploy, change: Change) -> Iterator[Finding]:
     return (each for each in blocking_budgets(deploy, change.budgets) if each.manifest)
 
 
-def _new(database: Database, found: list[Finding], *, is_alone: bool = False) -> list[Finding]:
+def _without_consequences(found: list[Finding]) -> list[Finding]:
+    """It goes without saying that a workload whose pods do not start has no next rollout."""
+    short = {f.key for f in found if f.check in (Check.FIT, Check.ADMISSION) and f.subject is None}
+    return [each for each in found if each.check != Check.NEXT_ROLLOUT or each.key not in short]
+
+
+def _new(
+    database: Database, deploy: Deploy, found: list[Finding], *, is_alone: bool = False
+) -> list[Finding]:
     """The same questions are asked of the workloads as they run. Most changes need none."""
-    played: set[Key] = {f.key for f in found if f.check not in (Check.BUDGET, Check.ROLLOUT)}
+    may_roll_out = {each.key for each in deploy.workloads if each.may_roll_out}
+
+    def is_new(finding: Finding) -> bool:
+        is_next = finding.check == Check.NEXT_ROLLOUT and finding.key in may_roll_out
+        return is_next or finding.check == Check.ROLLOUT
+
+    played: set[Key] = {f.key for f in found if f.check != Check.BUDGET and not is_new(f)}
     has_budgets = any(each.check == Check.BUDGET for each in found)
     if not (played or has_budgets):
         return found
-    before = Deploy(database, list(as_they_run(database, played).values()))
+    scaled, running = scales(database), as_they_run(database, played)
+    workloads = [autoscaled(each, scaled.get(key)) for key, each in running.items()]
+    before = Deploy(database, workloads, deploy.grows)
     old = list(before.each_alone() if is_alone else before.together())
     old += blocking_budgets(before, {}) if has_budgets else ()
-    pods = {(each.key, each.check, each.subject): each.pods for each in old}
-    return [each for each in found if each.pods > pods.get((each.key, each.check, each.subject), 0)]
+    pods = {each.identity: each.pods for each in old}
+    return [each for each in found if is_new(each) or each.pods > pods.get(each.identity, 0)]

@@ -6,7 +6,7 @@ They are Pending, and are left out of the scheduler's queue until a controller m
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,12 +31,17 @@ class Revision(StrEnum):
 Batches = dict[tuple[Key, Revision], list[rows.Pod]]
 
 
-def overlay(database: Database, workloads: Sequence[Workload]) -> tuple[Database, Batches]:
-    """The changed snapshot, and the pods that were added."""
-    if sum(each.owner.replicas or 0 for each in workloads) > MOST_PODS:
+class Overlay(NamedTuple):
+    database: Database
+    batches: Batches  # the pods that were added
+    claims: list[rows.Claim]  # that were added, for the pods of StatefulSets
+
+
+def overlay(database: Database, workloads: Sequence[Workload]) -> Overlay:
+    if sum(max(each.count, each.most) for each in workloads) > MOST_PODS:
         raise InputError(f"the manifests ask for more than the limit of {MOST_PODS:,} pods")
     nodes: list[str] = database.values("SELECT name FROM nodes ORDER BY name")
-    bound = set(database.values("SELECT (namespace, name) FROM claims WHERE phase <> 'Pending'"))
+    known = set(database.values("SELECT (namespace, name) FROM claims"))
     tables: dict[str, list[Any]] = defaultdict(list)
     batches: Batches = {}
     specs, owners = {}, {}
@@ -48,15 +53,30 @@ def overlay(database: Database, workloads: Sequence[Workload]) -> tuple[Database
             specs[template.spec.spec_id] = template.spec
             owners[owner.uid] = _controller(owner)
             for pod in pods:
-                # A volume that is yet to be made is taken to be made wherever its pod lands.
-                claims = tuple(claim for claim in pod.claims if (pod.namespace, claim) in bound)
+                for claim in _claims(pod, workload.owner):
+                    if (claim.namespace, claim.name) not in known:
+                        known.add((claim.namespace, claim.name))
+                        tables["claims"].append(claim)
+                # One that the snapshot cannot show is taken to be usable wherever its pod lands.
+                claims = tuple(claim for claim in pod.claims if (pod.namespace, claim) in known)
                 tables["pods"].append(replace(pod, claims=claims, replacement_claims=claims))
                 if template.refusal:
                     tables["limit_range_refusals"].append(
                         rows.LimitRangeRefusal(pod.uid, template.refusal)
                     )
     tables |= {"pod_specs": list(specs.values()), "owners": list(owners.values())}
-    return with_rows(database, tables), batches
+    return Overlay(with_rows(database, tables), batches, tables["claims"])
+
+
+def _claims(pod: rows.Pod, owner: rows.Owner) -> Iterator[rows.Claim]:
+    for each in owner.claim_templates or ():
+        yield rows.Claim(
+            pod.namespace,
+            f"{each.name}-{pod.name}",
+            storage_class=each.storage_class,
+            access_modes=each.access_modes,
+            storage_bytes=each.storage_bytes,
+        )
 
 
 def _controller(owner: rows.Owner) -> rows.Owner:
@@ -68,7 +88,7 @@ def _controller(owner: rows.Owner) -> rows.Owner:
 def _revisions(workload: Workload) -> Iterator[tuple[Revision, int, Template, rows.Owner]]:
     """How many pods of which template each may need, and the owner that would make them."""
     owner, running = workload.owner, workload.running
-    count = 1 if owner.replicas is None else owner.replicas
+    count, most = workload.count, max(workload.count, workload.most)
     newest = running.newest if running else None
     if owner.kind in SHORT_LIVED:
         yield Revision.THIS, 1, workload.template, _child(owner, "Job", "this")
@@ -77,7 +97,8 @@ def _revisions(workload: Workload) -> Iterator[tuple[Revision, int, Template, ro
 
     def at(revision: str, template: Template) -> tuple[Template, rows.Owner]:
         made = template.at_revision(label, revision) if label else template
-        return made, _child(owner, "ReplicaSet", revision) if owner.kind == "Deployment" else owner
+        has_sets = owner.kind in ("Deployment", "Rollout")
+        return made, _child(owner, "ReplicaSet", revision) if has_sets else owner
 
     if running and running.template and newest and owner.kind == "Deployment":
         present = running.maker or replace(
@@ -86,18 +107,19 @@ def _revisions(workload: Workload) -> Iterator[tuple[Revision, int, Template, ro
         missing = max(count - len(running.pods), 0)
         if workload.rolls_out:
             yield Revision.OLD, missing, running.template, present
-            yield Revision.THIS, count, *at("this", workload.template)
+            yield Revision.THIS, most, *at("this", workload.template)
         else:
             template = running.template if workload.is_changed else workload.template
+            missing += most - count
             yield Revision.THIS, missing, at(newest.revision or "this", template)[0], present
     else:
         kept = newest.revision if newest and not workload.is_changed else None
-        yield Revision.THIS, count, *at(kept or "this", workload.template)
-    yield Revision.NEXT, count, *at("next", workload.template)
+        yield Revision.THIS, most, *at(kept or "this", workload.template)
+    yield Revision.NEXT, max(count, workload.least), *at("next", workload.template)
 
 
 def _child(owner: rows.Owner, kind: str, revision: str) -> rows.Owner:
-    own = Requirement(REVISION_LABELS["Deployment"], "In", (revision,))
+    own = Requirement(REVISION_LABELS.get(owner.kind, ""), "In", (revision,))
     return rows.Owner(
         kind,
         owner.namespace,

@@ -10,15 +10,18 @@ from resettle.policy.syntax.value import Value, folded, quoted, suggestion
 
 WORKLOADS = (
     *("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController"),
-    *("Job", "CronJob", "Pod"),
+    *("Job", "CronJob", "Pod", "Rollout"),
 )
 BUDGET, CLAIM = "PodDisruptionBudget", "PersistentVolumeClaim"
-SCALERS = ("HorizontalPodAutoscaler",)
+SCALERS = ("HorizontalPodAutoscaler", "ScaledObject")
 JUDGED = (*WORKLOADS, BUDGET, CLAIM, *SCALERS)
 UNRENDERED = "this is a template; render it first, as with `helm template`"
 
 # These bear on whether a workload is admitted, and where its pods can go.
-_SURROUNDINGS = ("Namespace", "PriorityClass", "Service", "ResourceQuota", "LimitRange")
+_SURROUNDINGS = (
+    *("Namespace", "PriorityClass", "Service", "ResourceQuota", "LimitRange", "RuntimeClass"),
+    *("PersistentVolume", "StorageClass", "CSIDriver", "DeviceClass"),
+)
 _READ = (*JUDGED, *_SURROUNDINGS)
 _WORKLOAD_GROUPS = ("apps", "batch", "policy")
 _OTHERS_OF_THOSE_GROUPS = ("ControllerRevision", "Eviction", "PodSecurityPolicy")
@@ -80,7 +83,7 @@ def kind_of(value: Value) -> Kind | None:
         if not _may_mean(group_of(version), kind):  # a custom resource of the same name
             return None
         raise written.error(f"a {name} needs `apiVersion: {kind.api_version}`")
-    if version not in (kind.api_version, "autoscaling/v1"):
+    if version not in (kind.api_version, "autoscaling/v1") and not kind.is_custom:
         written.warn(
             f"{_title(value)} is read as {kind.api_version}; "
             f"today's clusters do not serve {quoted(version)}"

@@ -40,7 +40,9 @@ def _baselines(database: Database, deploy: Deploy) -> Iterator[Callable[[], Data
 
     def restarted() -> Database:
         workloads = as_they_run(database, keys).values()
-        again = Deploy(database, [replace(each, is_changed=True) for each in workloads])
+        again = Deploy(
+            database, [replace(each, is_changed=True) for each in workloads], deploy.grows
+        )
         again.together()
         return again.settled()
 

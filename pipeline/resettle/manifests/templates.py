@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import msgspec
+from msgspec.structs import astuple
 from msgspec.structs import replace as changed
 
 from resettle.export import limit_ranger
 from resettle.export.objects.interning import SpecInterner
 from resettle.export.objects.label_keys import merge_affinity_keys
 from resettle.export.objects.owners import CapturedOwner
+from resettle.export.objects.pod_spec import Spec, Toleration
 from resettle.export.objects.pods import CONTROLLER_REVISION
 from resettle.export.priorities import Priorities
 from resettle.selectors import Requirement, Selector
@@ -18,6 +20,7 @@ from resettle.snapshot import rows
 
 REVISION_LABELS = {
     "Deployment": "pod-template-hash",
+    "Rollout": "rollouts-pod-template-hash",
     "StatefulSet": CONTROLLER_REVISION,
     "DaemonSet": CONTROLLER_REVISION,
 }
@@ -74,20 +77,33 @@ def admitted(
     interner: SpecInterner,
     priorities: Priorities,
     limits: limit_ranger.Limits,
+    runtime: rows.RuntimeClass | None,
 ) -> Template:
     assert owner.interned is not None
     labels = dict(owner.row.template_labels)
     if key := REVISION_LABELS.get(owner.row.kind):
         labels[key] = "unknown"
     submitted = merge_affinity_keys(owner.interned.unpack(), labels)
-    interned = interner.of(limit_ranger.with_default_resources(submitted, limits))
+    interned = interner.of(_on(runtime, limit_ranger.with_default_resources(submitted, limits)))
     spec = priorities.with_preemption_policy(interned).row
     if owner.row.kind == "DaemonSet":
         spec = edited(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
-    claims = {claim for volume, claim in owner.claims if volume not in owner.claim_templates}
     refusal = limit_ranger.refusal(submitted, limits)
     priority = priorities.value_of(interned)
-    return Template(spec, labels, priority, tuple(sorted(claims)), owner.claim_templates, refusal)
+    return Template(
+        spec, labels, priority, owner.row.template_claims, owner.claim_templates, refusal
+    )
+
+
+def _on(runtime: rows.RuntimeClass | None, spec: Spec) -> Spec:
+    if runtime is None:
+        return spec
+    return changed(
+        spec,
+        node_selector=spec.node_selector | runtime.node_selector,
+        tolerations=(*spec.tolerations, *(Toleration(*astuple(t)) for t in runtime.tolerations)),
+        overhead={key: f"{n}m" if key == "cpu" else n for key, n in runtime.overhead.items()},
+    )
 
 
 def with_webhooks(
@@ -104,6 +120,11 @@ def with_webhooks(
         + tuple(each for each in running.tolerations if each not in before.tolerations),
         "security_violations": tuple(v for v in spec.security_violations or () if v not in mended),
     }
+    given = {each.resource for each in before.unstated or ()}
+    given -= {each.resource for each in running.unstated or ()}
+    fields["unstated"] = tuple(each for each in spec.unstated or () if each.resource not in given)
+    if stated.runtime_class_name != before.runtime_class_name:  # it may have been the class's doing
+        del fields["node_selector"], fields["tolerations"]
     for name in ("scheduler_name", "required_node_affinity", "spread_constraints"):
         if getattr(stated, name) == getattr(before, name):
             fields[name] = getattr(running, name)
