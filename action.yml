@@ -77,6 +77,7 @@ runs:
       if: inputs.command == 'propose' || inputs.command == 'drain'
       shell: bash
       run: |
+        if [ "$POLICY" = policy.yaml ] && [ ! -e policy.yaml ]; then POLICY=recommended; fi
         resettle export ${CONTEXT:+--context "$CONTEXT"} --cluster "$CLUSTER" --policy "$POLICY" --out "$WORK/snapshot"
         resettle gitops records --cluster "$CLUSTER" --policy "$POLICY" --out "$WORK/records"
         resettle plan "$WORK/snapshot" --policy "$POLICY" ${SCHEDULER:+--scheduler-config "$SCHEDULER"} --records "$WORK/records" ${NODES:+--drain="$NODES" --until-empty} --out "$WORK/plan"

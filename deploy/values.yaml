@@ -17,7 +17,7 @@ repository:
   apiUrl: ""
   # A Secret of yours, with the forge's token under the key RESETTLE_TOKEN.
   secret: resettle
-  # The policy's path on the default branch.
+  # The policy's path on the default branch, or a ready one's name. Without a policy.yaml: recommended.
   policy: policy.yaml
   # Apply a plan outside the auto-merge path only if a person approved its pull request.
   requireApproval: false

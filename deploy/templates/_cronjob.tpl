@@ -65,6 +65,7 @@ spec:
                   (
                     git -c credential.helper='!echo username=resettle; echo "password=$RESETTLE_TOKEN"; :' clone --quiet --single-branch -- "$REPOSITORY" repo
                     cd repo
+                    if [ "$POLICY" = policy.yaml ] && [ ! -e policy.yaml ]; then POLICY=recommended; fi
                     {{- .script | trim | nindent 20 }}
                   ) &
                   wait $!

@@ -1,0 +1,169 @@
+# +argocd:skip-file-rendering
+# Written by `resettle plan`. Do not edit: to veto an eviction, delete its manifest.
+formatVersion: 3
+cluster: {"name": "prod", "uid": "54d8c2e0-eb25-58b4-bc4b-1d4ef000a67f"}
+snapshotDigest: "sha256:f899905987e5228a0f500ac6e485cccbb95601b123e16b2c0e47612b45948ae4"
+takenAt: "2026-01-02T00:00:00Z"
+expiresAt: "2026-01-09T00:00:00Z"
+baseline: {"nodes": 2, "notReadyNodes": 0, "pendingPods": 0}
+findings: {"DrainNodes": 4}
+unverified: ["No PodDisruptionBudget objects were captured: budgets are not checked until apply.", "No ResourceQuota objects were captured: quotas are not checked.", "No Service objects were captured: the default spreading of Services is left out of predictions.", "No LimitRange objects were captured: a replacement that one would refuse or enlarge goes unnoticed."]
+schedulerConfig: {"profiles": [{"name": "default-scheduler"}]}
+gains: [{"what": "workloads with every replica on one node", "before": 0, "after": 3}, {"what": "workloads with every replica in one zone", "before": 0, "after": 3}]
+risks: ["Without the nodes that this plan cordons, losing zone b could leave pods of shop/Deployment/api, shop/Deployment/carts, shop/Deployment/lone, shop/StatefulSet/db Pending that find a node today. Add nodes first."]
+drain: {"selectors": ["a1"], "untilEmpty": true}
+policy:
+  apiVersion: descheduler/v1alpha2
+  kind: DeschedulerPolicy
+  maxNoOfPodsToEvictPerNode: 20
+  maxNoOfPodsToEvictPerNamespace: 20
+  maxNoOfPodsToEvictTotal: 50
+  profiles:
+  - name: default
+    pluginConfig:
+    - name: DefaultEvictor
+      args:
+        podProtections:
+          extraEnabled:
+          - PodsWithResourceClaims
+        noEvictionPolicy: Mandatory
+        nodeFit: true
+    - name: RemovePodsViolatingNodeAffinity
+      args:
+        nodeAffinityType:
+        - requiredDuringSchedulingIgnoredDuringExecution
+    - name: RemovePodsViolatingNodeTaints
+      args:
+        excludedTaints:
+        - node.kubernetes.io/unschedulable
+        - node.kubernetes.io/not-ready
+        - node.kubernetes.io/unreachable
+        - node.kubernetes.io/memory-pressure
+        - node.kubernetes.io/disk-pressure
+        - node.kubernetes.io/pid-pressure
+        - node.kubernetes.io/network-unavailable
+        - node.kubernetes.io/out-of-service
+        - node.cloudprovider.kubernetes.io/uninitialized
+        - node.cloudprovider.kubernetes.io/shutdown
+        - ToBeDeletedByClusterAutoscaler
+        - DeletionCandidateOfClusterAutoscaler
+        - karpenter.sh/disrupted
+        - karpenter.sh/disruption
+        - karpenter.sh/unregistered
+    - name: RemovePodsViolatingInterPodAntiAffinity
+      args:
+        includePreferred: true
+    - name: RemovePodsViolatingInterPodAffinity
+    - name: TopologySpreadConstraint
+      args:
+        constraints:
+        - topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+        - topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          nodeTaintsPolicy: Honor
+          maxSkewPercent: 50
+    - name: RemovePodsViolatingTopologySpreadConstraint
+      args:
+        constraints:
+        - DoNotSchedule
+        - ScheduleAnyway
+    plugins:
+      deschedule:
+        enabled:
+        - RemovePodsViolatingNodeAffinity
+        - RemovePodsViolatingNodeTaints
+        - RemovePodsViolatingInterPodAntiAffinity
+        - RemovePodsViolatingInterPodAffinity
+        - TopologySpreadConstraint
+      balance:
+        enabled:
+        - RemovePodsViolatingTopologySpreadConstraint
+  resettle:
+    disposableVolumes:
+      memoryBacked: true
+      annotated: true
+      names:
+      - istio-envoy
+      - istio-data
+      - istio-certs
+      - workload-socket
+      - workload-certs
+      - credential-socket
+      - linkerd-identity-end-entity
+      - linkerd-proxy-init-xtables-lock
+      - consul-connect-inject-data
+      - kuma-sidecar-tmp
+      - kuma-init-tmp
+      - '*'
+      ofDeployments: true
+      ephemeral: true
+    surge:
+      when: needed
+      criticalPods: true
+    downtime: forbid
+cordons:
+- node: a1
+  uid: d3684c01-e4be-52a9-bc72-52c6c88ea38e
+  purpose: drain
+  cpuMillicores: 8000
+  memoryBytes: 68719476736
+moves:
+- namespace: shop
+  pod: api-0
+  uid: "4553de07-973b-5b0a-8c4e-e2b619aa1b74"
+  workload: Deployment/api
+  ownerUid: "9196f07a-6ea3-5643-8c4a-45c3fac63bcb"
+  node: a1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b1
+  mends: [{"rule": "DrainNodes", "message": "node a1 is drained"}]
+  landing: {"nodes": 1, "spotNodes": 1, "names": ["b1"], "zones": ["b"]}
+  risks: ["no-budget"]
+  cautions: ["to-spot"]
+- namespace: shop
+  pod: carts-0
+  uid: "2e09c23d-8f8c-54bb-adb7-df94b3e915c3"
+  workload: Deployment/carts
+  ownerUid: e6662a50-6d52-5ef1-b182-4aa60b40e626
+  node: a1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b1
+  mends: [{"rule": "DrainNodes", "message": "node a1 is drained"}]
+  landing: {"nodes": 1, "spotNodes": 1, "names": ["b1"], "zones": ["b"]}
+  risks: ["no-budget"]
+  cautions: ["to-spot"]
+- namespace: shop
+  pod: db-0
+  uid: "402ac38c-c0af-5194-9235-d5248910c15a"
+  workload: StatefulSet/db
+  ownerUid: eb2f83b7-1a0f-5499-bbcc-98d2f72909ec
+  node: a1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b1
+  mends: [{"rule": "DrainNodes", "message": "node a1 is drained"}]
+  landing: {"nodes": 1, "spotNodes": 1, "names": ["b1"], "zones": ["b"]}
+  risks: ["no-budget"]
+  cautions: ["to-spot"]
+- namespace: shop
+  pod: lone-0
+  uid: "46643075-be60-5d65-9069-39f69fb4fe85"
+  workload: Deployment/lone
+  ownerUid: "35039108-7e27-5de9-91b6-8580bfed673b"
+  node: a1
+  wave: 1
+  replacement: scheduled
+  certainty: certain
+  predictedNode: b1
+  mends: [{"rule": "DrainNodes", "message": "node a1 is drained"}]
+  action: surge
+  landing: {"nodes": 1, "spotNodes": 1, "names": ["b1"], "zones": ["b"]}
+  cautions: ["to-spot"]
+blocked: []
