@@ -97,9 +97,24 @@ of_specs AS (
             if(priority_class_name IS NOT NULL AND priorities.name IS NULL
                 AND list_contains(snapshot.kinds, 'PriorityClass'), ['no-place',
                 'its replacement could not be created: the priority class ' || priority_class_name
-                || ' is gone', 'create the priority class again'], NULL)
+                || ' is gone', 'create the priority class again'], NULL),
+            if(runtime_class_name NOT IN (SELECT name FROM runtime_classes) AND runtime_class_name IS NOT NULL
+                AND list_contains(snapshot.kinds, 'RuntimeClass'), ['no-place',
+                'its replacement could not be created: the RuntimeClass ' || runtime_class_name
+                || ' does not exist', 'create that RuntimeClass'], NULL),
+            if(len(devices) > 0, ['unknown',
+                'its replacement asks for ' || devices[1] || ', which device claims serve, and those are not modelled',
+                'move the pod by hand'], NULL)
         ], lambda found: found IS NOT NULL)) AS refusal
-    FROM (SELECT *, [v FOR v IN unmodelled_volumes IF v <> 'ephemeral'] AS inline_disks FROM pod_specs) AS spec
+    FROM (
+        SELECT
+            *,
+            [v FOR v IN unmodelled_volumes IF v <> 'ephemeral'] AS inline_disks,
+            [r FOR r IN map_keys(requests) IF list_contains(served, r) OR r ^@ 'deviceclass.resource.kubernetes.io/']
+                AS devices
+        FROM pod_specs
+        CROSS JOIN (SELECT list(extended_resource) AS served FROM device_classes)
+    ) AS spec
     CROSS JOIN policy_settings
     LEFT JOIN policy_schedulers USING (scheduler_name)
     LEFT JOIN priorities ON priorities.name = spec.priority_class_name
@@ -113,8 +128,13 @@ of_replacements AS (
     FROM pod_facts
     JOIN of_specs USING (replacement_spec_id)
     UNION ALL
-    SELECT pod_id, 'spec', ['unknown', 'it cannot be told where its ephemeral volume would be made',
-        'give that a storage class with volumeBindingMode: WaitForFirstConsumer']
+    SELECT pod_id, 'spec', if(
+        storage_class IS NULL,
+        ['no-place', 'the cluster has no storage class for its ephemeral volume ' || claim,
+            'create that class, or name one that exists'],
+        ['unknown', 'it cannot be told where its ephemeral volume would be made',
+            'give that a storage class with volumeBindingMode: WaitForFirstConsumer']
+    )
     FROM ephemeral_claims
     WHERE NOT is_made_where_it_lands
     UNION ALL
@@ -205,6 +225,8 @@ of_evictions AS (
             'budget',
             'the budget ' || budget || if(never_allows, ' never allows a disruption', ' allows no disruption now'),
             CASE
+                WHEN stranger IS NOT NULL THEN 'give it a count as minAvailable, or narrow its selector: '
+                    || 'it cannot be counted while it selects ' || stranger
                 WHEN NOT is_ready THEN 'set its unhealthyPodEvictionPolicy to AlwaysAllow, as this pod is not Ready'
                 WHEN NOT never_allows THEN 'mend its unready pods'
                 WHEN as_integer(min_available) = expected_pods
@@ -216,6 +238,9 @@ of_evictions AS (
     FROM pod_budgets
     JOIN (SELECT pod_id, is_ready, owner_kind FROM pod_facts) USING (pod_id)
     JOIN (SELECT namespace, name AS budget, min_available, expected_pods FROM budgets) USING (namespace, budget)
+    LEFT JOIN (
+        SELECT namespace, budget, min(workload) AS stranger FROM uncounted_budgets WHERE NOT is_bare GROUP BY ALL
+    ) USING (namespace, budget)
     WHERE is_charged AND disruptions_allowed <= 0
 )
 
