@@ -4,10 +4,7 @@
 --   which lost pods would not come back.
 -- Reads: the last snapshot of each cluster
 -- $node = *: the node, as a glob
-SELECT cluster, taken_at, min(node_name) AS node_name, namespace, workload, count(*) AS ready_pods
-FROM pod_facts
-WHERE is_live AND is_ready
-    AND split_part(workload, '/', 1) NOT IN ('DaemonSet', 'Job', 'CronJob', 'Pod')
-GROUP BY cluster, taken_at, namespace, workload
-HAVING min(node_name) = max(node_name) AND min(node_name) GLOB $node
+SELECT cluster, taken_at, ready_node AS node_name, namespace, workload, ready_pods
+FROM replica_places
+WHERE ready_node GLOB $node
 ORDER BY ALL

@@ -7,14 +7,12 @@ WITH members AS (
         pod_facts.*,
         if(direct.kind = 'ReplicaSet' AND direct.owner_uid IS NOT NULL, direct.owner_uid, pod_facts.owner_uid)
             AS object_uid,
-        node_facts.labels['topology.kubernetes.io/zone'] AS zone,
         coalesce(pods.replacement_labels, pods.labels) AS labels,
         pods.created_at
     FROM pod_facts
     JOIN pods USING (uid)
     LEFT JOIN owners AS direct ON direct.uid = pod_facts.owner_uid
-    LEFT JOIN node_facts USING (node_id)
-    WHERE NOT is_finished AND NOT is_terminating AND NOT is_daemon
+    WHERE NOT is_finished AND NOT is_terminating AND NOT is_daemon AND NOT is_placeholder
         AND pod_facts.owner_kind NOT IN ('Job', 'Node')
 ),
 
@@ -29,8 +27,6 @@ gathered AS (
         object_uid,
         list(pod_id) AS pod_ids,
         count(*) AS pods,
-        count(DISTINCT node_name) AS nodes,
-        count(DISTINCT zone) AS zones,
         max(priority) AS priority,
         count(held.pod_id) > 0 AS is_held,
         arg_max(replacement_spec_id, (created_at, pod_id)) AS spec_id,
@@ -53,6 +49,8 @@ offers AS (
 SELECT
     gathered.* EXCLUDE (object_uid, spec_id, pod_labels),
     coalesce(owners.kind || '/' || owners.name, workload) AS object,
+    places.is_on_one_node IS true AS is_on_one_node,
+    places.is_in_one_zone IS true AS is_in_one_zone,
     coalesce(owners.replicas, pods) AS replicas,
     coalesce(
         owners.kind IN ('Deployment', 'StatefulSet')
@@ -90,6 +88,10 @@ FROM gathered
 JOIN pod_specs USING (spec_id)
 JOIN spec_facts USING (spec_id)
 LEFT JOIN offers USING (eligibility_id)
+LEFT JOIN (
+    SELECT (namespace, workload, part) AS key, node_name IS NOT NULL AS is_on_one_node, zone IS NOT NULL AS is_in_one_zone
+    FROM replica_places
+) AS places ON places.key = (gathered.namespace, workload, if(starts_with(workload, 'Deployment/'), '', object_uid))
 LEFT JOIN owners ON owners.uid = gathered.object_uid
 WHERE owners.is_deleting IS NOT true
 QUALIFY row_number() OVER (PARTITION BY gathered.namespace, workload, object ORDER BY pods DESC, object_uid) = 1

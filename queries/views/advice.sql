@@ -86,7 +86,7 @@ given AS (
             'advice': 'spread-selector',
             'applies': replicas > 1 AND len(idle_constraints) > 0,
             'is_free': has_distinct_keys AND list_bool_and([coalesce(len(c.selector), 0) = 0 FOR c IN idle_constraints]),
-            'stake': if(nodes = 1, 7, if(zones = 1, 6, 3)), 'budget': NULL,
+            'stake': if(is_on_one_node, 7, if(is_in_one_zone, 6, 3)), 'budget': NULL,
             'message': array_to_string([
                 'its spread constraint over ' || c.topology_key || if(
                     len(c.selector) > 0,
@@ -107,15 +107,15 @@ given AS (
             'advice': 'zone-spread',
             'applies': replicas > 1 AND NOT is_held AND suitable_zones > 1
                 AND NOT list_has_any(placed_by, ['topology.kubernetes.io/zone', 'failure-domain.beta.kubernetes.io/zone']),
-            'is_free': is_recent AND has_distinct_keys, 'stake': if(zones = 1, 6, 3), 'budget': NULL,
-            'message': 'its manifest does not spread it over zones' || if(zones = 1, ', and its pods are all in one', ''),
+            'is_free': is_recent AND has_distinct_keys, 'stake': if(is_in_one_zone, 6, 3), 'budget': NULL,
+            'message': 'its manifest does not spread it over zones' || if(is_in_one_zone, ', and its pods are all in one', ''),
             'remedy': 'add a ScheduleAnyway spread constraint over zones'
         }, {
             'advice': 'node-spread',
             'applies': replicas > 1 AND NOT is_held AND suitable_nodes > 1
                 AND NOT list_contains(placed_by, 'kubernetes.io/hostname'),
-            'is_free': is_recent AND has_distinct_keys, 'stake': if(nodes = 1, 7, 3), 'budget': NULL,
-            'message': 'its manifest does not spread it over nodes' || if(nodes = 1, ', and its pods are all on one', ''),
+            'is_free': is_recent AND has_distinct_keys, 'stake': if(is_on_one_node, 7, 3), 'budget': NULL,
+            'message': 'its manifest does not spread it over nodes' || if(is_on_one_node, ', and its pods are all on one', ''),
             'remedy': 'add a ScheduleAnyway spread constraint over nodes'
         }, {
             'advice': 'blocking-budget',

@@ -11,29 +11,14 @@
 -- has_claims: They use PersistentVolumeClaims, which may hold them where they are.
 -- is_covered: An enabled rule has a finding that asks to spread them.
 -- covered_by: That rule.
-WITH deployments AS (
-    SELECT uid AS owner_uid, owner_uid AS deployment FROM owners WHERE owner_kind = 'Deployment'
+WITH gathered AS (
+    FROM replica_places WHERE pods > 1 AND coalesce(node_name, zone) IS NOT NULL
 ),
 
--- An operator may own several Deployments, whose pods are no replicas of each other.
-gathered AS (
-    SELECT
-        pod_facts.namespace,
-        workload,
-        count(*) AS pods,
-        count(DISTINCT pod_facts.node_name) AS nodes,
-        min(pod_facts.node_name) AS node_name,
-        if(count(zone) = count(*) AND count(DISTINCT zone) = 1, min(zone), NULL) AS zone,
-        bool_or(len(pods.claims) > 0) AS has_claims,
-        arg_max(pod_facts.replacement_spec_id, pod_id) AS spec_id
-    FROM pod_facts
-    JOIN pods USING (uid)
-    JOIN node_zones ON node_zones.node_name = pod_facts.node_name
-    LEFT JOIN deployments ON deployments.owner_uid = pod_facts.owner_uid
-    WHERE is_live AND NOT is_daemon AND pod_facts.owner_kind <> 'Job'
-    GROUP BY pod_facts.namespace, workload,
-        if(starts_with(workload, 'Deployment/'), NULL, coalesce(deployment, pod_facts.owner_uid))
-    HAVING count(*) > 1
+claimed AS (
+    SELECT DISTINCT namespace, workload, part
+    FROM (SELECT namespace, workload, part, unnest(pod_ids) AS pod_id FROM gathered)
+    SEMI JOIN (SELECT pod_id FROM pod_facts JOIN pods USING (uid) WHERE len(pods.claims) > 0) USING (pod_id)
 ),
 
 offers AS (
@@ -51,8 +36,9 @@ offers AS (
 exposed AS (
     SELECT
         gathered.*,
+        (namespace, workload, part) IN (FROM claimed) AS has_claims,
         CASE
-            WHEN nodes = 1 AND (end_nodes[1] <> node_name OR end_nodes[2] <> node_name) THEN 'node'
+            WHEN end_nodes[1] <> node_name OR end_nodes[2] <> node_name THEN 'node'
             WHEN end_zones[1] <> zone OR end_zones[2] <> zone THEN 'zone'
         END AS scope
     FROM gathered

@@ -169,6 +169,13 @@ _CORDONED = f"""
     )
     FROM (SELECT *, name IN (SELECT unnest($1::VARCHAR[])) AS is_closed FROM nodes)
 """
+_OPENED = f"""
+    SELECT * EXCLUDE (is_opened) REPLACE (
+        is_unschedulable AND NOT is_opened AS is_unschedulable,
+        [t FOR t IN taints IF NOT is_opened OR t.key <> '{UNSCHEDULABLE}'] AS taints
+    )
+    FROM (SELECT *, name IN (SELECT unnest($1::VARCHAR[])) AS is_opened FROM nodes)
+"""
 _MOVED = """
     WITH moves AS (SELECT unnest($1::VARCHAR[]) AS uid, unnest($2::VARCHAR[]) AS target)
     FROM pods ANTI JOIN moves USING (uid) WHERE uid NOT IN (SELECT unnest($3::VARCHAR[]))
@@ -189,6 +196,10 @@ def cordoned(database: Database, nodes: Collection[str]) -> Snapshot:
     if not nodes:
         return database.snapshot
     return _with(database, nodes=database.table(_CORDONED, list(nodes)))
+
+
+def opened(database: Database, nodes: Collection[str]) -> Snapshot:
+    return _with(database, nodes=database.table(_OPENED, list(nodes)))
 
 
 def moved(database: Database, targets: Mapping[str, str | None], gone: Sequence[str]) -> Snapshot:

@@ -17,7 +17,7 @@ class Queue:
         self._classes: dict[Hashable, list[int]] = defaultdict(list)
         self.rows: list[int] = []
         self._lowest_priority = int(cluster.pods.priority.min(initial=2**31))
-        for pod in np.flatnonzero(cluster.pods.is_waiting).tolist():
+        for pod in np.flatnonzero(cluster.pods.is_waiting & ~cluster.pods.is_placeholder).tolist():
             is_modelled = cluster.profile(pod).unmodelled is None
             if is_modelled and not cluster.specs[pod].has_scheduling_gates:
                 self.add(pod)

@@ -1,8 +1,10 @@
 """ConsolidateNodes: mend first, choose nodes, and plan again with those cordoned from the start."""
 
+from functools import partial
+
 from resettle.model.survival import Failures, Survival
 from resettle.plan import refusals
-from resettle.plan.losses import refusal_for, refusals_by_source
+from resettle.plan.narrowing import Objection, narrow
 from resettle.plan.packing import Packing
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
@@ -14,7 +16,6 @@ from resettle.sql.policy_tables import strategies_of
 
 # Emptied nodes can make others spare, so the choice is made again on what the plan leaves.
 ROUNDS = 3
-MOST_SEARCHES = 12  # in one round, to find the nodes that the whole plan does not bear out
 MOST_KEPT_NAMED = 10
 
 
@@ -25,17 +26,17 @@ class Consolidator:
         self.fewest_nodes = mended.search.state.cluster.nodes.count
         self.unchecked: list[str] = []  # of `survive`, for want of two values
         self._today = Failures(mended.database, mended.search.state.scheduler)
-        self._survivals: list[Survival] = []
+        self._survival = Survival(self._today, ())
         self._barred: dict[int, Refusal] = {}
         self._hourly = self._most_hourly = self._free_hourly = 0.0
-        self._free_nodes = self._searches = 0
+        self._free_nodes = 0
         for index, (_, strategy) in enumerate(strategies_of(mended.today.policy)):
             if isinstance(strategy.rule, Consolidate):
                 self._consolidate(index, strategy.rule)
 
     @property
     def survives(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(label for each in self._survivals for label in each.labels))
+        return tuple(self._survival.labels)
 
     def summary(self) -> Consolidation:
         nodes = self.solution.search.state.cluster.nodes
@@ -62,8 +63,7 @@ class Consolidator:
     def _consolidate(self, strategy_id: int, rule: Consolidate) -> None:
         """What one profile is to survive binds those after it too."""
         labels = dict.fromkeys([*self.survives, *rule.survive])
-        survival = Survival(self._today, labels)
-        self._survivals = [survival]
+        self._survival = survival = Survival(self._today, labels)
         self.unchecked += [label for label in rule.survive if label not in survival.labels]
         for number in range(ROUNDS):
             packing = Packing(self.solution, strategy_id, rule)
@@ -74,8 +74,7 @@ class Consolidator:
                 self._free_nodes += len(free)
                 self._free_hourly += packing.price(free)
             chosen = packing.choose(survival if survival.failures else None, set(self._barred))
-            self._searches = MOST_SEARCHES
-            self._confirm(chosen, strategy_id)
+            self._barred |= narrow(chosen, partial(self._confirm, strategy_id))
             is_emptied = self.solution.spared
             self._hourly += packing.price([node for node in chosen if is_emptied[node]])
             self.fewest_nodes = min(self.fewest_nodes, int((~is_emptied).sum()))
@@ -84,37 +83,19 @@ class Consolidator:
             if not chosen or packing.has_given_up:
                 break
 
-    def _confirm(self, nodes: list[int], strategy_id: int) -> None:
-        """Add those that the whole plan empties, with as much mended and every failure survived."""
-        if not nodes or not self._searches:
-            return
-        self._searches -= 1
+    def _confirm(self, strategy_id: int, nodes: list[int]) -> Objection | None:
+        """Add them if the whole plan empties them, mends as much and survives every failure."""
         names = self._mended.search.state.cluster.nodes.names
         solution = self.solution.emptying([Emptied(names[node], strategy_id) for node in nodes])
-        blamed, refusal = self._objections(solution)
-        if refusal is None:
-            self.solution = solution
-        elif len(nodes) == 1:
-            self._barred[nodes[0]] = blamed.get(nodes[0], refusal)
-        elif own := [node for node in nodes if node in blamed]:
-            self._barred |= {node: blamed[node] for node in own[len(own) // 2 :]}
-            self._confirm([node for node in nodes if node not in self._barred], strategy_id)
-        else:
-            part = len(nodes) * 7 // 8 if len(nodes) > 16 else (len(nodes) + 1) // 2
-            self._confirm(nodes[:part], strategy_id)
-            self._confirm(nodes[part:] if len(nodes) <= 16 else [], strategy_id)
-
-    def _objections(self, solution: Solution) -> tuple[dict[int, Refusal], Refusal | None]:
-        """The nodes that are to blame, if any are, and why the solution will not do."""
-        if occupied := _occupied(solution):
-            return occupied, next(iter(occupied.values()))
+        if objection := Objection.to_all(_occupied(solution)):
+            return objection
         if _unmended(solution) > _unmended(self._mended):
-            return {}, Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less")
+            return Objection(Refusal(Reason.NO_GAIN, "with it cordoned, the plan would mend less"))
         after = Failures(solution.database, solution.search.state.scheduler)
-        for survival in self._survivals:
-            for loss in survival.losses(after, solution.spared):
-                return refusals_by_source(loss), refusal_for(loss)
-        return {}, None
+        if objection := Objection.of_failures(self._survival, after, solution.spared):
+            return objection
+        self.solution = solution
+        return None
 
 
 def _occupied(solution: Solution) -> dict[int, Refusal]:

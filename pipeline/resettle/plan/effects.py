@@ -6,18 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from resettle.check.findings import Finding
-from resettle.model.arrays import Ints
+from resettle.model.arrays import NOWHERE, Ints, column, distinct
 from resettle.model.constraints import ZONE
+from resettle.model.nodes import Topology
 from resettle.model.survival import Failures, Survival
 from resettle.plan.consolidation import Consolidator
 from resettle.plan.losses import described
 from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.solution import Solution
-from resettle.plan.state import PlanState
 from resettle.planfile.document import Cordon, Gain, Move
 from resettle.planfile.wording import listed
 
 MOST_NAMED = 5
+_REPLICAS = """
+    SELECT list_min(pod_ids) AS replicas, unnest(pod_ids) AS pod_id FROM replica_places
+    WHERE pods > 1 AND coalesce(list_contains(?::VARCHAR[], namespace), true)
+"""
 _SCALING = """
     SELECT namespace || '/' || target_kind || '/' || target_name FROM autoscalers
     WHERE coalesce(desired_replicas, 0) < max_replicas
@@ -35,21 +39,14 @@ def gains(solution: Solution) -> tuple[Gain, ...]:
     """A pod on a node that is to be emptied breaks no rule."""
     if not solution.findings:
         return ()
-    state = solution.search.state
 
     def counted(findings: Iterable[Finding], is_hard: bool) -> int:
         return sum(f.is_hard == is_hard and f.kind not in {*CordonRules.Kind} for f in findings)
 
-    places, nodes = (state.cluster.pods.live_nodes, state.cluster.ledger.live), state.cluster.nodes
     today = replace(solution, emptied=()) if solution.emptied else solution
     sides = ([], []) if solution.is_drain_only else (today.distinct, solution.blocked)
     figures = {
-        "workloads with every replica on one node": [
-            _gathered(state, each, nodes.each.of_node) for each in places
-        ],
-        "workloads with every replica in one zone": [
-            _gathered(state, each, nodes.topology(ZONE).of_node) for each in places
-        ],
+        **_gathered(solution),
         "broken hard rules": [counted(each, True) for each in sides],
         "other findings": [counted(each, False) for each in sides],
     }
@@ -60,12 +57,29 @@ def gains(solution: Solution) -> tuple[Gain, ...]:
     )
 
 
-def _gathered(state: PlanState, nodes: Ints, domain_of: Ints) -> int:
-    rows = np.flatnonzero((nodes >= 0) & np.tile(state.cluster.pods.is_replicated, 2))
-    controllers = np.tile(state.availability.controller, 2)[rows]
-    pairs = np.unique(controllers * len(domain_of) + domain_of[nodes[rows]])
-    domains = np.bincount(pairs // len(domain_of))
-    return int(np.count_nonzero((np.bincount(controllers) > 1) & (domains == 1)))
+def _gathered(solution: Solution) -> dict[str, list[int]]:
+    """Before and after, the sets of replicas with all their pods in one place."""
+    cluster, chosen = solution.search.state.cluster, solution.namespaces
+    table = solution.today.table(_REPLICAS, None if chosen is None else sorted(chosen))
+    sets, pods = np.tile(column(table, "replicas"), 2), column(table, "pod_id")
+    rows = np.concatenate([pods, pods + cluster.pods.count])
+
+    def count(places: Ints, topology: Topology) -> int:
+        is_placed = (nodes := places[rows]) != NOWHERE
+        domains, size = topology.of_node[nodes[is_placed]], topology.size + 1
+        owner, domain = np.divmod(distinct(sets[is_placed] * size + domains), size)
+        is_gathered = (np.bincount(owner) == 1) & (np.bincount(sets[is_placed]) > 1)
+        return int(np.count_nonzero(is_gathered[owner] & (domain < topology.size)))
+
+    return {
+        f"workloads with every replica {where}": [
+            count(places, topology) for places in (cluster.pods.live_nodes, cluster.ledger.live)
+        ]
+        for where, topology in (
+            ("on one node", cluster.nodes.each),
+            ("in one zone", cluster.nodes.topology(ZONE)),
+        )
+    }
 
 
 def plan_risks(

@@ -26,10 +26,7 @@ def live_database(
     database = Database(snapshot, in_force(_for_finishing(policy), until_empty), scheduler)
     if not cordons:
         return database
-    packers: dict[str | None, int] = {}
-    for index, (profile, strategy) in enumerate(strategies_of(policy)):
-        if isinstance(strategy.rule, rules.Consolidate):
-            packers = {None: index, profile.name: index} | packers
+    packers = packers_of(policy)
     emptied = [
         Emptied(each.node, None if each.purpose == "drain" else packers[each.profile])
         for each in cordons
@@ -38,6 +35,15 @@ def live_database(
     cordoned = changes.cordoned(database, [each.node for each in cordons])
     database.connection.close()
     return database.over(cordoned, emptied)
+
+
+def packers_of(policy: Policy) -> dict[str | None, int]:
+    """By the profile that a cordon names, the id of its ConsolidateNodes."""
+    packers: dict[str | None, int] = {}
+    for index, (profile, strategy) in enumerate(strategies_of(policy)):
+        if isinstance(strategy.rule, rules.Consolidate):
+            packers = {None: index, profile.name: index} | packers
+    return packers
 
 
 def _for_finishing(policy: Policy) -> Policy:
