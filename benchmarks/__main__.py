@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import evicting, live, offline, packing
+from benchmarks import commands, evicting, live, offline, packing
 from benchmarks.measure import MEMORY_MIB, Workbench
 from benchmarks.shapes import SHAPES
 from benchmarks.trace import read_trace
@@ -18,7 +18,7 @@ PARTS = {
     "start-up": offline.start_up,
     "dumps": offline.dumps,
     "shapes": offline.shapes,
-    "commands": offline.commands,
+    "commands": commands.commands,
     "loading": live.loading,
     "live": live.live,
     "apply": evicting.apply,
@@ -56,6 +56,7 @@ def _options() -> argparse.Namespace:
     parser.add_argument("--live-nodes", nargs="+", type=_positive, default=[1000, 5000])
     parser.add_argument("--shape-nodes", nargs="+", type=_positive, default=[1000, 5000])
     parser.add_argument("--command-nodes", nargs="+", type=_positive, default=[1000, 5000])
+    parser.add_argument("--every-command", action="store_true", help="those with no target too")
     parser.add_argument("--packing-nodes", nargs=2, type=_positive, default=[400, 1000])
     parser.add_argument("--snapshots", type=Path, help="keep the shapes' snapshots here, for reuse")
     sizes = {

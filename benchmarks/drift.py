@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Any
 
@@ -42,6 +42,7 @@ class Scenario:
     nodes: Json
     workloads: Json
     labels_each_pod: bool = False
+    objects: list[Json] = field(default_factory=list)
 
     @property
     def pod_count(self) -> int:
@@ -51,6 +52,7 @@ class Scenario:
         """Made one workload at a time, as the largest cluster would take gigabytes at once."""
         names = {"kube-system"} | {given["namespace"] for given in self.workloads.values()}
         yield from (builders.manifest("v1", "Namespace", name) for name in sorted(names))
+        yield from self.objects
         for name, given in self.nodes.items():
             node = builders.node(name, given)
             for amounts in ("capacity", "allocatable") if given.get("gpus") else ():

@@ -54,9 +54,9 @@ def median(costs: Sequence[Cost]) -> Cost:
 
 
 class FailedError(RuntimeError):
-    def __init__(self, message: str, cost: Cost) -> None:
+    def __init__(self, message: str, cost: Cost, is_stopped: bool) -> None:
         super().__init__(message)
-        self.cost = cost
+        self.cost, self.is_stopped = cost, is_stopped
 
 
 class Workbench:
@@ -82,7 +82,7 @@ class Workbench:
         cost = Cost(seconds, processor, kibibytes / 1024)
         if int(code):
             said = self.log.read_text()[-2000:]
-            raise FailedError(f"{' '.join(words)}: exit {int(code)}\n{said}", cost)
+            raise FailedError(f"{' '.join(words)}: exit {int(code)}\n{said}", cost, int(code) < 0)
         return cost
 
     def resettle(self, *arguments: object, limit: int = 0) -> Cost:
