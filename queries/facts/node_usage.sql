@@ -1,7 +1,7 @@
 -- One row per node and resource that it offers: what is allocatable, and what the pods that hold
--- room on it request. cpu is in millicores, the rest in whole units.
+-- room on it request. cpu is in millicores, the rest in whole units. `yielding` is the placeholders' part.
 WITH holders AS (
-    SELECT node_name, spec_id, count(*) AS pods
+    SELECT node_name, spec_id, is_placeholder, count(*) AS pods
     FROM pod_facts
     WHERE holds_room
     GROUP BY ALL
@@ -15,7 +15,8 @@ spec_requests AS (
 ),
 
 requested AS (
-    SELECT node_name, resource, sum(amount::DOUBLE * pods) AS amount
+    SELECT node_name, resource, sum(amount::DOUBLE * pods) AS amount,
+        sum(amount::DOUBLE * pods) FILTER (is_placeholder) AS yielding
     FROM holders
     JOIN spec_requests USING (spec_id)
     GROUP BY ALL
@@ -33,6 +34,7 @@ SELECT
     node_name,
     resource,
     allocatable,
-    least(coalesce(requested.amount, 0), 9e18)::BIGINT AS requested
+    least(coalesce(requested.amount, 0), 9e18)::BIGINT AS requested,
+    least(coalesce(yielding, 0), 9e18)::BIGINT AS yielding
 FROM offered
 LEFT JOIN requested USING (node_name, resource)

@@ -4,7 +4,7 @@ WITH declaring AS (
     SELECT shape_id, workload, count(*) AS pods
     FROM pod_facts
     JOIN pod_shapes USING (pod_id)
-    WHERE is_live AND NOT is_daemon
+    WHERE is_live AND NOT is_daemon AND NOT is_placeholder
     GROUP BY ALL
 )
 

@@ -7,6 +7,7 @@ JOIN pods USING (uid)
 LEFT JOIN node_facts USING (node_id)
 CROSS JOIN policy_strategies AS strategy
 WHERE (pod_facts.node_name IS NULL OR node_facts.is_selected)
+    AND NOT is_placeholder
     AND covers_namespace(strategy, pod_facts.namespace)
     AND (NOT is_static OR strategy.rule IN (
         'PodLifeTime', 'RemoveFailedPods', 'RemovePodsHavingTooManyRestarts', 'RemovePodsSelectedBySQL',

@@ -13,3 +13,4 @@ WITH specs AS (
 SELECT DISTINCT namespace || '/' || workload AS workload, eligibility_id
 FROM specs
 JOIN spec_facts USING (spec_id)
+ANTI JOIN (FROM pod_facts WHERE is_placeholder) AS placeholders USING (namespace, workload)

@@ -3,7 +3,7 @@
 -- `action` is what could mend it: move, restart (anywhere), remove (no replacement is due),
 -- make-room, or report (no eviction). `subject_id` names the term or group within the snapshot.
 -- Under a cap, findings with the lowest `urgency` go first.
--- `rule_findings` is the union of the files here that are named *_findings.sql.
+-- A placeholder has none. `rule_findings` is the union of the files here that are named *_findings.sql.
 WITH found AS (
     SELECT
         NULL::VARCHAR AS rule, NULL::VARCHAR AS namespace, NULL::VARCHAR AS workload,
@@ -32,3 +32,7 @@ SELECT
 FROM found
 LEFT JOIN policy_strategies USING (strategy_id)
 LEFT JOIN pod_facts USING (pod_id)
+ANTI JOIN (
+    SELECT namespace, workload FROM pod_facts GROUP BY ALL HAVING bool_and(is_placeholder)
+) AS placeholders ON placeholders.namespace = found.namespace AND placeholders.workload = found.workload
+WHERE pod_facts.is_placeholder IS NOT true

@@ -32,11 +32,11 @@ wants AS (
 free AS (
     SELECT
         node_name,
-        greatest(0, max(allocatable - requested) FILTER (resource = 'cpu')) AS cpu,
-        greatest(0, max(allocatable - requested) FILTER (resource = 'memory')) AS memory
+        greatest(0, max(allocatable - requested + yielding) FILTER (resource = 'cpu')) AS cpu,
+        greatest(0, max(allocatable - requested + yielding) FILTER (resource = 'memory')) AS memory
     FROM node_usage
     GROUP BY node_name
-    HAVING max(allocatable - requested) FILTER (resource = 'pods') > 0
+    HAVING max(allocatable - requested + yielding) FILTER (resource = 'pods') > 0
 ),
 
 -- For each amount of free cpu, the most memory on any suitable node with at least that much.

@@ -17,6 +17,6 @@ SELECT
     count(DISTINCT node_name) AS nodes
 FROM pod_facts
 JOIN node_zones USING (node_name)
-WHERE is_live AND NOT is_static
+WHERE is_live AND NOT is_static AND NOT is_placeholder
 GROUP BY ALL
 ORDER BY namespace, workload, zone

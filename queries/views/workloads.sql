@@ -30,7 +30,7 @@ WITH members AS (
     JOIN pods USING (uid)
     LEFT JOIN node_zones ON node_zones.node_name = pod_facts.node_name
     LEFT JOIN rollouts USING (pod_id)
-    WHERE NOT is_finished AND NOT is_terminating AND NOT is_static
+    WHERE NOT is_finished AND NOT is_terminating AND NOT is_static AND NOT is_placeholder
 ),
 
 counted AS (

@@ -112,7 +112,7 @@ class Lister:
 
     def _add_pod(self, pod: Object) -> None:
         meta, owner = pod.metadata, pod.owner
-        if pod.is_live and not pod.spec.node_name:
+        if pod.is_live and not (pod.spec.node_name or pod.is_placeholder):
             self._owner_by_unbound_pod[meta.uid] = owner.uid if owner else None
         if (meta.namespace, meta.name) in self._names:
             self._pods[meta.uid] = pod

@@ -1,5 +1,6 @@
 """The few fields of API objects that the applier reads for itself."""
 
+import re
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +13,7 @@ RELEASED = "resettle.io/released"  # the label of a pod that a surge has taken f
 PLAN = "resettle.io/plan"  # on such a pod, and on a cordoned node: the start of the plan's digest
 EMPTY = "resettle.io/empty"  # the label of a cordoned node that no pod keeps in use
 CALLED_OFF_PLANS = "resettle.io/called-off"  # on a node: the same of drains that were called off
+_PAUSE = re.compile(r"(^|/)(mirrored-)?pause(-amd64|-arm64)?([:@][^/]*)?$")  # as in pod_facts.sql
 
 
 class _Wire(Struct, rename="camel"):
@@ -72,8 +74,15 @@ class ContainerStatus(_Wire):
     state: _ContainerState = field(default_factory=_ContainerState)
 
 
+class _Container(_Wire):
+    image: str = ""
+
+
 class _Spec(_Wire):
-    node_name: str = ""  # of a pod
+    node_name: str = ""  # of a pod, as are the next three
+    priority: int = 0
+    containers: tuple[_Container, ...] = ()
+    init_containers: tuple[_Container, ...] = ()
     replicas: int | None = None  # of an owner
     min_ready_seconds: int = 0  # of an owner
     selector: dict[str, Any] = {}  # of an owner
@@ -133,7 +142,12 @@ class Object(_Wire):
         """A terminating pod does, since it may still be serving or writing."""
         is_daemon = self.owner is not None and self.owner.kind == "DaemonSet"
         is_static = "kubernetes.io/config.mirror" in self.metadata.annotations
-        return not (self.is_finished or is_daemon or is_static)
+        return not (self.is_finished or is_daemon or is_static or self.is_placeholder)
+
+    @property
+    def is_placeholder(self) -> bool:
+        containers = self.spec.containers + self.spec.init_containers
+        return self.spec.priority < 0 and all(_PAUSE.search(each.image) for each in containers)
 
     @property
     def called_off_plans(self) -> list[str]:

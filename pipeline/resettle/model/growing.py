@@ -46,13 +46,11 @@ class GrowingNodes(Nodes):
 
     def bar(self, selectors: Iterable[Selector]) -> None:
         """The cloud gives no node that matches one of these, as when a zone is lost."""
-        if masks := [self.templates.matching(each) for each in selectors]:
-            self.changes = replace(self.changes, barred=np.any(masks, axis=0))
+        self.changes = replace(self.changes, barred=self.templates.matching_any(selectors))
 
     def add(self, template: int, is_sure: bool) -> None:
-        if not is_sure:
-            node = self.listed + len(self.changes.added)
-            self.changes = replace(self.changes, unsure=self.changes.unsure | {node})
+        node, unsure = self.listed + len(self.changes.added), self.changes.unsure
+        self.changes = replace(self.changes, unsure=unsure - {node} if is_sure else unsure | {node})
         self.set_added([*self.changes.added, template])
 
     def added(self) -> Ints:

@@ -52,9 +52,12 @@ class Growth:
 
     def supplier(self, node: int) -> Group | None:
         """The group that added a node. None for one of the snapshot."""
-        if node < self._nodes.listed:
-            return None
-        return self._group(self._nodes.changes.added[node - self._nodes.listed])
+        place, added = node - self._nodes.listed, self._nodes.changes.added
+        return self._group(added[place]) if 0 <= place < len(added) else None
+
+    def take_back(self) -> None:
+        """Remove the nodes that were added outside a what-if. They must be empty."""
+        self._nodes.set_added(())
 
     def doubt(self, node: int) -> Refusal | None:
         """Why an added node may not come."""

@@ -43,6 +43,7 @@ class Ledger:
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._priority = pods.priority
+        self._placeholders: Ints = np.flatnonzero(pods.is_placeholder)
         self._below: dict[int, Ints] = {}
         self.preemptor: int | None = None
         self._undo: list[tuple[int, int, int]] | None = None
@@ -115,6 +116,9 @@ class Ledger:
             yield
         finally:
             self.free, self.preemptor = free, None
+
+    def held_by_placeholders(self) -> Ints:
+        return self.held_by(self._placeholders[self.live[self._placeholders] >= 0])
 
     def held_by(self, rows: Ints) -> Ints:
         held = np.zeros((self._node_count, len(self.allocatable)), np.int64)

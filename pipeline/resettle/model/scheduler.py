@@ -11,6 +11,7 @@ from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 from resettle.model.growing import GrowingNodes
 from resettle.model.growth import Growth
+from resettle.model.placeholders import Placeholders
 from resettle.model.preemption import Preemption
 from resettle.model.queue import Queue
 from resettle.model.scores import Scores, sample_size
@@ -36,6 +37,7 @@ class Prediction(NamedTuple):
     best: Ints  # the nodes with the top score, among which the scheduler picks at random
     places: Mask  # the promised nodes that pass the filters
     is_certain: bool  # every node that passes them is a wanted one
+    displaces: bool = False  # it fits nowhere until it has preempted placeholders
 
 
 def no_place(filters: dict[str, int], *, may_wait_pending: bool = False) -> Refusal:
@@ -53,6 +55,7 @@ class Scheduler:
         self.filters, self.scores = Filters(cluster), Scores(cluster)
         self.queue = Queue(cluster, self.filters, self.scores)
         self.preemption = Preemption(cluster, self.filters)
+        self.placeholders = Placeholders(cluster, self.filters)
         nodes = cluster.nodes
         self.growth = (
             Growth(cluster, nodes, self.filters) if isinstance(nodes, GrowingNodes) else None
@@ -79,7 +82,7 @@ class Scheduler:
         """Whether the replacement of a pod that goes on running lands on a wanted node."""
         row = self.cluster.pods.replacement(pod)
         if not (feasible := self.filters.feasible(row)).any():
-            return self._no_place(row)
+            return self._displacing(row, find_target, feasible)
         target = find_target()
         best = self._unwanted(row, feasible, target) or self._best(row, feasible, target)
         if isinstance(best, Refusal):
@@ -102,11 +105,13 @@ class Scheduler:
             if not early.any():
                 early = None
                 if self.filters.after_preemption(row).any():
-                    return self._no_place(row)
+                    with self.without(pod):
+                        late = self.filters.feasible(row)
+                    return self._displacing(row, find_target, late)
         if early is None:
             with self.without(pod):
-                if not self.filters.feasible(row).any():
-                    return self._no_place(row)
+                if not (late := self.filters.feasible(row)).any():
+                    return self._displacing(row, find_target, late)
         target = find_target()
         with self.without(pod):
             late = self.filters.feasible(row)
@@ -131,6 +136,20 @@ class Scheduler:
             self.cluster.ledger.delete(pod)
             self.queue.assume_after(pod)
             yield
+
+    def _displacing(
+        self, row: int, find_target: Callable[[], Target], others: Mask
+    ) -> Prediction | Refusal:
+        """No score sways where it preempts, and `others` may come free before its victims go."""
+        if not (hosts := self.placeholders.hosts(row)).any():
+            return self._no_place(row)
+        target = find_target()
+        if (unwanted := (hosts | others) & ~target.wanted).any():
+            node = int(unwanted.argmax())
+            message = "its replacement would take a placeholder's room, and may land on "
+            message += f"{self.cluster.nodes.names[node]}, where it {target.effect_at(node)}"
+            return Refusal(Reason.NO_GAIN, message, "add a node that suits it")
+        return Prediction(np.flatnonzero(hosts), hosts | others, True, displaces=True)
 
     def _unwanted(self, row: int, feasible: Mask, target: Target) -> Refusal | None:
         if (feasible & target.promised).any():

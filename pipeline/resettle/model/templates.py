@@ -1,12 +1,14 @@
 """The node groups, and the kinds of node that they can add, as arrays indexed by `template_id`."""
 
-from functools import cache
+from collections.abc import Iterable
+from functools import cache, cached_property, reduce
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from resettle.model.arrays import Ints, Mask, column
+from resettle.selectors import Selector
 from resettle.sql.database import Database
 
 KARPENTER, CLUSTER_AUTOSCALER = "karpenter", "cluster-autoscaler"
@@ -29,6 +31,10 @@ _SELECTED = """
 _MATCHING = """
     SELECT template_id FROM node_templates
     WHERE selector_matches($1::STRUCT(key VARCHAR, operator VARCHAR, "values" VARCHAR[])[], labels)
+"""
+_SPOT = """
+    SELECT template_id FROM node_templates
+    WHERE list_bool_or([marks_spot(e.key, e.value) FOR e IN map_entries(labels)])
 """
 _UNTOLERATED = """
     WITH example AS (
@@ -83,7 +89,9 @@ class Templates:
         self.is_sized: Mask = column(table, "is_sized", np.bool_)
         self.place: Ints = column(table, "place")  # equal for those that differ only in size
         self.selected = cache(lambda selection_id: self._mask(_SELECTED, selection_id))
-        self.matching = cache(lambda given: self._mask(_MATCHING, list(msgspec.to_builtins(given))))
+        self._matching = cache(
+            lambda given: self._mask(_MATCHING, list(msgspec.to_builtins(given)))
+        )
         self.port_taken = cache(lambda *port: self._mask(_PORT_TAKEN, *port))
         self.untolerated = cache(self._untolerated)
         self.tainted = cache(lambda given: self.mask(list(self.untolerated(given))))
@@ -93,6 +101,13 @@ class Templates:
 
     def run_by(self, autoscaler: str) -> Mask:
         return np.array([self.groups[each].autoscaler == autoscaler for each in self.group], bool)
+
+    def matching_any(self, selectors: Iterable[Selector]) -> Mask:
+        return reduce(np.logical_or, map(self._matching, selectors), self.mask([]))
+
+    @cached_property
+    def is_spot(self) -> Mask:
+        return self._mask(_SPOT)
 
     def room(self, resource: str) -> Ints:
         """What each has for pods other than daemons. For an unknown size, the most it may have."""

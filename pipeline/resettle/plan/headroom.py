@@ -8,8 +8,10 @@ import numpy as np
 from resettle.model.arrays import Floats, Mask
 from resettle.model.constraints import HOSTNAME
 from resettle.model.specs import CPU, MEMORY, PODS
+from resettle.plan.peak import Peak
 from resettle.plan.rules.spread import SpreadRules
 from resettle.plan.state import PlanState
+from resettle.planfile.wording import counted
 from resettle.refusal import Reason, Refusal
 
 _RESOURCES = [CPU, MEMORY, PODS]
@@ -18,6 +20,13 @@ _ELIGIBLE = """
     SELECT workload, list(node_name)
     FROM (SELECT eligibility_id, min(workload) AS workload FROM workload_eligibility GROUP BY ALL)
     JOIN eligible_nodes USING (eligibility_id) GROUP BY eligibility_id, workload ORDER BY workload
+"""
+_MINIMUMS = """
+    SELECT title, min_nodes, list(node_name) FROM group_facts JOIN group_nodes ON node_group = name
+    WHERE min_nodes > 0 GROUP BY ALL ORDER BY title
+"""
+_REFILLED = """
+    SELECT node_name FROM group_facts JOIN group_nodes ON node_group = name WHERE NOT is_fixed
 """
 
 
@@ -35,7 +44,8 @@ class Headroom:
         self._state, cluster = state, state.cluster
         self.is_open: Mask = cluster.nodes.is_ready & ~cluster.nodes.is_unschedulable
         self._pools: dict[bytes, tuple[Mask, int]] = {}
-        for pod in cluster.pods.examples(cluster.pods.is_live & ~cluster.pods.is_daemon):
+        is_workload = cluster.pods.is_live & ~(cluster.pods.is_daemon | cluster.pods.is_placeholder)
+        for pod in cluster.pods.examples(is_workload):
             nodes = state.scheduler.filters.suitable(cluster.pods.replacement(pod)) & self.is_open
             self._pools.setdefault(nodes.tobytes(), (nodes, pod))
         # What each node offers to other pods than its daemons, in all and beyond its headroom.
@@ -46,7 +56,10 @@ class Headroom:
         self.offers: Floats = allocatable * (1 - percent / 100) - self._own
         self.offers[-1] = self._whole[-1]
         self._percent = percent
-        self._limits = [*self._of_pools(), *self._last_nodes()]
+        # An autoscaler would add a node again for the placeholders that a consolidation displaced.
+        self._is_refilled = cluster.nodes.named(state.database.values(_REFILLED))
+        self._limits = [*self._of_pools(), *self._last_nodes(), *self._of_groups()]
+        self._peak = Peak(cluster)
         self._slack = self._slack_of(self._limits)
 
     def spare(self) -> Floats:
@@ -79,11 +92,12 @@ class Headroom:
         for limit, slack in zip(self._limits[: len(self._pools)], self._slack, strict=False):
             if ((left @ (limit.nodes & ~closed) < -1e-6) & (slack >= 0)).any():
                 return limit.refusal
-        return None
+        return self._peak.refusal(closed)
 
     def _used(self) -> Floats:
         ledger = self._state.cluster.ledger
-        used: Floats = (ledger.allocatable - ledger.free)[_RESOURCES] - self._own * 1.0
+        free = ledger.free + ledger.held_by_placeholders() * ~self._is_refilled
+        used: Floats = (ledger.allocatable - free)[_RESOURCES] - self._own * 1.0
         return used
 
     def _slack_of(self, limits: list[_Limit]) -> Floats:
@@ -99,6 +113,14 @@ class Headroom:
             remedy = "lower headroomPercent" if self._percent else "lower the pods' requests"
             refusal = Refusal(Reason.NO_PLACE, f"{message}would have {left}", remedy)
             yield _Limit(nodes, self.offers, used @ nodes, refusal)
+
+    def _of_groups(self) -> Iterator[_Limit]:
+        """The autoscaler would not delete a node below the minimum, so it would only stand idle."""
+        for title, least, names in self._state.database.sql(_MINIMUMS).fetchall():
+            message = f"the {title} keeps at least {counted(least, 'node')}"
+            refusal = Refusal(Reason.NO_GAIN, message, "lower that minimum")
+            nodes = self._state.cluster.nodes.named(names) & self.is_open
+            yield _Limit(nodes, np.ones_like(self.offers), np.full(len(_RESOURCES), least), refusal)
 
     def _last_nodes(self) -> Iterator[_Limit]:
         """Sets of nodes of which one must stay open."""

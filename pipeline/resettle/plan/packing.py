@@ -75,7 +75,7 @@ class Packing:
         self._prices: Floats = np.zeros(len(names))
         self._prices[[each.node_id for each in candidates]] = [each.hourly for each in candidates]
         pods, is_moved = solution.search.state.cluster.pods, solution.search.state.is_evicted
-        unmoved = pods.node[pods.is_live & ~pods.is_daemon & ~is_moved]
+        unmoved = pods.node[pods.is_live & ~(pods.is_daemon | pods.is_placeholder | is_moved)]
         self._evictions = state.cluster.nodes.each.count(unmoved)  # that emptying each would add
         self._ranked = self._by_worth([each.node_id for each in candidates])
         self._never = self._never_emptied(candidates, solution)
@@ -281,7 +281,8 @@ class Packing:
 
     def _spread_by_host(self) -> list[int]:
         cluster = self._state.cluster
-        rows = map(cluster.pods.replacement, cluster.pods.examples(cluster.pods.is_live))
+        pods = cluster.pods.examples(cluster.pods.is_live & ~cluster.pods.is_placeholder)
+        rows = map(cluster.pods.replacement, pods)
         return [
             row
             for row in rows

@@ -202,7 +202,9 @@ class Together:
             return None
         targets: Mask = self._mover.appraiser.wanted(goal, pod)
         is_lesser = pods.effective_priority <= pods.effective_priority[pod]
-        others = np.flatnonzero(targets[pods.node] & is_lesser & ~pods.is_daemon)
+        others = np.flatnonzero(
+            targets[pods.node] & is_lesser & ~(pods.is_daemon | pods.is_placeholder)
+        )
         others = self._mover.possible(goal, state.movers(goal.first, others[others != pod]))
 
         def attempt(node: int, victims: list[int]) -> list[Step] | Refusal:
