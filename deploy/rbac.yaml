@@ -193,7 +193,7 @@ roleRef:
 subjects:
   - {kind: ServiceAccount, name: resettle-applier, namespace: resettle}
 ---
-# Earlier versions know only the Lease in kube-system, so the applier holds that one too where it
+# Appliers of different namespaces meet at the Lease in kube-system, so each holds that one too where it
 # may. GKE Autopilot refuses these last two objects, and the applier does without them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

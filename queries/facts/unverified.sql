@@ -43,10 +43,15 @@ WITH notes AS (
     UNION ALL
     SELECT
         0,
-        'The snapshot is of format 1, which lacks the version of Kubernetes, gangs, declared features '
+        'The snapshot is so old that it lacks the version of Kubernetes, gangs, declared features '
         || 'and the autoscaler''s opt-out on nodes. Export the cluster again.'
     FROM snapshot
-    WHERE format_version = 1
+    WHERE list_contains(unrecorded, 'node_features')
+    UNION ALL
+    SELECT 0, 'The snapshot lacks mount paths, so no emptyDir is scratch by its path. Export the cluster again.'
+    FROM snapshot
+    WHERE list_contains(unrecorded, 'mount_paths')
+        AND EXISTS (FROM pod_specs WHERE len([v FOR v IN local_volumes IF v.kind <> 'hostPath']) > 0)
     UNION ALL
     SELECT
         0,

@@ -50,7 +50,8 @@ SELECT
     CASE
         WHEN update_strategy = 'Recreate' THEN 'its Deployment has the strategy Recreate'
         WHEN NOT is_held_by_hash THEN 'its ReplicaSet does not select by pod-template-hash'
-        WHEN (SELECT format_version FROM snapshot) < 2 THEN 'this snapshot lacks its maxSurge; export again'
+        WHEN (SELECT list_contains(unrecorded, 'has_surge') FROM snapshot)
+            THEN 'this snapshot lacks its maxSurge; export again'
         WHEN NOT has_surge THEN 'its Deployment has a maxSurge of 0'
         WHEN revisions > 1 THEN 'its Deployment runs several revisions'
         WHEN NOT is_ready THEN 'it is not Ready'

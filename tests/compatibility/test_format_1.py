@@ -64,7 +64,7 @@ def test_a_snapshot_fails_closed_on_what_it_lacks(tmp_path):
     plan = read_plan(tmp_path / "plan")
     assert sorted(move.pod for move in plan.moves) == ["api-0", "web-0"]
     assert [(each.pod, each.reason) for each in plan.blocked] == [("locked-0", "unknown")]
-    for words in ("of format 1", "No LimitRange"):
+    for words in ("lacks the version of Kubernetes", "No LimitRange"):
         assert any(words in note for note in plan.unverified)
 
 

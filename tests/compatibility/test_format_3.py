@@ -43,7 +43,8 @@ def test_a_drain_still_empties_its_node():
 
 def test_a_store_keeps_the_findings_and_the_protections_of_its_policy():
     found = json.loads((OLD / "findings.json").read_text())
-    assert query(OLD / "store", f"SELECT {', '.join(found[0])} FROM findings ORDER BY pod") == found
+    stored = query(OLD / "store", f"SELECT {', '.join(found[0])} FROM findings ORDER BY pod")
+    assert stored == sorted(found, key=lambda each: each["pod"])
     protected = "SELECT DISTINCT workload FROM pod_protections JOIN pod_facts USING (pod_id)"
     workloads = {each["workload"] for each in query(OLD / "store", protected)}
     assert workloads == {"Deployment/api", "Deployment/carts"}

@@ -2,6 +2,8 @@
 
 from datetime import timedelta
 
+from msgspec.structs import replace
+
 from resettle.policy.load import load_policy
 from resettle.records.holds import Hold
 from tests.builders import TAKEN_AT, find, manifest, manifests, snapshot_of
@@ -87,10 +89,12 @@ def test_the_default_policy_moves_mesh_pods_and_leaves_cordons_and_claims():
         "drained": {"pods": {"c1": 1}},
     }
     items = manifests(NODES | {"a2": {}, "c1": cordon}, workloads)
-    plan = make_plan(snapshot_of(items), load_policy(None, print))
+    policy = load_policy(None, print)
+    policy = replace(policy, settings=replace(policy.settings, downtime="allow"))
+    plan = make_plan(snapshot_of(items), policy)
 
-    assert evicted(plan) == ["listed-0", "memory-0", "mesh-0"]
-    assert reasons(plan) == {"scratch-0": "protected", "disk-0": "protected"}
+    assert evicted(plan) == ["listed-0", "mesh-0"]
+    assert reasons(plan) == dict.fromkeys(("memory-0", "scratch-0", "disk-0"), "protected")
 
 
 def test_each_argument_of_the_evictor_protects():

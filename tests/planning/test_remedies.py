@@ -34,7 +34,7 @@ def lifting(*protections):
             {"resettle": {"disposableVolumes": {"names": ["tmp"]}}},
         ),
         (
-            {"spec": SCRATCH | CRITICAL},
+            {"spec": {"volumes": [{"name": "logs", "hostPath": {"path": "/var/log"}}]} | CRITICAL},
             {},
             ["PodsWithLocalStorage to podProtections.defaultDisabled", "SystemCriticalPods to"],
             {"plugins": lifting("PodsWithLocalStorage", "SystemCriticalPods")},
@@ -48,8 +48,8 @@ def lifting(*protections):
         (
             {"spec": SCRATCH},
             {"resettle": {"downtime": "forbid"}, "maxNoOfPodsToEvictTotal": 0},
-            ["PodsWithLocalStorage", "resettle.downtime to allow", "maxNoOfPodsToEvictTotal"],
-            {"plugins": lifting("PodsWithLocalStorage"), "maxNoOfPodsToEvictTotal": 1},
+            ["disposableVolumes.names", "resettle.downtime to allow", "maxNoOfPodsToEvictTotal"],
+            {"resettle": {"disposableVolumes": {"names": ["tmp"]}}, "maxNoOfPodsToEvictTotal": 1},
         ),
         (
             {"annotations": {"karpenter.sh/do-not-disrupt": "true"}},

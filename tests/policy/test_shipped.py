@@ -39,8 +39,8 @@ def test_a_ready_policy_is_clean_and_documented(file, validator):
     assert file.name in MANUAL.read_text()
 
 
-def test_the_default_policy_is_cautious():
-    policy = load_policy(None, pytest.fail)
+def test_the_hard_rules_are_cautious():
+    policy = load_policy(shipped("policies") / "hard-rules.yaml", pytest.fail)
     (profile,) = policy.profiles
     affinity, taints, anti_affinity, spread = (each.rule for each in profile.strategies)
     assert (affinity, anti_affinity, spread) == (
@@ -52,7 +52,7 @@ def test_the_default_policy_is_cautious():
     assert left_to_their_owners < set(taints.excluded_taints)
     assert None not in (policy.max_per_node, policy.max_per_namespace, policy.max_total)
     assert {"PodsWithPVC", "PodsWithLocalStorage"} < set(profile.evictor.protections)
-    assert "istio-envoy" in policy.settings.disposable_volumes.names
+    assert policy.settings.disposable_volumes.scratch
 
 
 def test_the_audit_without_a_list_takes_the_ready_one():

@@ -48,7 +48,8 @@ FORMS = {
     "bom and crlf": TEXT.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": TEXT.encode("utf-16"),
     "anchors": f"caps: &caps {{maxNoOfPodsToEvictTotal: 3, profiles: []}}\n"
-    f"deschedulerPolicy:\n  <<: *caps\n  profiles: {json.dumps(BODY['profiles'])}\n",
+    f"deschedulerPolicy:\n  <<: *caps\n  profiles: {json.dumps(BODY['profiles'])}\n"
+    f"  resettle: {json.dumps(BODY['resettle'])}\n",
 }
 
 

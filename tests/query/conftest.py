@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -25,15 +26,16 @@ def shop_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shop(shop_folder):
-    return api.open(shop_folder)
+    return api.open(shop_folder, policy="hard-rules")
 
 
 @pytest.fixture(scope="session")
-def fleet_store(tmp_path_factory, default_policy):
+def fleet_store(tmp_path_factory):
     """Only to be read. `own_store` may be changed."""
     folder = tmp_path_factory.mktemp("fleet") / "store"
+    policy = load_policy(Path("hard-rules"), pytest.fail)
     for snapshot in fleet.history():
-        add_snapshot(open_store(str(folder)), snapshot, default_policy)
+        add_snapshot(open_store(str(folder)), snapshot, policy)
     return folder
 
 

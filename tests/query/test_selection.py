@@ -78,7 +78,7 @@ def test_a_notice_does_not_advise_the_policy_that_is_in_force(folder_of):
 
 def test_a_notice_is_no_finding(folder_of):
     folder = folder_of(NODES, {"dns": WORKLOADS["dns"]})
-    result = run("check", folder, "--format", "json", "--fail-on-findings")
+    result = run("check", folder, "--format", "json", "--fail-on-findings", "--policy=hard-rules")
     assert json.loads(result.stdout) == []
     assert "notice: 1 workload has every replica on one node" in result.stderr
 
@@ -120,7 +120,7 @@ def test_check_takes_namespaces(tmp_path):
 
     def found(*options):
         printed = run("check", tmp_path / "s", "--format", "json", *options).stdout
-        return [row["namespace"] for row in json.loads(printed)]
+        return [row["namespace"] for row in json.loads(printed) if row["is_hard"]]
 
     assert found("-n", "shop") == ["shop"]
     assert found("-n", "shop", "-n", "bank", "--namespace-selector", "team=money") == ["bank"]

@@ -26,7 +26,7 @@ def policy_with(tmp_path):
         document = {
             "apiVersion": "descheduler/v1alpha2",
             "kind": "DeschedulerPolicy",
-            "resettle": {"rules": [{"file": "mine.sql"}]},
+            "resettle": {"rules": [{"file": "mine.sql"}], "downtime": "allow"},
         }
         (tmp_path / "policy.yaml").write_text(yaml.safe_dump(document))
         return tmp_path / "policy.yaml"

@@ -93,7 +93,9 @@ def test_spread_counts_the_empty_zone(shop):
 
 def test_spread_over_many_hosts_does_not_list_every_node_for_every_workload(folder_of):
     web = {"pods": {"a1": 2}, "spread": [{"topologyKey": "host"}]}
-    cluster = api.open(folder_of({f"a{number}": {} for number in range(33)}, {"web": web}))
+    cluster = api.open(
+        folder_of({f"a{number}": {} for number in range(33)}, {"web": web}), policy="hard-rules"
+    )
     assert cluster.sql("SELECT topology_key, domain, skew FROM spread_by_domain").rows() == [
         (HOST, "a1", 2)
     ]

@@ -33,7 +33,6 @@ class Kind:
     is_namespaced: bool = True
     is_required: bool = False  # without it there is no snapshot
     is_custom: bool = False  # a cluster that does not serve it has none
-    is_late: bool = False  # the roles of earlier releases may not list it
 
     @property
     def group(self) -> str:
@@ -95,7 +94,7 @@ KINDS: tuple[Kind, ...] = (
     Kind("ResourceQuota", "v1", "resourcequotas", "quotas",
          governance.Quota, _one(governance.quota_row)),
     Kind("LimitRange", "v1", "limitranges", "limit_ranges",
-         governance.LimitRange, _many(governance.limit_range_rows), is_late=True),
+         governance.LimitRange, _many(governance.limit_range_rows)),
     Kind("PersistentVolumeClaim", "v1", "persistentvolumeclaims", "claims",
          storage.Claim, _one(storage.claim_row)),
     Kind("PersistentVolume", "v1", "persistentvolumes", "volumes",
@@ -105,15 +104,15 @@ KINDS: tuple[Kind, ...] = (
     Kind("VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", "volume_attachments",
          storage.Attachment, _many(storage.attachment_rows), is_namespaced=False),
     Kind("StorageClass", "storage.k8s.io/v1", "storageclasses", "storage_classes",
-         storage.StorageClass, _one(storage.storage_class_row), is_namespaced=False, is_late=True),
+         storage.StorageClass, _one(storage.storage_class_row), is_namespaced=False),
     Kind("CSIDriver", "storage.k8s.io/v1", "csidrivers", "csi_drivers",
-         storage.CsiDriver, _one(storage.csi_driver_row), is_namespaced=False, is_late=True),
+         storage.CsiDriver, _one(storage.csi_driver_row), is_namespaced=False),
     Kind("RuntimeClass", "node.k8s.io/v1", "runtimeclasses", "runtime_classes",
-         classes.RuntimeClass, _one(classes.runtime_class_row), is_namespaced=False, is_late=True),
+         classes.RuntimeClass, _one(classes.runtime_class_row), is_namespaced=False),
     Kind("DeviceClass", "resource.k8s.io/v1", "deviceclasses", "device_classes",
          classes.DeviceClass, _one(classes.device_class_row), is_namespaced=False, is_custom=True),
     Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", "autoscalers",
-         autoscalers.Autoscaler, _one(autoscalers.autoscaler_row), is_late=True),
+         autoscalers.Autoscaler, _one(autoscalers.autoscaler_row)),
     Kind("ScaledObject", "keda.sh/v1alpha1", "scaledobjects", "scaled_objects",
          autoscalers.ScaledObject, _one(autoscalers.scaled_object_row), is_custom=True),
     Kind("NodePool", "karpenter.sh/v1", "nodepools", "node_pools",

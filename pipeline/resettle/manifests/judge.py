@@ -22,11 +22,11 @@ _ANNOTATIONS = """
     SELECT (namespace, kind || '/' || name), annotations
     FROM owners WHERE cardinality(annotations) > 0
 """
-_OLD_FORMAT = (
-    "This snapshot is too old to hold autoscalers, maxSurge or maxUnavailable, so running "
-    "workloads are taken to have the defaults, and every template to have changed. "
-    "Export the cluster again."
-)
+_UNRECORDED = {
+    "rollout_limits": "hold autoscalers, maxSurge or maxUnavailable, so running workloads are "
+    "taken to have the defaults",
+    "comparable_spec_ids": "compare templates with, so each is taken to have changed",
+}
 
 
 class Verdict(NamedTuple):
@@ -77,8 +77,11 @@ def judge_each_alone(database: Database, manifests: Manifests) -> list[Finding]:
 
 
 def unrecorded(database: Database) -> list[str]:
-    """What a snapshot of an older format cannot tell about a deploy."""
-    return [_OLD_FORMAT] if database.snapshot.info.format_version < 3 else []
+    """What the snapshot cannot tell about a deploy."""
+    lacking = (
+        text for key, text in _UNRECORDED.items() if key in database.snapshot.info.unrecorded
+    )
+    return [f"This snapshot is too old to {text}. Export the cluster again." for text in lacking]
 
 
 def staleness(database: Database) -> list[str]:

@@ -35,7 +35,8 @@ _MEMBERS = f"""
         pod_facts.owner_kind IS NOT DISTINCT FROM 'Job' AS is_job,
         coalesce(pod_facts.owner_kind <> 'Node', false) AS has_controller,
         coalesce([
-            t.seconds IS NULL AND (format_version > 2 OR t.key = '' OR t.effect = '')
+            t.seconds IS NULL AND
+                (NOT list_contains(unrecorded, 'toleration_seconds') OR t.key = '' OR t.effect = '')
             FOR t IN tolerations
             IF tolerates([t], {{'key': '{UNREACHABLE}', 'value': '', 'effect': 'NoExecute'}})
         ][1], false) AS is_never_evicted,

@@ -43,8 +43,7 @@ class Agenda:
             family = of_kind[shared[0].kind]
             goal = family.goal(shared)
             goal.may_strand = family.may_strand(goal.first, evictors[goal.first.profile])
-            is_asked = downtime == "full-eviction" and family.evicts_fully(goal.first)
-            goal.allows_downtime = downtime == "allow" or is_asked
+            goal.allows_downtime |= downtime == "full-eviction" and family.evicts_fully(goal.first)
             self.goals.append(goal)
             self.goals_of[goal.measure].append(goal)
             if goal.names_its_pod:

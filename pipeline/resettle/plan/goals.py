@@ -65,7 +65,6 @@ class Goal:
     names_its_pod = False  # whether there is no choice of pod
     has_sides = False  # whether its pods clash in pairs, so that a move alters only its own pairs
     may_strand = False  # the policy asks, in so many words, for evictions that find no place
-    allows_downtime = False  # the policy lets its moves leave a workload with no Ready pod
     may_add_node = True  # whether calling the autoscaler could serve it
     replaces_its_node = False  # the autoscaler may add a node like the one that its pod leaves
     follows: Sequence[int] = ()  # pods that are to have moved before its own
@@ -79,6 +78,8 @@ class Goal:
         self.findings, self.measure, self.pods = findings, measure, pods
         self.first = findings[0]
         self.action = REMOVE if self.first.action == Need.REMOVE else EVICT
+        # Whether its moves may leave a workload with no Ready pod:
+        self.allows_downtime = context.database.policy.settings.downtime == "allow"
         self.first_cost = measure.cost()
         self.bystanders = 0  # that were moved for it
         self.moves = 0  # that mend or lessen it

@@ -95,7 +95,7 @@ class StorePart:
 
     def file(self, name: str) -> str | None:
         if name in ADDED_COLUMNS or name in ADDED_TABLES:
-            # A write of format 1 is known by a table that it lacks, with no file opened.
+            # An older write is known by a table that it lacks, with no file opened.
             is_usable = self.index.has(self.write, ADDED_TABLES[-1])
         else:
             is_usable = name in TABLES or self.index.has(self.write, name)

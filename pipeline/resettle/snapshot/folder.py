@@ -65,6 +65,7 @@ def open_snapshot(folder: Path) -> Snapshot:
                 digest.update(hashlib.file_digest(stream, "sha256").digest())
         except DAMAGE as error:
             raise _damaged(file, error) from error
+    tables["snapshot"] = table_of(SnapshotInfo, [info])
     return Snapshot(info, tables, f"sha256:{digest.hexdigest()}")
 
 

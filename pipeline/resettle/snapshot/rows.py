@@ -30,6 +30,7 @@ class SnapshotInfo(Row):
     kinds: tuple[str, ...]  # captured kinds, such as Pod; an empty table of another says nothing
     server_version: str | None = None  # such as v1.34.1; None for a dump
     lacks_pods: bool = False  # it was made from a dump that is known to leave pods out
+    unrecorded: tuple[str, ...] = ()  # what an older snapshot cannot show; see `upgrade`
 
 
 class Taint(Row):

@@ -41,6 +41,7 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
         "services": "type",
     },
     4: {
+        "snapshot": "unrecorded",
         "nodes": "capacity",
         "owners": "min_ready_seconds template_claims claim_templates service_name completions "
         "completion_mode",
@@ -48,6 +49,12 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
         "volumes": "local_source kept_for class_name capacity_bytes offered_modes is_available",
         "claims": "storage_bytes",
     },
+}
+# What no default can stand in for. Other code finds these words in `SnapshotInfo.unrecorded`.
+_UNRECORDED_BEFORE = {
+    2: ("has_surge", "node_features"),
+    3: ("toleration_seconds", "rollout_limits"),
+    4: ("mount_paths", "comparable_spec_ids"),
 }
 ADDED_TABLES = tuple(chain(*_TABLES_SINCE.values()))
 """The last of them is in no snapshot of an older format."""
@@ -61,7 +68,8 @@ def info_of(row: dict[str, Any], source: object) -> SnapshotInfo:
             f"{source}: snapshot format {row['format_version']} is newer than this resettle "
             f"reads ({FORMAT_VERSION}); upgrade resettle"
         )
-    return msgspec.convert(row, SnapshotInfo)
+    later = (words for each, words in _UNRECORDED_BEFORE.items() if each > row["format_version"])
+    return msgspec.convert(row | {"unrecorded": tuple(chain(*later))}, SnapshotInfo)
 
 
 def may_lack_table(info: SnapshotInfo, name: str) -> bool:
