@@ -1,8 +1,10 @@
-"""Programs from conda-forge, installed on first use into the user's cache folder."""
+"""Programs from conda-forge or Debian, installed on first use into the user's cache folder."""
 
 import asyncio
 import os
 import shutil
+import subprocess
+import tempfile
 from pathlib import Path
 
 import platformdirs
@@ -30,7 +32,14 @@ def program(name):
         if not path.is_file():
             pytest.fail(f"$KUBE_BIN is set, but {path} does not exist", pytrace=False)
         return path
-    return _prefix(PACKAGES[name]) / "bin" / name
+    packages = PACKAGES[name]
+    prefix = _prefix(packages[0], lambda folder: asyncio.run(_install(packages, folder)))
+    return prefix / "bin" / name
+
+
+def promtool():
+    """conda-forge's Prometheus comes without it."""
+    return shutil.which("promtool") or _prefix("promtool", _unpack_promtool) / "usr/bin/promtool"
 
 
 def unavailable(reason):
@@ -40,16 +49,31 @@ def unavailable(reason):
     pytest.skip(reason)
 
 
-def _prefix(packages):
+def _prefix(name, install):
     cache = platformdirs.user_cache_path("resettle-tests", ensure_exists=True)
-    prefix = cache / packages[0].replace("=", "-")
+    prefix = cache / name.replace("=", "-")
     complete = prefix / ".complete"
     with FileLock(cache / f"{prefix.name}.lock"):
         if not complete.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_install(packages, prefix))
+            install(prefix)
             complete.touch()
     return prefix
+
+
+def _unpack_promtool(prefix):
+    """Debian 12 has it in the server's package, and to install that would start a server."""
+    if not shutil.which("apt-get"):
+        unavailable("promtool is not on the PATH")
+    with tempfile.TemporaryDirectory() as work:
+        Path(work, "partial").mkdir()
+        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={work}", "-o", f"Dir::Cache={work}"]
+        subprocess.run([*apt, "update"], check=True)
+        for name in ("promtool", "prometheus"):
+            subprocess.run([*apt, "download", name], cwd=work, capture_output=True)
+            if package := next(Path(work).glob("*.deb"), None):
+                return subprocess.run(["dpkg-deb", "--extract", package, prefix], check=True)
+    unavailable("promtool is not on the PATH, and apt has none")
 
 
 async def _install(packages, prefix):

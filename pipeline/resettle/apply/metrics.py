@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from resettle.files import whole_file
 from resettle.planfile.document import Plan
-from resettle.records.documents import Receipt, Status
+from resettle.records.documents import NodeState, Receipt, Status
 
 
 class _Durations(Collector):
@@ -50,6 +50,9 @@ def write_metrics(plan: Plan, receipt: Receipt, seconds: float, file: Path) -> N
     for move in plan.moves:
         if move.makes_room_for and "bystander" not in move.risks and move.uid in evicted:
             victims.labels(cluster, move.priority).inc()
+    nodes = gauge("cordoned_nodes", "Nodes that the plan is to empty, by their state.", "state")
+    for state in get_args(NodeState):
+        nodes.labels(cluster, state).set(sum(one.state == state for one in receipt.cordons))
     statuses = gauge("apply_status", "1 for the status in which the last run ended.", "status")
     for status in get_args(Status):
         statuses.labels(cluster, status).set(status == receipt.status)

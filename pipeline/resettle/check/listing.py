@@ -1,11 +1,11 @@
 """Printing findings."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TypeVar
 
 from resettle.check.findings import Finding, identity
-from resettle.output import print_rows, print_text
+from resettle.output import cell_text, print_rows, print_text
 from resettle.sql.database import Database
 
 _Key = TypeVar("_Key", bound=Hashable)
@@ -21,13 +21,48 @@ _SHORT_KINDS = {
 _GATHERED = "SELECT (namespace, workload), (scope, domain) FROM single_points_of_failure"
 
 
-def print_findings(database: Database, findings: list[Finding], style: str, details: bool) -> None:
-    """As JSON, one array. For people, a line for each workload, and with `details` each finding."""
-    distinct = [same[0] for same in _grouped(findings, identity).values()]
-    if style == "json":
-        rows = [[getattr(finding, name) for name in _JSON_COLUMNS] for finding in distinct]
-        print_rows(_JSON_COLUMNS, rows, style)
-        return
+class Listing:
+    """Of one cluster or a fleet. People see each as it is added, and programs get one document."""
+
+    def __init__(self, style: str, details: bool, is_fleet: bool) -> None:
+        self._style, self._details = style, details or style == "markdown"
+        self._keys = ("cluster", "taken_at") if is_fleet else ()
+        self._rows: list[list[object]] = []
+        self._is_first = True
+        self._metrics = None
+        if style == "prometheus":
+            from resettle.check.metrics import Metrics
+
+            self._metrics = Metrics()
+
+    def add(
+        self, database: Database, findings: list[Finding], namespaces: Collection[str] | None
+    ) -> None:
+        info = database.snapshot.info
+        distinct = [same[0] for same in _grouped(findings, identity).values()]
+        if self._metrics:
+            self._metrics.add(database, distinct, namespaces)
+        elif self._style == "json":
+            key = [getattr(info, name) for name in self._keys]
+            self._rows += [key + [getattr(f, name) for name in _JSON_COLUMNS] for f in distinct]
+        else:
+            if self._keys:
+                gap, mark = "\n" * (not self._is_first), "## " * (self._style == "markdown")
+                print(gap + mark, end="")
+                print_text(f"Cluster {info.cluster}, as of {cell_text(info.taken_at)}", self._style)
+                print()
+            _print_findings(database, distinct, self._style, self._details)
+        self._is_first = False
+
+    def finish(self) -> None:
+        if self._metrics:
+            print(self._metrics.text(), end="")
+        elif self._style == "json":
+            print_rows((*self._keys, *_JSON_COLUMNS), self._rows, "json")
+
+
+def _print_findings(database: Database, distinct: list[Finding], style: str, details: bool) -> None:
+    """A line for each workload, and with `details` each finding."""
     if not distinct:
         print("No findings.")
         return
