@@ -25,7 +25,7 @@ jobs:
     concurrency:
       group: resettle-apply-${{ matrix.cluster }}
       cancel-in-progress: false
-    environment: resettle-apply # limit it to main in the repository's settings
+    environment: resettle-apply-${{ matrix.cluster }} # limit it to main in the repository's settings
     permissions:
       contents: write # to push receipts
       pull-requests: write # to comment the outcome

@@ -28,7 +28,7 @@ jobs:
     concurrency:
       group: resettle-${{ inputs.nodes && 'drain' || 'propose' }}-${{ matrix.cluster }}
       cancel-in-progress: false
-    environment: resettle-export # limit it to main in the repository's settings
+    environment: resettle-export-${{ matrix.cluster }} # limit it to main in the repository's settings
     permissions:
       contents: read # the app's token does the writing
     env:

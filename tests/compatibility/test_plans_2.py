@@ -38,6 +38,14 @@ def written(folder):
     return yaml.safe_load((folder / "plan.yaml").read_text())
 
 
+def test_a_token_in_prometheus_url_is_left_behind(tmp_path):
+    document = written(shutil.copytree(OLD / "surge", tmp_path / "plan"))
+    prometheus = {"url": "https://127.0.0.1/?token=a"}
+    document["policy"]["metricsProviders"] = [{"source": "Prometheus", "prometheus": prometheus}]
+    (tmp_path / "plan/plan.yaml").write_text(yaml.safe_dump(document))
+    assert verify_plan(tmp_path / "plan").policy.prometheus.url == "https://127.0.0.1/"
+
+
 @each_plan
 def test_a_plan_is_sound_but_goes_beyond_what_its_policy_file_now_says(name):
     with pytest.raises(InputError, match=r"loosens or changes resettle\.toSpot"):

@@ -29,7 +29,7 @@ def test_saying_nothing_is_the_default_scheduler(load):
     document = HEADING | {"leaderElection": {"leaderElect": False}}
     config_map = {"kind": "ConfigMap", "data": {"config.yaml": yaml.safe_dump(document)}}
     assert load(document) == load(config_map) == SchedulerConfig()
-    assert load_scheduler_config(None, pytest.fail) == SchedulerConfig()
+    assert load_scheduler_config(None, pytest.fail) is None
 
 
 def test_what_1_36_and_1_37_add_leaves_an_ordinary_pod_predictable(load, read):

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from resettle.policy.load import load_policy
 from tests.propose.clones import Team, git, resettle
 from tests.propose.hosted import PlainSite
 from tests.propose.plans import plan_of
-from tests.propose.runners import run_gitlab_job, shell
+from tests.propose.runners import run_gitlab_job
 from tests.support.programs import program
 
 ROOT = Path(__file__).parents[2]
@@ -43,6 +44,24 @@ def test_actionlint_and_zizmor_pass_on_githubs_workflows(tmp_path, is_generated)
     lint(program("actionlint"), *workflows, folder=folder)
     zizmor = (Path(sys.executable).with_name("zizmor"), "--offline", "--persona=pedantic")
     lint(*zizmor, "--strict-collection", *workflows, *folder.glob("action.yml"), folder=folder)
+
+
+@pytest.mark.parametrize("cloud", ["EKS", "GKE", "AKS"])
+def test_actionlint_passes_with_each_documented_login_put_in(tmp_path, cloud):
+    manual = (ROOT / "docs/reference/gitops-access.md").read_text()
+    login = yaml.safe_load(re.search(rf"### {cloud}\n.*?```yaml\n(.*?)```", manual, re.DOTALL)[1])
+    init(tmp_path, "github", "--cluster", "eu", "--cluster", "us")
+    files = [
+        tmp_path / f".github/workflows/resettle-{n}.yml" for n in ("propose", "drain", "apply")
+    ]
+    for file in files:
+        workflow = yaml.safe_load(file.read_text().replace("\non:", '\n"on":'))
+        (job,) = workflow["jobs"].values()
+        at = [step.get("name") for step in job["steps"]].index("Log in to the cluster")
+        job["steps"][at : at + 1] = login
+        job["permissions"]["id-token"] = "write"
+        file.write_text(yaml.safe_dump(workflow))
+    lint(program("actionlint"), *files, folder=tmp_path)
 
 
 def test_actionlint_passes_on_giteas_workflows(tmp_path):
@@ -133,24 +152,31 @@ def test_propose_writes_only_as_the_app_and_its_snapshot_is_private_and_blocks_n
     assert "&& github.event.repository.private" in upload["if"]
 
 
-@pytest.mark.parametrize("forge", ["github", "gitlab"])
-def test_the_scheduler_config_reaches_the_plan(tmp_path, forge):
-    init(tmp_path, forge, "--scheduler-config=gke-optimize-utilization")
-    if forge == "gitlab":
-        pipeline = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
-        variables, lines = (
-            pipeline[".resettle"]["variables"],
-            pipeline["resettle-propose"]["script"],
-        )
-    else:
-        workflow = yaml.safe_load((tmp_path / ".github/workflows/resettle-propose.yml").read_text())
-        variables = workflow["env"]
-        lines = [step.get("run", "") for step in workflow["jobs"]["propose"]["steps"]]
-    (line,) = (line for line in lines if line.startswith("resettle plan"))
-    assert "--scheduler-config gke-optimize-utilization " in shell(
-        f"echo {line}", tmp_path, variables
-    )
+def test_the_scheduler_config_reaches_the_policy(tmp_path):
+    init(tmp_path, "github", "--scheduler-config=gke-optimize-utilization")
+    config = load_policy(tmp_path / "policy.yaml", pytest.fail).settings.scheduler_config
+    assert config.profiles[1].scoring_strategy == "MostAllocated"
     assert "eks-most-allocated" in (tmp_path / "README.md").read_text()
+    said = init(tmp_path, "github", "--scheduler-config=eks-most-allocated").stderr
+    assert "resettle.schedulerConfig" in said
+
+
+def test_each_of_gitlabs_jobs_has_the_environment_of_its_cluster(tmp_path):
+    init(tmp_path, "gitlab", "--cluster=eu", "--cluster=us")
+    pipeline = yaml.safe_load((tmp_path / ".gitlab-ci.yml").read_text())
+    scopes = {
+        job: one["environment"]["name"] for job, one in pipeline.items() if "environment" in one
+    }
+    assert scopes == {
+        "resettle-propose": "resettle-export-$CLUSTER",
+        "resettle-drain": "resettle-export-$RESETTLE_CLUSTER",
+        "resettle-apply": "resettle-apply-$CLUSTER",
+    }
+
+
+def test_two_clusters_whose_secrets_gitea_would_name_alike_are_refused(tmp_path):
+    refusal = init(tmp_path, "gitea", "--cluster=eu-1", "--cluster=eu.1", status=2).stderr
+    assert "APPLIER_KUBECONFIG_EU_1" in refusal and contents(tmp_path) == {}
 
 
 def test_a_merge_request_that_loosens_the_policy_is_held_to_the_base_branchs(tmp_path):

@@ -91,8 +91,8 @@ def runner_for(team, cluster=None):
     is_gitea = team.site.forge == "gitea"
     secrets = {"RESETTLE_TOKEN" if is_gitea else "RESETTLE_APP_PRIVATE_KEY": team.site.token}
     if cluster:
-        secrets["EXPORTER_KUBECONFIG"] = cluster.exporter.read_text()
-        secrets["APPLIER_KUBECONFIG"] = cluster.applier.read_text()
+        secrets["EXPORTER_KUBECONFIG" + "_TEST" * is_gitea] = cluster.exporter.read_text()
+        secrets["APPLIER_KUBECONFIG" + "_TEST" * is_gitea] = cluster.applier.read_text()
     variables = {"RESETTLE_CLUSTERS": '["test"]', "RESETTLE_POLICY": "policy.yaml"}
     if is_gitea:
         return Runner(team, secrets, variables, {"GITEA_ACTIONS": "true"})

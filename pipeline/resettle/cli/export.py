@@ -93,7 +93,10 @@ def command(
 
     taken_at = at or datetime.now(UTC).replace(microsecond=0)
     with without_cycle_collection():
-        name, capture = _from_dumps(dumps) if dumps else _from_cluster(kubeconfig, context, policy)
+        if dumps:
+            name, capture = _from_dumps(dumps)
+        else:
+            name, capture = _from_cluster(kubeconfig, context, cluster, policy)
         _warn_of_missing_nodes(capture)
         snapshot = capture.snapshot(cluster or name, taken_at)
     summary = f"{capture.count('Node'):,} nodes and {capture.count('Pod'):,} pods"
@@ -115,13 +118,14 @@ def _from_dumps(dumps: tuple[Path, ...]) -> tuple[str, Capture]:
 
 
 def _from_cluster(
-    kubeconfig: Path | None, context: str | None, policy: Policy | None
+    kubeconfig: Path | None, context: str | None, name: str | None, policy: Policy | None
 ) -> tuple[str, Capture]:
     from resettle.export.live import capture_cluster
     from resettle.kube.client import connect
 
     with closing(connect(kubeconfig, context)) as client:
-        return client.cluster_name, capture_cluster(client, warn, policy)
+        name = name or client.cluster_name
+        return name, capture_cluster(client, warn, policy and policy.for_cluster(name))
 
 
 def _warn_of_missing_kinds(snapshot: Snapshot) -> None:

@@ -44,7 +44,7 @@ def records(
     from resettle.planfile.wording import counted
     from resettle.propose.run import fetch_records
 
-    settings = read_policy(policy_file).settings
+    settings = read_policy(policy_file).for_cluster(cluster).settings
     with open_remote(repo, forge, base, api_url) as remote:
         count = fetch_records(remote, cluster, settings, out, now())
     click.echo(f"{out}: {counted(count, 'record')} of this cluster")
@@ -85,10 +85,13 @@ def verify_changed(
 
     A change to the auto-merge path, or from its branch, must hold a safe plan and nothing else.
     """
+    from resettle.planfile.folder import read_plan
+    from resettle.propose.admission import require_own_slot
     from resettle.propose.changed import plans_to_verify
 
     folders = plans_to_verify(repo, base, branch)
     for folder in folders:
+        require_own_slot(folder.name, read_plan(folder))
         context.invoke(verify.command, folder=folder, policy_file=policy_file)
     if not folders:
         note("no plan has changed")
@@ -136,7 +139,7 @@ def apply(
         raise click.UsageError("--record-only needs the --out of the run, and takes no --dry-run")
     if not (dry_run or record_only):
         applier_of(**flags).clean_up()  # first, as it needs neither a plan nor the forge
-    policy = read_policy(policy_file) if policy_file else None
+    policy = read_policy(policy_file).for_cluster(cluster) if policy_file else None
     results = []
     with open_remote(repo, forge, base, api_url) as remote:
         if require_approval and remote.forge is None:
@@ -144,7 +147,7 @@ def apply(
         job = Job(
             work=out if out and not dry_run else remote.scratch / "plans",
             apply=lambda folder: apply_plan(folder, policy_file, dry_run, metrics_file, **flags),
-            call_off=lambda folder: apply_plan(folder, None, False, None, call_off=True, **flags),
+            call_off=lambda folder: apply_plan(folder, None, False, metrics_file, True, **flags),
             clock=now,
             policy=policy,
             needs_approval=require_approval,

@@ -70,6 +70,7 @@ def planned(
     scheduler = load_scheduler_config(scheduler_config, warn)
     opened = open_snapshot(snapshot)
     info = opened.info
+    policy = policy.for_cluster(info.cluster)
     holds = read_holds(records, info.cluster, policy.settings, info.taken_at) if records else []
     return plan_in_full(opened, policy, scheduler, holds, warn=warn, **options)
 

@@ -40,6 +40,8 @@ def check(file: Path | None, convert: bool) -> None:
         if drains := policy.drains:
             lines += ["", "For drains", *(f"  {line}".rstrip() for line in describe(drains))]
         lines += unlike_upstream(policy.settings)
+        if own := {name: load() for name, load in policy.clusters.items()}:
+            lines += ["", f"These clusters have a sound policy of their own: {', '.join(own)}"]
         click.echo(printable("\n".join(lines), keep="\n"))
 
 

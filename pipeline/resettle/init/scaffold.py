@@ -52,10 +52,13 @@ def scaffold(
             if os.path.lexists(parent) and not parent.is_dir():
                 raise InputError(f"{parent}: is not a folder, so {path} cannot be written")
     if os.path.lexists(folder / "policy.yaml"):
-        if options.split_label:
-            warn("policy.yaml is kept, so for --split set resettle.namespaceGroupLabel there")
-        if options.auto_merge:
-            warn("policy.yaml is kept, so for --auto-merge set resettle.autoMerge there")
+        for given, flag, key in (
+            (options.split_label, "split", "namespaceGroupLabel"),
+            (options.auto_merge, "auto-merge", "autoMerge"),
+            (options.scheduler_config, "scheduler-config", "schedulerConfig"),
+        ):
+            if given:
+                warn(f"policy.yaml is kept, so for --{flag} set resettle.{key} there")
     for path, text in files.items():
         if is_new := not os.path.lexists(path):
             with whole_file(path) as scratch:
@@ -65,11 +68,18 @@ def scaffold(
 
 def _values(folder: Path, options: Options, warn: Callable[[str], None]) -> dict[str, object]:
     """What the templates are filled with, each checked to be safe there."""
+    secrets: dict[str, str] = {}
     for cluster in options.clusters:
         if safe_name(cluster) != cluster:
             raise InputError(
                 f"--cluster {cluster!r}: use lower-case letters, digits and single . _ or -, "
                 "and give the kubeconfig context that name"
+            )
+        suffix = re.sub(r"[.-]", "_", cluster.upper())  # as Gitea's workflows spell it
+        if (other := secrets.setdefault(suffix, cluster)) != cluster and options.forge == "gitea":
+            raise InputError(
+                f"--cluster {cluster!r}: would share the secret APPLIER_KUBECONFIG_{suffix} "
+                f"with {other!r}; rename one"
             )
     branch = options.branch or _default_branch(folder)
     if not _PLAIN_PATH.fullmatch(branch):
@@ -86,6 +96,7 @@ def _values(folder: Path, options: Options, warn: Callable[[str], None]) -> dict
     return vars(options) | {
         "source": _source(options.source, warn),
         "clusters": list(dict.fromkeys(options.clusters)),
+        "secret_suffix": next(iter(secrets)),
         "branch": branch,
         "scheduler_config": scheduler.as_posix() if scheduler else "",
         "schedulers": list(ready_files("schedulers")),

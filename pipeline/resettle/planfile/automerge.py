@@ -11,7 +11,6 @@ from pathlib import Path
 from resettle.planfile.document import Move, Plan
 from resettle.planfile.wording import RISKS, counted
 from resettle.policy.model import UNSAFE_RISKS, Settings
-from resettle.policy.scheduler.model import SchedulerConfig
 
 AUTO_SUFFIX = "+auto"
 _OFF = "the policy does not set resettle.autoMerge"
@@ -37,12 +36,12 @@ def why_unsafe(move: Move, risks: Collection[str], settings: Settings) -> str | 
     return None
 
 
-def has_own_scheduler(plan: Plan) -> bool:
-    """No kept policy vouches for a scheduler configuration, and the applier judges by it.
+def has_own_scheduler(plan: Plan, settings: Settings) -> bool:
+    """Whether its scheduler configuration, by which the applier judges, is not the policy's.
 
     An edit could hide a spot node, a lack of room, or a scheduler that is not modelled.
     """
-    return plan.scheduler_config != SchedulerConfig()
+    return plan.scheduler_config != settings.scheduler_config
 
 
 def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
@@ -52,8 +51,8 @@ def breaches(plan: Plan, settings: Settings) -> Iterator[str]:
         return
     if plan.cordons or plan.drain:
         yield "it cordons nodes"
-    if has_own_scheduler(plan):
-        yield "its schedulerConfig is not the default one, and nobody has reviewed that"
+    if has_own_scheduler(plan, settings):
+        yield "its schedulerConfig is not the policy's, and nobody has reviewed that"
     if len(plan.moves) > (most := settings.auto_merge.max_moves):
         moves = counted(len(plan.moves), "move")
         yield f"it has {moves} where resettle.autoMerge.maxMoves allows {most}"

@@ -20,6 +20,8 @@ _R = TypeVar("_R")
 
 def breaches(plan: Plan, used: Policy, kept: Policy) -> Iterator[str]:
     """Where the plan, or the policy `used` in it, goes beyond the repository's policy `kept`."""
+    if kept.settings.scheduler_profiles and plan.scheduler_config != kept.settings.scheduler_config:
+        yield "its schedulerConfig is not the one that resettle.schedulerConfig names"
     if any(cordon.purpose == "drain" for cordon in plan.cordons):
         if kept.drains:
             yield from _beside_the_drain(plan, used, kept)

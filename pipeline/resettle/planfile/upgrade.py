@@ -7,7 +7,7 @@ import msgspec
 from resettle.errors import InputError
 from resettle.planfile.document import FORMAT_VERSION, Plan
 from resettle.planfile.ties import remaining_by_node
-from resettle.policy.upgrade import with_old_defaults
+from resettle.policy.upgrade import upgrade_policy
 
 Json = dict[str, Any]
 
@@ -26,7 +26,7 @@ def upgrade(document: Any, source: str) -> Plan:
     plan = msgspec.convert(document | {"formatVersion": FORMAT_VERSION}, Plan)
     if later := document.get("laterSettings"):
         plan.policy = _joined(plan.policy, {"resettle": later})
-    plan.policy = with_old_defaults(plan.policy)
+    plan.policy = upgrade_policy(plan.policy)
     _tie_to_cordons(plan)
     return plan
 

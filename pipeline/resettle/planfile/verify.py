@@ -119,6 +119,7 @@ def verify_plan(folder: Path, policy: Policy | None = None, unattended: bool = F
             f"{file}: expiresAt is more than {key} ({format_duration(lasts)}) after takenAt"
         )
     if policy:
+        policy = policy.for_cluster(plan.cluster.name)
         _refuse(
             (f"{file}: {fault}" for fault in limits.breaches(plan, used, policy)),
             "The plan goes beyond the repository's policy; plan again under that policy.",

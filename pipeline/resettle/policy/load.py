@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from resettle.errors import InputError
 from resettle.policy import drains, rules
+from resettle.policy.clusters import own_policies
 from resettle.policy.loading import inheritance, launch, v1alpha1, v1alpha2, wrappers
 from resettle.policy.loading.absent import why_absent
 from resettle.policy.loading.top_level import SETTINGS, TOP_LEVEL
@@ -17,7 +18,8 @@ from resettle.policy.model import Policy, Profile, Settings
 from resettle.policy.plugins import evictor, own
 from resettle.policy.plugins.base import HINTS
 from resettle.policy.plugins.registry import PLUGINS
-from resettle.policy.ready import file_or_ready, named_policy, ready_files
+from resettle.policy.ready import file_or_ready, named_file, ready_files
+from resettle.policy.scheduler import setting
 from resettle.policy.syntax import tree
 from resettle.policy.syntax.kubernetes import NAME
 from resettle.policy.syntax.types import (
@@ -57,6 +59,10 @@ _BODY = Section(
 def load_policy(path: Path | None, warn: Warn) -> Policy:
     """The policy in the file at `path`, the ready one of that name, or else `recommended`."""
     file = file_or_ready(path) if path else ready_files()["recommended"]
+    return replace(_load_whole(file, warn), clusters=own_policies(file, _load_whole, warn))
+
+
+def _load_whole(file: Path, warn: Warn) -> Policy:
     return _with_drains(_load(file, warn, ()), warn)
 
 
@@ -68,7 +74,10 @@ def _with_drains(policy: Policy, warn: Warn) -> Policy:
     named = _load(ready_files().get(name, Path(name)), warn, ())
     if name in ready_files():
         named = drains.lifted(policy, named)
-    settings = replace(named.settings, drain_policy=None, auto_merge=None)
+    profiles = policy.settings.scheduler_profiles  # which no policy changes
+    settings = replace(
+        named.settings, drain_policy=None, auto_merge=None, scheduler_profiles=profiles
+    )
     return replace(policy, drains=replace(named, settings=settings))
 
 
@@ -101,7 +110,7 @@ def _from_scheduler_policy(value: Value) -> Policy:
 
 def _extended(extends: Value, chain: tuple[Path, ...]) -> Policy:
     """The policy that `extends` names. `chain` ends with the file that it stands in."""
-    path = named_policy(extends)
+    path = named_file(extends)
     try:
         if os.path.realpath(path) in map(os.path.realpath, chain):
             raise InputError(f"a cycle: {' extends '.join(map(str, (*chain, path)))}")
@@ -118,10 +127,12 @@ def _read(found: Found, chain: tuple[Path, ...] = ()) -> Policy:
     limits: Attributes = {}
     for launcher in found.launchers:
         limits |= launch.limits_of(launcher, found.body)
+    base = Policy()
     if extends := found.extends:
         if older := found.body.get("strategies"):
             raise older.error("cannot extend a policy; `policy check --convert` gives profiles")
-        body = inheritance.laid_over(_extended(extends, chain), found.body)
+        base = _extended(extends, chain)
+        body = inheritance.laid_over(base, found.body)
         found = dataclasses.replace(found, body=body, api_version=body.get("apiVersion"))
     body = found.body
     attributes = _BODY.read(body) | limits
@@ -133,6 +144,8 @@ def _read(found: Found, chain: tuple[Path, ...] = ()) -> Policy:
         shared = _shared(strays, False)
         profiles = [v1alpha2.read_profile(value, shared) for value in listed]
     settings = attributes.pop("settings", {})
+    if given := settings.get("scheduler_profiles"):
+        settings["scheduler_profiles"] = setting.laid_over(base.settings.scheduler_profiles, given)
     if (user_rules := settings.pop("rules", ())) and not profiles:
         profiles = [Profile("default", evictor.build({}, _shared(strays, False), body))]
     profiles = _with_user_rules(_named_apart(profiles), user_rules, body)

@@ -1,12 +1,14 @@
 """A policy as the later stages see it. Each field declares a key: see syntax/declared.py."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Annotated, Literal
 
 from msgspec import Struct
 
 from resettle.policy.ready import POLICY_NAME
 from resettle.policy.rules import Names, Strategy, evicts_fully
+from resettle.policy.scheduler.model import SchedulerConfig
+from resettle.policy.scheduler.setting import SCHEDULER_CONFIG, Profiles
 from resettle.policy.syntax import calendar
 from resettle.policy.syntax import declared as by
 from resettle.policy.syntax.declared import DERIVED, REQUIRED, Named, Words
@@ -233,6 +235,9 @@ class Settings(Struct, frozen=True):
     certain_moves_only: Annotated[bool, by.ON, "Only certain moves are made."] = False
     controllers: Annotated[Names, by.FEWER, "Owners of kind {} replace a pod with its like."] = ()
     schedulers: Annotated[dict[str, str], "These schedulers behave as these profiles: {}."] = {}
+    scheduler_profiles: Annotated[
+        Profiles | None, SCHEDULER_CONFIG, Named("schedulerConfig"), "The scheduler runs {}."
+    ] = None
     disposable_volumes: DisposableVolumes = DisposableVolumes()
     ignored_opt_outs: Annotated[
         Names, ListOf(Choice(*OPT_OUTS)), by.FEWER, "The annotations {} protect nothing."
@@ -290,6 +295,11 @@ class Settings(Struct, frozen=True):
     # An unattended plan is held to the repository's value, and never to its own.
     auto_merge: Annotated[AutoMerge | None, by.NO_BEARING] = None
 
+    @property
+    def scheduler_config(self) -> SchedulerConfig:
+        profiles = self.scheduler_profiles
+        return SchedulerConfig(profiles) if profiles else SchedulerConfig()
+
 
 class Prometheus(Struct, frozen=True):
     url: str
@@ -319,3 +329,9 @@ class Policy(Struct, frozen=True):
     prometheus: Annotated[Prometheus | None, DERIVED] = None
     settings: Annotated[Settings, DERIVED, Named("resettle")] = Settings()
     drains: Annotated["Policy | None", DERIVED, by.NO_BEARING] = None  # by resettle.drainPolicy
+    clusters: Annotated[dict[str, Callable[[], "Policy"]], DERIVED, by.NO_BEARING] = {}
+
+    def for_cluster(self, name: str) -> "Policy":
+        """The cluster's own policy, where one extends this."""
+        own = self.clusters.get(name)
+        return own() if own else self

@@ -23,24 +23,24 @@ def file_or_ready(given: Path, shelf: str = "", folder: Path = Path()) -> Path:
     return path
 
 
-def named_policy(value: Value) -> Path:
-    """The policy that `value` names: a file beside the one that it stands in, or a ready one."""
+def named_file(value: Value, shelf: str = "") -> Path:
+    """The file that `value` names: beside the one that it stands in, or a ready one."""
     name, folder = Text().read(value), value.source.folder
     try:
         if folder is not None:
-            return file_or_ready(Path(name), folder=folder)
-        if name not in ready_files():
+            return file_or_ready(Path(name), shelf, folder)
+        if name not in ready_files(shelf):
             raise InputError("this policy has no folder, so it cannot name a file")
     except (InputError, ValueError) as error:
         raise value.error(str(error)) from error
-    return ready_files()[name]
+    return ready_files(shelf)[name]
 
 
 class _PolicyName(Text):
     """Reads as a ready policy's name, or as an absolute path."""
 
     def read(self, value: Value) -> str:
-        name, path = super().read(value), named_policy(value)
+        name, path = super().read(value), named_file(value)
         if not os.path.isfile(path):  # noqa: PTH113
             raise value.error(f"{path}: no such file")
         return name if path == ready_files().get(name) else str(path.absolute())

@@ -6,11 +6,20 @@
 from datetime import datetime
 
 from resettle.errors import InputError
+from resettle.planfile.document import Plan
 from resettle.planfile.wording import counted
 from resettle.policy.model import Policy
 from resettle.propose import layout, unattended
 from resettle.propose.forges.base import Approval, PullRequest
 from resettle.propose.repository import MergedPlan, Pulls, Repository
+
+
+def require_own_slot(slot: str, plan: Plan) -> None:
+    """The cluster that a plan names decides which policy holds it, and whose its receipt is."""
+    if not layout.is_slot(slot, plan.cluster.name):
+        raise InputError(
+            f"{layout.folder_of(slot)}: its plan names another cluster, {plan.cluster.name!r}"
+        )
 
 
 def admit_unattended(
@@ -26,8 +35,6 @@ def admit_unattended(
         raise InputError(
             f"{folder}: nobody has approved it, so it needs --policy, with resettle.autoMerge set"
         )
-    if merged.plan.cluster.name != repository.cluster:  # its receipt would count for that one
-        raise InputError(f"{folder}: its plan names another cluster than {repository.cluster}")
     if repository.forge and pull:
         unattended.require_alone(merged.slot, repository.forge.changed_paths(pull.number))
     commit, parent = git.last_change(merged.commit, folder)

@@ -142,6 +142,7 @@ class _Run:
     def admitted(self) -> Path:
         """A copy of the plan, if it came to the base branch in a way that lets it be applied."""
         repository, merged, job = self._repository, self._merged, self._job
+        admission.require_own_slot(self._slot, merged.plan)
         if layout.is_auto(self._slot):
             admission.admit_unattended(repository, merged, self._pull, job.policy, job.clock())
         elif job.needs_approval:

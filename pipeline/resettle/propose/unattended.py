@@ -22,7 +22,7 @@ def safe_moves(plan: Plan, settings: Settings, records: RecordsBranch, now: date
 
     The moves of one workload, and those that depend on each other, are taken all or none.
     """
-    if settings.auto_merge is None or has_own_scheduler(plan):
+    if settings.auto_merge is None or has_own_scheduler(plan, settings):
         return []
     limits = settings.auto_merge
     room = min(limits.max_moves, limits.max_per_day - moved_today(records, now))

@@ -46,8 +46,8 @@ class Database:
         emptied: Sequence[Emptied] = (),
     ) -> None:
         self.snapshot = snapshot
-        self.policy = policy
-        self.scheduler = scheduler or SchedulerConfig()
+        self.policy = policy = policy.for_cluster(snapshot.info.cluster)
+        self.scheduler = scheduler or policy.settings.scheduler_config
         self.connection = connect()
         self.connection.execute(catalog.macros())
         self._policy_tables = policy_tables(policy, self.scheduler)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from resettle.errors import InputError
-from resettle.policy.upgrade import with_old_defaults
+from resettle.policy.upgrade import upgrade_policy
 from resettle.snapshot.arrow import table_of
 from resettle.snapshot.folder import Snapshot
 from resettle.snapshot.reading import DAMAGE, read_table
@@ -56,7 +56,7 @@ def read_snapshot(store: Store, write: Write) -> tuple[Snapshot, dict[str, Any]]
         (row,) = commit.to_pylist()
         row |= {"cluster": write.cluster, "taken_at": write.taken_at}
         info = info_of(row, store.address(file))
-        policy = with_old_defaults(json.loads(commit.schema.metadata[POLICY_KEY]))
+        policy = upgrade_policy(json.loads(commit.schema.metadata[POLICY_KEY]))
     except (*DAMAGE, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{store.address(file)}: is damaged ({error})") from error
     return Snapshot(info, _Tables(store, write, info)), policy

@@ -61,6 +61,7 @@ def remove_write(store: Store, write: Write, tables: Iterable[str]) -> None:
 
 def _files(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[str, pa.Buffer]]:
     database = Database(snapshot, policy)
+    document = to_document(database.policy)
     database.need(*stored_views())
     for name in stored_views():
         yield name, _parquet(database.connection.table(name).to_arrow_table())
@@ -68,7 +69,7 @@ def _files(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[str, pa.Buffer]
     for name, source in snapshot.tables.items():
         table = in_memory(source)
         if name == COMMIT_TABLE:
-            table = table.replace_schema_metadata({POLICY_KEY: json.dumps(to_document(policy))})
+            table = table.replace_schema_metadata({POLICY_KEY: json.dumps(document)})
         yield name, _parquet(table)
 
 

@@ -61,11 +61,13 @@ _CONFIGURATION = Section(
 )
 
 
-def load_scheduler_config(path: Path | None, warn: Warn) -> SchedulerConfig:
-    """The configuration in the file at `path`, the ready one of that name, or the default one."""
-    if path is None:
-        return SchedulerConfig()
-    contents = documents(file_or_ready(path, "schedulers"), warn)
+def load_scheduler_config(path: Path | None, warn: Warn) -> SchedulerConfig | None:
+    """The configuration in the file at `path`, or the ready one of that name, if any is given."""
+    return read_configuration(file_or_ready(path, "schedulers"), warn) if path else None
+
+
+def read_configuration(path: Path, warn: Warn) -> SchedulerConfig:
+    contents = documents(path, warn)
     found = wrappers.find_kind(_KIND, contents)
     if len(found) != 1:
         is_older = not found and wrappers.find_kind("Policy", contents)
