@@ -182,3 +182,7 @@ CREATE MACRO marks_spot(key, value) AS
 
 -- Whether a reserve is for the loss of this domain. Of the capacity types, only spot goes all at once.
 CREATE MACRO may_fail(key, value) AS marks_spot(key, value) OR NOT (marks_spot(key, 'spot') OR marks_spot(key, 'true'));
+
+CREATE MACRO is_control_plane(labels) AS list_has_any(map_keys(labels), [
+    'node-role.kubernetes.io/' || role FOR role IN ['control-plane', 'controlplane', 'master', 'etcd']
+]);

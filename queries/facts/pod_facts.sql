@@ -6,6 +6,7 @@
 -- `is_static`: a kubelet runs it from a file of its own, and no scheduler placed it.
 -- `is_critical`: by priority, or by the old critical-pod annotation, which `effective_priority` counts as
 -- system-cluster-critical.
+-- `is_own`: it belongs to a Job of resettle's chart, and so ends with the run that looks at it.
 -- `is_placeholder`: it has a negative priority and runs only `pause`, so it holds room and is no workload.
 WITH tops AS (
     SELECT uid, arg_max(ancestor_kind || '/' || ancestor_name, depth) AS workload
@@ -49,7 +50,8 @@ joined AS (
             OR coalesce(pods.annotations['kubernetes.io/config.source'] <> 'api', false)
             OR coalesce(pods.owner_kind = 'Node', false) AS is_static,
         map_contains(pods.annotations, 'scheduler.alpha.kubernetes.io/critical-pod') AS is_marked,
-        pods.spec_id IN (FROM pausing) AS only_pauses
+        pods.spec_id IN (FROM pausing) AS only_pauses,
+        coalesce(pods.owner_kind = 'Job' AND pods.labels['app.kubernetes.io/name'] = 'resettle', false) AS is_own
     FROM pods
     JOIN pod_specs USING (spec_id)
     LEFT JOIN node_facts USING (node_name)

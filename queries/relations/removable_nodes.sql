@@ -1,12 +1,12 @@
 -- One row per ConsolidateNodes strategy and node that it selects. `is_open`: Ready and uncordoned.
--- `why_kept` is why the node is never emptied, and NULL if it may be. `opt_out` is the annotation,
--- if any, that tells autoscalers to keep it.
-WITH dedicated AS (
-    SELECT arg_max(name, (requested, name)) AS node_name
-    FROM nodes
-    JOIN node_usage ON node_name = name AND resource = 'pods'
-    WHERE is_ready AND NOT is_unschedulable AND len(taints) > 0
-    GROUP BY list_sort(taints)
+-- `why_kept` is why no plan empties the node, and NULL if one may. `why_held` is the part of that which
+-- also stops a plan that was approved before it came about.
+WITH daemons AS (
+    SELECT profile, node_name, min(namespace || '/' || name || ' would be lost with it, and ' || message) AS daemon
+    FROM pod_protections
+    JOIN pod_facts USING (pod_id)
+    WHERE protection = 'OptOut' AND is_live AND (is_daemon OR is_static)
+    GROUP BY ALL
 ),
 
 tied AS (
@@ -14,6 +14,7 @@ tied AS (
     FROM claims
     JOIN volume_terms USING (volume_name)
     JOIN selection_nodes USING (selection_id)
+    WHERE ephemeral_pod_uid IS NULL
     GROUP BY volume_name, selection_id
     HAVING count(*) = 1
 ),
@@ -23,7 +24,7 @@ asked_for AS (
     FROM (
         SELECT selection_id, min(namespace || '/' || name) AS pod
         FROM pod_facts JOIN spec_facts USING (spec_id)
-        WHERE is_waiting AND NOT is_daemon
+        WHERE is_waiting AND NOT (is_daemon OR is_own OR is_placeholder)
         GROUP BY selection_id
     )
     JOIN selection_nodes USING (selection_id)
@@ -33,10 +34,10 @@ asked_for AS (
 held AS (
     SELECT
         node_name,
-        min(namespace || '/' || name) FILTER (is_terminating AND NOT is_daemon) AS terminating,
+        min(namespace || '/' || name) FILTER (is_terminating AND NOT (is_daemon OR is_placeholder)) AS terminating,
         min(namespace || '/' || name) FILTER (owner_kind = 'Job') AS job
     FROM pod_facts
-    WHERE holds_room
+    WHERE holds_room AND NOT is_own
     GROUP BY node_name
 )
 
@@ -49,26 +50,32 @@ SELECT
         IF lower(annotations[key]) = 'true' AND NOT list_contains(ignored_opt_outs, key)
     ][1] AS opt_out,
     CASE
-        WHEN lacks_pods THEN 'the dump lacks pods, so the node may only seem empty'
-        WHEN list_has_any(
-            map_keys(nodes.labels), ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master']
-        ) THEN 'it is part of the control plane'
+        WHEN is_control_plane(nodes.labels) THEN 'it is part of the control plane'
         WHEN opt_out IS NOT NULL THEN 'it is marked ' || opt_out
+        WHEN volume IS NOT NULL THEN 'the volume ' || volume || ' keeps its data there'
+        WHEN claim IS NOT NULL THEN 'no other node can use the volume of the claim ' || claim
+        WHEN daemon IS NOT NULL THEN 'the pod ' || daemon
+    END AS why_held,
+    CASE
+        WHEN lacks_pods THEN 'the dump lacks pods, so the node may only seem empty'
+        WHEN why_held IS NOT NULL THEN why_held
         WHEN min_node_age_seconds > 0 AND seconds_between(nodes.created_at, taken_at) < min_node_age_seconds
             THEN 'it is younger than minNodeAge (' || duration_text(min_node_age_seconds) || ')'
-        WHEN claim IS NOT NULL THEN 'no other node can use the volume of the claim ' || claim
         WHEN terminating IS NOT NULL THEN 'the pod ' || terminating || ' is still terminating there'
         WHEN leave_running_jobs AND job IS NOT NULL THEN 'the pod ' || job || ' of a Job is running there'
         WHEN pod IS NOT NULL THEN 'the Pending pod ' || pod || ' asks for nodes like it'
-        WHEN node_name IN (FROM dedicated)
-            THEN 'its taints set it aside for a purpose, and of the nodes that have them it holds the most pods'
     END AS why_kept
 FROM node_facts
 JOIN nodes ON nodes.name = node_name
 LEFT JOIN (SELECT node_name, min(claim) AS claim FROM tied GROUP BY node_name) USING (node_name)
 LEFT JOIN (SELECT node_name, min(pod) AS pod FROM asked_for GROUP BY node_name) USING (node_name)
+LEFT JOIN (
+    SELECT node_name, min(volume_name || ' of the claim ' || claim) AS volume FROM node_volumes GROUP BY node_name
+) USING (node_name)
 LEFT JOIN held USING (node_name)
 CROSS JOIN snapshot
 CROSS JOIN policy_settings
 CROSS JOIN policy_consolidate AS policy
+JOIN (SELECT strategy_id, profile FROM policy_strategies) USING (strategy_id)
+LEFT JOIN daemons USING (profile, node_name)
 WHERE is_selected AND selector_matches(policy.node_selector, nodes.labels)

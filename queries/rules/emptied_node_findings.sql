@@ -1,6 +1,7 @@
 -- DrainNodes and ConsolidateNodes. One row per pod that keeps a node in use which the plan is to
--- empty. Daemon and static pods go with their node. A drain has no strategy, and the protections of
--- the first profile. `urgency` is 1 for a primary or a Service's last pod, which leaves after the others.
+-- empty. Daemon and static pods go with their node, and resettle's own ends by itself. A drain has no
+-- strategy, and the protections of the first profile.
+-- `urgency` is 1 for a primary or a Service's last pod, which leaves after the others.
 SELECT
     coalesce(strategy_id, -1) AS strategy_id,
     if(strategy_id IS NULL, (SELECT first(profile) FROM policy_evictors), NULL) AS profile,
@@ -24,6 +25,6 @@ JOIN pod_facts USING (node_name)
 JOIN pods USING (uid)
 CROSS JOIN policy_settings
 CROSS JOIN snapshot
-WHERE holds_room AND NOT is_daemon AND NOT is_static
+WHERE holds_room AND NOT is_daemon AND NOT is_static AND NOT is_own
     -- A deletion's timestamp is the end of its grace period.
     AND (is_live OR (strategy_id IS NULL AND seconds_between(deleted_at, taken_at) > 60))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from posixpath import basename
 from typing import Any, TypeVar
 
-from resettle.apply.objects import Object, decode_object
+from resettle.apply.objects import Json, Object, decode_object
 from resettle.errors import ResettleError
 from resettle.kube.client import ApiError, Client, ConnectionFailed
 
@@ -40,6 +40,10 @@ class Patcher:
     def find(self, path: str, **query: str) -> list[Object]:
         """A kind that the server does not have is a 404, which is not waited out."""
         return self._patiently(lambda: self._list(path, query), lasting=(*REFUSALS, 404))
+
+    def read(self, path: str) -> list[Json]:
+        """Every object of a kind, whole."""
+        return self._patiently(lambda: [r for page in self.client.pages(path) for r in page.items])
 
     def patch(
         self, path: str, name: str, uid: str, change: Callable[[Object], Patch | None]

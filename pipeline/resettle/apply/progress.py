@@ -1,6 +1,6 @@
 """How far each cordoned node has come, and which pods keep it in use, for the receipt."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 
 import msgspec
@@ -10,9 +10,11 @@ from resettle.apply.journal import Journal, now
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.apply.options import Options
+from resettle.plan.recheck import kept_volumes_in
 from resettle.planfile.document import Cordon, Plan, Remaining
 from resettle.records.documents import Entry, NodeState, RemainingPod
 from resettle.refusal import Refusal
+from resettle.snapshot.folder import Snapshot
 
 CHURN = "changed"  # the cluster did not hold still for long enough
 _RETRY = "mend that and run apply again, or move the pod by hand"
@@ -25,8 +27,16 @@ _UNPLANNED = Refusal("unplanned", "the plan has no move for it", "plan the drain
 
 class Progress:
     def __init__(
-        self, plan: Plan, options: Options, journal: Journal, lister: Lister, cordons: Cordons
+        self,
+        plan: Plan,
+        options: Options,
+        journal: Journal,
+        lister: Lister,
+        cordons: Cordons,
+        snapshot: Callable[[], Snapshot],
     ) -> None:
+        self._snapshot = snapshot
+        self._volumes: dict[str, tuple[RemainingPod, ...]] = {}  # of the nodes that no pod uses
         self._journal, self._lister, self._cordons = journal, lister, cordons
         self._patience = timedelta(seconds=options.ready_seconds)
         self._until_empty = plan.until_empty
@@ -39,8 +49,7 @@ class Progress:
 
     def explain(self, node: str, pods: Iterable[Remaining | RemainingPod]) -> None:
         """The planner's last word on the pods that cannot leave the node."""
-        plain = msgspec.convert(msgspec.to_builtins(list(pods)), list[RemainingPod])
-        self._explained[node] = {(each.namespace, each.pod): each for each in plain}
+        self._explained[node] = {(each.namespace, each.pod): each for each in _recorded(pods)}
 
     def begun(self) -> set[str | None]:
         """The nodes that have lost a pod to this plan."""
@@ -50,15 +59,24 @@ class Progress:
         begun, before, self._in_force = self.begun(), self._in_force, self._cordons.in_force()
         for lost in (cordon for cordon in before if cordon not in self._in_force):
             self._cordons.note_lost(lost, has_gone=lost.uid not in self._lister.nodes)
+        self._look_for_volumes()
         for node in (cordon.node for cordon in self._in_force):
             pods = sorted(self._lister.pods_using(node), key=lambda pod: pod.key)
             remaining = tuple(filter(None, (self.why_remaining(pod) for pod in pods)))
             state: NodeState = "emptying" if node in begun or node in self.active else "waiting"
             if not pods:
-                state = "empty"
+                remaining = self._volumes[node]
+                state = "stuck" if remaining else "empty"
             elif len(remaining) == len(pods) and not all(map(self._will_leave, remaining)):
                 state = "stuck"
             self._journal.mark_state(node, state, remaining)
+
+    def _look_for_volumes(self) -> None:
+        """Once a node's last pod has gone, after which it gains no volume."""
+        unused = [each.node for each in self._in_force if not self._lister.pods_using(each.node)]
+        if self._volumes.keys() != set(unused):
+            kept = kept_volumes_in(self._snapshot()) if unused else {}
+            self._volumes = {node: _recorded(kept.get(node, ())) for node in unused}
 
     def _will_leave(self, pod: RemainingPod) -> bool:
         """Only an until-empty drain comes back for a pod that could not move at first."""
@@ -86,6 +104,10 @@ class Progress:
             refusal = _UNPLANNED
         is_temporary = refusal is _TERMINATING or refusal.reason == CHURN
         return remaining_pod(pod, refusal, is_temporary, entry or explained)
+
+
+def _recorded(pods: Iterable[Remaining | RemainingPod]) -> tuple[RemainingPod, ...]:
+    return msgspec.convert(msgspec.to_builtins(list(pods)), tuple[RemainingPod, ...])
 
 
 def remaining_pod(

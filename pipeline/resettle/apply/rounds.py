@@ -70,7 +70,12 @@ class Rounds:
         books = self._journal, self._expectations, self._backoff
         self._cordons = Cordons(self._reviewed, patcher, informer.lister, self._journal)
         self._progress = Progress(
-            self._reviewed.plan, self._options, self._journal, informer.lister, self._cordons
+            self._reviewed.plan,
+            self._options,
+            self._journal,
+            informer.lister,
+            self._cordons,
+            informer.snapshot,
         )
         self._steerer = Steerer(patcher, informer.lister, self._journal, self._options)
         self._executors: dict[str, Executor] = {
@@ -155,11 +160,14 @@ class Rounds:
         drain.finish()
 
     def _label_empty_nodes(self) -> None:
-        lister = self._informer.lister
+        def is_needed(node: str) -> bool:
+            return self._journal.cordons[node].state != "empty"
+
+        self._update_progress()
         for cordon in self._cordons.in_force():
-            is_labelled = EMPTY in lister.nodes[cordon.uid].metadata.labels
-            if is_labelled == bool(lister.pods_using(cordon.node)):
-                self._labels.correct(cordon.node, cordon.uid)
+            is_labelled = EMPTY in self._informer.lister.nodes[cordon.uid].metadata.labels
+            if is_labelled == is_needed(cordon.node):
+                self._labels.correct(cordon.node, cordon.uid, is_needed)
 
     def _update_progress(self) -> None:
         if self._informer.is_fresh:

@@ -166,7 +166,11 @@ class Run:
         lease.await_renewal()
         moved = (entry for entry in journal.receipt.evictions if entry.evicted_at)
         needed = {e.node for e in moved if e.node and e.outcome == "failed" and not e.actual_node}
-        swept = self.applier.sweep(client, needed_nodes=needed)
+        # A replacement that is on its way could land on a node that was opened. The next run,
+        # which follows it, would then find that node in use.
+        is_cut_short = any(each.is_under_way for each in journal.receipt.evictions)
+        spared = {cordon.uid for cordon in self.reviewed.cordons if is_cut_short}
+        swept = self.applier.sweep(client, spared, needed)
         for node in swept.nodes.keys() & journal.cordons.keys():
             journal.mark_cordon(node, swept.nodes[node])
         labels.correct_all(journal.closed(self.reviewed.cordons))

@@ -16,6 +16,7 @@ from resettle.plan.consolidation import Consolidator
 from resettle.plan.effects import gains, plan_risks
 from resettle.plan.rules.cordon import DRAIN_RULE, CordonRules
 from resettle.plan.solution import Solution
+from resettle.plan.volumes import kept_volumes
 from resettle.planfile.document import (
     FORMAT_VERSION,
     Baseline,
@@ -27,7 +28,7 @@ from resettle.planfile.document import (
     Plan,
     Remaining,
 )
-from resettle.planfile.wording import counted
+from resettle.planfile.wording import counted, listed
 from resettle.policy.convert import to_document
 from resettle.policy.model import Policy, Profile
 from resettle.policy.rules import Consolidate
@@ -52,6 +53,7 @@ _CORDONS = """
     ORDER BY purpose DESC, name
 """
 _NODES = "SELECT node_name, is_selected, is_ready AND NOT is_unschedulable FROM node_facts"
+_CONTROL_PLANE = "SELECT node_name FROM node_facts WHERE is_control_plane(labels)"
 _GROUPS = "SELECT namespace, labels[?] AS value FROM namespace_labels WHERE value IS NOT NULL"
 
 
@@ -136,6 +138,12 @@ def _drained(
     if not given:
         return ()
     names, nodes = chosen_nodes(database, given, "--drain", warn), database.sql(_NODES).fetchall()
+    if left_out := sorted(set(names).intersection(database.values(_CONTROL_PLANE)) - set(given)):
+        names = tuple(name for name in names if name not in left_out)
+        why = "part of the control plane, and drained only by name"
+        if not names:
+            raise InputError(f"--drain: every node that {' and '.join(given)} selects is {why}")
+        warn(f"--drain: leaving out {listed(left_out, 5)}: {why}")
     for name, is_selected, _ in nodes:
         if name in names and not is_selected:
             raise InputError(f"--drain: node {name} is outside the policy's nodeSelector")
@@ -164,6 +172,8 @@ def _cordons(solution: Solution) -> tuple[Cordon, ...]:
             if not (solution.has_caps or pod.is_temporary):  # its move has not been reviewed
                 pod = replace(pod, remedy=f"{pod.remedy}; then plan the drain again")
             remaining[finding.node_name].append(pod)
+    for node, volumes in kept_volumes(solution.database).items():
+        remaining[node] += volumes
     rows = solution.database.table(_CORDONS).to_pylist()
     return tuple(Cordon(**row, remaining=tuple(remaining[row["node"]])) for row in rows)
 

@@ -21,6 +21,7 @@ from resettle.plan.search import Search
 from resettle.plan.settling import settling_seconds
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.plan.volumes import KeptVolumes, kept_volumes_in
 from resettle.planfile.document import Cordon, Move, Risk, Steering
 from resettle.planfile.harm import goes_dark
 from resettle.policy.model import Policy
@@ -28,12 +29,21 @@ from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.refusal import Refusal
 from resettle.snapshot.folder import Snapshot
 
-__all__ = ["Replan", "Verdict", "recheck", "replan", "unemptiable"]
+__all__ = [
+    "KeptVolumes",
+    "Replan",
+    "Verdict",
+    "kept_volumes_in",
+    "recheck",
+    "replan",
+    "unemptiable",
+]
 
 NODE_STAYS = "node-stays"
-_OPTED_OUT = """
-    SELECT node_name, node_name || ' is marked ' || opt_out
-    FROM removable_nodes JOIN emptied_nodes USING (node_name, strategy_id) WHERE opt_out IS NOT NULL
+_HELD = """
+    SELECT node_name, node_name || ' must stay: ' || why_held
+    FROM removable_nodes JOIN emptied_nodes USING (node_name, strategy_id)
+    WHERE why_held IS NOT NULL
 """
 _PRESENT = """
     SELECT namespace || '/' || name AS key, * FROM pod_facts
@@ -216,10 +226,10 @@ def unemptiable(
 def _unemptiable(
     state: PlanState, findings: list[Finding], still_open: Sequence[Move]
 ) -> dict[str, Refusal]:
-    """A node is emptied whole or not at all, and not once it has opted out."""
+    """A node is emptied whole or not at all, and not once something holds it."""
     spare = [each for each in findings if each.kind == CordonRules.Kind.SPARE]
     has_packers = state.database.values("SELECT count(strategy_id) FROM emptied_nodes")[0]
-    why = state.database.mapping(_OPTED_OUT) if has_packers else {}
+    why = state.database.mapping(_HELD) if has_packers else {}
     leaving = {move.uid: move for move in still_open}
     for finding in spare:
         pod, node = finding.pod_id or 0, finding.node_name

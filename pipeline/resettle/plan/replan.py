@@ -18,6 +18,7 @@ from resettle.plan.scope import Scope
 from resettle.plan.search import Search
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
+from resettle.plan.volumes import kept_volumes
 from resettle.planfile.document import Cordon, Move, Remaining, Risk
 from resettle.planfile.verify import Reviewed
 from resettle.refusal import Reason, Refusal
@@ -117,7 +118,8 @@ def replan(
     scope.availability = state.availability
     scope.risks = Risks(state, (int(goal.pods[0]) for goal in state.agenda.goals))
     account = Account(state, Search(state).run().mover)
-    remaining: dict[str, tuple[Remaining, ...]] = dict.fromkeys(nodes, ())
+    volumes = kept_volumes(database)
+    remaining = {node: volumes.get(node, ()) for node in nodes}
     for finding, blocked in account.blocked(findings).items():
         if finding.node_name in remaining:
             is_job = barred.get(finding.pod_id or 0) is _JOB_RUNS

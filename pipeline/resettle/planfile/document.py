@@ -143,7 +143,7 @@ class Move(Part, kw_only=True):
 
 
 class Remaining(Part, kw_only=True):
-    """A pod that keeps a node in use."""
+    """A pod that keeps a node in use, or a volume, which goes by its claim as pvc/NAME."""
 
     namespace: str
     pod: str
@@ -152,6 +152,10 @@ class Remaining(Part, kw_only=True):
     message: str
     remedy: str
     is_temporary: bool = False  # it is expected to pass, as a termination or a rollout does
+
+    @property
+    def noun(self) -> str:
+        return "volume" if self.pod.startswith("pvc/") else "pod"
 
 
 class Cordon(Part, kw_only=True):

@@ -59,6 +59,11 @@ class Entry(_Part, kw_only=True):
         return f"{self.namespace}/{self.pod}"
 
     @property
+    def is_under_way(self) -> bool:
+        """Whether the pod has left, or may have, and its replacement has yet to be seen."""
+        return self.outcome in ("requested", "evicted") and not self.finished_at
+
+    @property
     def is_open(self) -> bool:
         return self.outcome in ("pending", "requested")
 
