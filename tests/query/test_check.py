@@ -48,8 +48,9 @@ def test_a_store_is_checked_by_each_clusters_latest_snapshot(fleet_store, tmp_pa
         rows = json.loads(run("check", fleet_store, "--format", "json", *options).stdout)
         return {(row["cluster"], row["taken_at"], row["namespace"]) for row in rows}
 
-    assert found() == {("prod", "2026-01-05T00:00:00Z", name) for name in ("bank", "shop")}
-    assert found("-n", "bank") == {("prod", "2026-01-05T00:00:00Z", "bank")}
+    shop, bank = (("prod", "2026-01-05T00:00:00Z", name) for name in ("shop", "bank"))
+    assert found() == {shop}  # it was stored under hard-rules
+    assert found("--policy", "recommended", "-n", "bank") == {bank}
     assert "did you mean bank" in run("check", fleet_store, "-n", "banc", code=2).stderr
     quiet, busy = run("check", fleet_store, "--fail-on-findings", code=3).stdout.split(
         "Cluster prod"
@@ -62,7 +63,7 @@ def test_a_store_is_checked_by_each_clusters_latest_snapshot(fleet_store, tmp_pa
     own = {"profiles": [{"plugins": {"balance": {"disabled": ["TopologySpreadConstraint"]}}}]}
     own["resettle"] = {"extends": "../policy.yaml"}
     (tmp_path / "policy.d/prod.yaml").write_text(json.dumps(own))
-    assert found("--policy", tmp_path / "policy.yaml") == {("prod", "2026-01-05T00:00:00Z", "shop")}
+    assert found("--policy", tmp_path / "policy.yaml") == {shop}
 
 
 def test_a_selector_goes_by_each_clusters_own_labels(tmp_path):
