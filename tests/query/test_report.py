@@ -1,20 +1,29 @@
-"""The report, in headless Chromium."""
+"""The report, in headless Chromium and Firefox."""
 
+import json
+import re
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from resettle.planfile.report import render_report
+from resettle.planfile.verify import verify_plan
+from resettle.policy.load import from_document
 from resettle.query.session import open_session
 from resettle.report.data import report_data
 from resettle.report.page import render_page
 from resettle.snapshot.folder import write_snapshot
 from resettle.store.location import open_store
 from resettle.store.write import add_snapshot
-from tests.builders import ZONE, manifests, snapshot_of
-from tests.query.fleet import ARN, BY_ZONE, run
+from tests.builders import ZONE, manifests, policy_document, snapshot_of
+from tests.groups import in_pool, node_pool, placeholders
+from tests.query.fleet import ARN, BY_ZONE, day, run, tangled
 from tests.support.programs import unavailable
 
+PHONE = {"width": 390, "height": 800}
+TAINTS, SPREAD = "RemovePodsViolatingNodeTaints", "RemovePodsViolatingTopologySpreadConstraint"
 POOL = "karpenter.sh/nodepool"
 NODES = {
     "a1": {"labels": {POOL: "apps"}},
@@ -32,15 +41,34 @@ WORKLOADS = {
 }
 
 
-@pytest.fixture(scope="module")
-def browser():
-    names = ("chromium", "chromium-browser", "google-chrome")
-    found = next(filter(None, map(shutil.which, names)), None)
+FIREFOX_PREFERENCES = {
+    "browser.sessionhistory.max_total_viewers": 0,  # BiDi loses track of a page kept for Back
+    "network.dns.disabled": True,
+    "network.trr.mode": 5,
+    "network.captive-portal-service.enabled": False,
+    "dom.push.connection.enabled": False,
+}
+# Neither may look up a name. Playwright drives an ordinary Firefox through WebDriver BiDi.
+BROWSERS = {
+    "chromium": (
+        ("chromium", "chromium-browser", "google-chrome"),
+        {"args": ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]},
+    ),
+    "firefox": (
+        ("firefox-esr", "firefox"),
+        {"channel": "moz-firefox", "firefox_user_prefs": FIREFOX_PREFERENCES},
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    programs, options = BROWSERS[request.param]
+    found = next(filter(None, map(shutil.which, programs)), None)
     if not found:
-        unavailable("chromium is not on PATH")
+        unavailable(f"{request.param} is not on PATH")
     with sync_playwright() as playwright:
-        arguments = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        started = playwright.chromium.launch(executable_path=found, args=arguments)
+        started = playwright[request.param].launch(executable_path=found, **options)
         yield started
         started.close()
 
@@ -74,7 +102,7 @@ def context(browser):
 def show(context, tmp_path):
     """Opens a page, or a source's report. It must ask for nothing else, and log no error."""
     page, trouble = context.new_page(), []
-    page.on("pageerror", trouble.append)
+    page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: trouble.append(message.text))
     page.on("request", lambda ask: ask.is_navigation_request() or trouble.append(ask.url))
 
@@ -87,6 +115,17 @@ def show(context, tmp_path):
     yield open_page
     page.close()
     assert trouble == []
+
+
+def go_back(page):
+    """Through BiDi, `page.go_back()` waits for a load that Back within one page does not cause."""
+    address = page.evaluate("location.href")
+    page.evaluate("setTimeout(() => history.back())")
+    page.wait_for_function("left => location.href !== left", arg=address)
+
+
+def focused(page):
+    return page.evaluate("document.activeElement.id || document.activeElement.textContent")
 
 
 def table(page, name):
@@ -163,9 +202,9 @@ def test_a_namespace_has_its_own_figures_and_its_own_address(show, folder):
         expect(page.locator("#plan")).to_contain_text("The plan moves no pod in bank.")
         expect(page.get_by_label("Namespace")).to_have_value("bank")
         page.reload()
-    page.go_back()
+    go_back(page)
     expect(page.get_by_role("searchbox")).to_have_value("")
-    page.go_back()
+    go_back(page)
     expect(page.get_by_label("Namespace")).to_have_value("")
     assert tiles(page)[3] == 13
 
@@ -193,14 +232,14 @@ def test_after_leaving_and_coming_back_the_controls_and_the_data_agree(show, fle
     expect(page.locator("#unverified")).to_contain_text("No PodDisruptionBudget objects")
     points = page.get_by_role("img", name="Worst skew").locator("title").all_text_contents()
     assert [point.rpartition(": ")[2] for point in points] == ["4", "0", "3", "5"]
-    page.go_back()
+    go_back(page)
     agree_on(ARN)
 
 
 def test_a_plan_has_its_totals_and_risks_and_a_veto_voids_its_gains(show, folder, tmp_path):
     page = show(folder / "page.html")
     expect(page.locator("#gains")).to_contain_text("every replica on one node: 3 → 1")
-    expect(page.locator("#risks")).to_contain_text("On-demand to spot")
+    expect(page.locator("#risks")).to_contain_text("No budget, 3 pods")
     assert names(page, "blocked") == ["bank/db", "bank/db", "lab/train"]
 
     plan = shutil.copytree(folder / "plan", tmp_path / "plan")
@@ -305,7 +344,7 @@ def test_on_a_phone_each_workload_is_beside_its_answers(show, folder):
     outside = """() => [...document.querySelectorAll("td, .node, input, select")]
         .filter(each => each.getBoundingClientRect().right > 390).map(each => each.innerText)"""
     assert page.evaluate(outside) == []
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     row = page.locator("#impacts tbody tr").first
     row.scroll_into_view_if_needed()
     for text in ("bank/db", "stays dark"):
@@ -347,7 +386,7 @@ def test_other_namespaces_can_be_left_out_of_the_file(show, folder):
     assert "cart" not in page.content()
 
 
-def test_light_and_dark(show, fleet_page):
+def test_light_and_dark(show, browser, fleet_page):
     page = show(fleet_page)
 
     def is_dark():
@@ -355,8 +394,12 @@ def test_light_and_dark(show, fleet_page):
         return int(color.removeprefix("rgb(").partition(",")[0]) < 128
 
     assert not is_dark()
-    page.emulate_media(color_scheme="dark")
+    page.get_by_label("Theme").select_option("Dark")
     assert is_dark()
+    if browser.browser_type.name == "chromium":  # Firefox cannot be told the system's theme
+        page.get_by_label("Theme").select_option("System")
+        page.emulate_media(color_scheme="dark")
+        assert is_dark()
     page.get_by_label("Theme").select_option("Light")
     assert not is_dark()
 
@@ -386,6 +429,241 @@ def test_5000_nodes_draw_only_a_page_of_rows(show, folder, tmp_path):
     page.get_by_role("searchbox").fill("pod-1234")
     assert table(page, "utilization") == [["node-1234", "a", "30", "25%", "10%"]]
     assert page.locator(".node").first.get_attribute("title").startswith("node-1234,")
+
+
+def test_a_veto_leaves_as_many_findings_as_verify_and_the_readme_count(show, folder_of, tmp_path):
+    snapshot, plan = folder_of(*tangled(), taken_at=datetime.now(UTC)), tmp_path / "plan"
+    found = re.search(r"for (\d+) findings", run("plan", snapshot, "--out", plan).stdout)[1]
+    shutil.rmtree(plan / "evictions")
+    assert f"It leaves {found} of {found} findings." in run("verify", plan).stdout
+    assert f"{found} findings cannot be mended now" in render_report(verify_plan(plan).left)
+    page = show(snapshot, "--plan", plan, "--no-simulate")
+    expect(page.locator("#plan")).to_contain_text(f"Findings that it leaves: {found} of {found}.")
+    expect(page.locator("#plan")).to_contain_text("It expires at")
+    expect(page.locator("#blocked")).to_contain_text("restore the manifest")
+    expect(page.locator("#remarks")).to_be_hidden()
+
+
+def test_a_plan_for_some_namespaces_names_them(show, folder_of, tmp_path):
+    skewed = {"pods": {"a1": 3}, "spread": BY_ZONE}
+    snapshot = folder_of(
+        {"a1": {}, "b1": {}}, {"web": skewed, "pay": skewed | {"namespace": "bank"}}
+    )
+    said = run("plan", snapshot, "-n", "bank", "--out", tmp_path / "plan")
+    assert " findings in the namespace bank" in said.stdout
+    assert "only what is in the namespace bank" in (tmp_path / "plan/README.md").read_text()
+    page = show(snapshot, "--plan", tmp_path / "plan", "--no-simulate")
+    expect(page.locator("#plan")).to_contain_text("What gets better in bank")
+    expect(page.locator("#plan")).not_to_contain_text("whole cluster")
+    page = show(snapshot, "--plan", tmp_path / "plan", "--no-simulate", "-n", "shop")
+    expect(page.locator("#plan")).to_contain_text("It was made only for 1 other namespace.")
+    assert "bank" not in page.content()
+
+
+def test_a_cluster_that_lacks_the_namespace_is_not_called_well(show, default_policy, tmp_path):
+    store = open_store(str(tmp_path / "store"))
+    for cluster, namespace in (("edge", "shop"), ("prod", "bank")):
+        items = manifests(NODES, {"web": WORKLOADS["web"] | {"namespace": namespace}})
+        add_snapshot(store, snapshot_of(items, cluster), default_policy)
+    page = show(tmp_path / "store", "-n", "bank", "--no-simulate")
+    expect(page.locator("h1")).to_have_text("prod")
+    page.locator("#cluster").select_option("edge")
+    expect(page.locator("main")).to_have_text(
+        "This cluster has no namespace bank. So the page tells nothing about it.",
+        use_inner_text=True,
+    )
+
+
+def test_what_is_down_and_an_expired_plan_are_on_the_first_screen(show, folder_of, tmp_path):
+    nodes = {"a1": {}, "a2": {}, "b1": {"ready": False}, "b2": {"ready": False}}
+    snapshot = folder_of(nodes, {"web": {"pods": {"a1": 1, "b1": 1}}, "db": {"pods": {"b2": 2}}})
+    run("plan", snapshot, "--out", tmp_path / "plan")
+    page = show(snapshot, "--plan", tmp_path / "plan", "--no-simulate")
+    page.set_viewport_size(PHONE)
+    assert page.locator("#remarks p").all_inner_texts() == [
+        "2 of 4 nodes are NotReady, in b. That is an outage, in which a plan moves no Ready pod.",
+        "1 workload has no Ready pod: shop/db.",
+        "The plan has expired, so it can no longer be applied. Export and plan again.",
+    ]
+    expect(page.locator("#remarks")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#plan")).to_contain_text("It expired at 2026-01-0")
+
+
+@pytest.fixture(scope="module")
+def changing_page(tmp_path_factory):
+    """In prod nothing is ever mended, but on the third day the policy leaves spreads out."""
+    folder = tmp_path_factory.mktemp("changing")
+    store = open_store(str(folder / "store"))
+    nodes, on_taint = {"a1": {"taints": ["old"]}, "a2": {}, "b1": {}}, {"pods": {"a1": 1, "b1": 1}}
+    for cluster, number, rules in (
+        *(("prod", number, (TAINTS, SPREAD)) for number in (1, 2, 4)),
+        ("prod", 3, (TAINTS,)),
+        ("test", 1, (SPREAD,)),
+    ):
+        items = manifests(nodes, {"web": {"pods": {"a2": 3}, "spread": BY_ZONE}, "old": on_taint})
+        policy = from_document(policy_document({rule: {} for rule in rules}), "policy")
+        add_snapshot(store, snapshot_of(items, cluster, day(number)), policy)
+    return written(folder / "page.html", folder / "store", "--no-simulate")
+
+
+def test_a_change_of_policy_is_marked_and_is_no_mend(show, changing_page):
+    page = show(changing_page)
+    expect(page.locator("#trend")).to_contain_text(
+        "The policy changed before the snapshots of 2026-01-03 00:00 UTC, 2026-01-04 00:00 UTC."
+    )
+    chart = page.get_by_role("img", name="Findings")
+    assert chart.locator(".change").count() == 2
+    strokes = [re.sub("[^ML]", "", path.get_attribute("d")) for path in chart.locator("path").all()]
+    assert strokes == ["MLMM", "MLM"]
+
+
+def test_a_rule_has_one_color_in_every_cluster(show, changing_page):
+    def color(cluster):
+        swatch = show(changing_page, at=f"#cluster={cluster}").locator("#findings .legend li")
+        script = "item => getComputedStyle(item.firstChild).backgroundColor"
+        return {item.inner_text(): item.evaluate(script) for item in swatch.all()}
+
+    prod, test = color("prod"), color("test")
+    assert test[SPREAD] == prod[SPREAD] != prod[TAINTS]
+
+
+def test_a_value_of_the_trend_is_read_by_a_tap_or_a_key(show, changing_page):
+    page = show(changing_page)
+    page.set_viewport_size(PHONE)
+    figure = page.locator("#trend figure").first
+    figure.locator(".probe").nth(2).dispatch_event("pointerdown")
+    expect(figure.locator("output")).to_contain_text(f"{TAINTS}: 1{SPREAD}: not checked")
+    figure.get_by_role("slider").press("ArrowLeft")
+    expect(figure.locator("output")).to_have_text(f"2026-01-02 00:00 UTC{TAINTS}: 1{SPREAD}: 1")
+
+
+@pytest.fixture(scope="module")
+def large_page(tmp_path_factory):
+    """300 nodes with a cloud's names, and a plan. Only team-1 breaks a hard rule."""
+    folder = tmp_path_factory.mktemp("large")
+    hosts = [f"ip-10-0-112-{n}.eu-west-1.compute.internal" for n in range(300)]
+    nodes = {name: {"zone": f"eu-west-1{'abc'[n % 3]}"} for n, name in enumerate(hosts)}
+    workloads = {
+        f"sharded-checkout-gateway-{team}": {
+            "kind": "Deployment",
+            "namespace": f"team-{team}",
+            "pods": {hosts[team]: 3},
+            "spread": BY_ZONE if team == 1 else [],
+        }
+        for team in (1, 10)
+    }
+    write_snapshot(snapshot_of(manifests(nodes, workloads)), folder / "snapshot")
+    run("plan", folder / "snapshot", "--policy", "recommended", "--out", folder / "plan")
+    return written(folder / "page.html", folder / "snapshot", "--plan", folder / "plan")
+
+
+def test_the_keyboard_reaches_everything_and_never_loses_its_place(show, large_page):
+    page = show(large_page)
+    press = page.keyboard.press
+    page.get_by_role("navigation").get_by_role("button", name="Picture").press("Enter")
+    assert focused(page) == "The cluster"
+    for _ in range(4):  # past the workload, and before and after
+        press("Tab")
+    first = focused(page)
+    press("ArrowDown")
+    press("ArrowRight")
+    node = focused(page)
+    assert first != node
+    expect(page.locator("#pointed")).to_contain_text(node.removeprefix("node-"))
+    press("Enter")
+    expect(page.get_by_role("searchbox")).to_have_value(node.removeprefix("node-"))
+    assert focused(page) == node
+    press("Enter")
+    press("Tab")
+    assert page.evaluate("document.activeElement.closest('section').id") == "plan"
+
+    page.locator("#gathered a").first.press("Enter")
+    assert focused(page) == "workload"
+    page.locator("#utilization").get_by_role("button", name="Memory").focus()
+    is_covered = """() => document.activeElement.getBoundingClientRect().top
+        < document.querySelector("header").getBoundingClientRect().bottom"""
+    for _ in range(25):
+        press("Shift+Tab")
+        assert not page.evaluate(is_covered), focused(page)
+
+
+def test_on_a_phone_a_tapped_node_shows_its_name_and_that_it_filters(show, large_page):
+    page = show(large_page)
+    page.set_viewport_size(PHONE)
+    box = page.locator(".node").nth(150)
+    box.scroll_into_view_if_needed()
+    name, place = box.get_attribute("title").partition(",")[0], box.bounding_box()
+    box.click()
+    expect(page.locator("#notice")).to_be_in_viewport(ratio=0.99)
+    expect(page.locator("#notice")).to_contain_text(f"{name}, 0 pods")
+    expect(page.locator("#notice")).to_contain_text("hides rows of the tables")
+    assert page.get_by_title(name).bounding_box() == pytest.approx(place, abs=1)
+    page.get_by_role("button", name="Clear").click()
+    expect(page.get_by_role("searchbox")).to_have_value("")
+
+
+def test_long_names_leave_a_moves_risks_in_sight(show, large_page):
+    page = show(large_page)
+    for width in (1920, 1280, 920, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        hidden = page.locator("#moves .scroll").evaluate("all => all.scrollWidth - all.clientWidth")
+        assert hidden == 0, width
+
+
+def test_more_rows_are_still_shown_after_back(show, large_page):
+    page = show(large_page)
+    page.locator("#utilization").get_by_role("button", name="Show more").click()
+    page.locator("#gathered a").first.click()
+    go_back(page)
+    expect(page.locator("#whereabouts")).to_have_count(0)
+    expect(page.locator("#utilization")).to_contain_text("110 of 300")
+
+
+@pytest.mark.parametrize("text", ["hard", "team-1", "gateway-1"])
+def test_the_filter_takes_a_whole_word_for_itself(show, large_page, text):
+    page = show(large_page)
+    page.get_by_role("searchbox").fill(text)
+    assert set(names(page, "found")) == {"team-1/sharded-checkout-gateway-1"}
+
+
+@pytest.fixture(scope="module")
+def scaling_page(tmp_path_factory):
+    """Zone a's pods fit in zone b only on a new node, and a budget holds the small node b2."""
+    folder = tmp_path_factory.mktemp("scaling")
+    nodes = {"a1": in_pool("main"), "b1": in_pool("main"), "b2": in_pool("main", cpu=2)}
+    workloads = {
+        "web": {"pods": {"a1": 2, "b1": 2}, "cpu": 3},
+        "solo": {"pods": {"b2": 1}, "budget": {"minAvailable": 1}},
+        "queue": {"pending": 1, "cpu": 5, "namespace": "lab"},
+        "spare": placeholders({"b1": 1}, cpu=1) | {"kind": "Deployment", "pending": 1},
+    }
+    pools = [node_pool("main", limits={"cpu": "100"}), node_pool("shut", limits={"cpu": "0"})]
+    items = list(manifests(nodes, workloads, pools))
+    (spare,) = (i for i in items if (i["kind"], i["metadata"]["name"]) == ("Deployment", "spare"))
+    spare["metadata"]["annotations"] = {"resettle.io/reserve": ZONE}
+    write_snapshot(snapshot_of(items), folder / "snapshot")
+    prices = {"resettle": {"prices": [{"nodeSelector": POOL, "hourly": 0.1}]}}
+    (folder / "policy.json").write_text(json.dumps(policy_document({}) | prices))
+    return written(folder / "page.html", folder / "snapshot", "--policy", folder / "policy.json")
+
+
+def test_groups_waiting_pods_the_reserve_and_held_nodes(show, scaling_page):
+    page = show(scaling_page)
+    shut, main = table(page, "node-groups")
+    assert main[1:] == ["3", "0 or more\nwithin its limit of 100 cpu", "yes", "a, b"]
+    assert shut[4] == "Nowhere: it is at its limit of 0 cpu"
+    assert names(page, "waiting") == ["lab/queue"]
+    expect(page.locator("#waiting")).to_contain_text("1 pod can get a new node of main.")
+    assert "shop/spare" not in names(page, "placed")
+
+    page.get_by_label("Namespace").select_option("shop")
+    assert {row[0]: row[5:8] for row in table(page, "zones")}["a"] == ["0", "2", "2"]
+    expect(page.locator("#impacts")).to_contain_text("2 pods can get a new node of main.")
+    expect(page.locator("#losses")).not_to_contain_text("Whichever zone is lost")
+    expect(page.locator("#remarks")).to_contain_text("The reserve is too small")
+    expect(page.locator("#reserve")).to_contain_text("1 placeholder has no node")
+    expect(page.locator("#held")).to_contain_text("would remove 1 node, at 73.00 a month")
+    assert table(page, "holds")[0][1] == "shop/solo-0"
 
 
 def test_an_empty_store_has_no_report(tmp_path):

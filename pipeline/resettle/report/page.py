@@ -13,8 +13,8 @@ from resettle import __version__
 
 _ASSETS = Path(__file__).parent / "assets"
 _SCRIPTS = (
-    *("address.js", "dom.js", "tables.js", "charts.js", "cluster.js"),
-    *("failures.js", "plan.js", "picture.js", "sections.js", "main.js"),
+    *("address.js", "dom.js", "focus.js", "tables.js", "charts.js", "cluster.js"),
+    *("failures.js", "plan.js", "picture.js", "trend.js", "groups.js", "sections.js", "main.js"),
 )
 
 

@@ -17,7 +17,8 @@ from resettle.sql.database import Database
 
 _PODS = """
     SELECT uid, pod_facts.namespace, workload, pod_facts.name, pod_facts.node_name, holds_room,
-        is_live AND NOT is_daemon AND NOT is_static AS keeps_node,
+        is_live AND NOT is_daemon AND NOT is_static AND NOT is_own AND NOT is_placeholder
+            AS keeps_node,
         100 * pods.cpu_millicores::DOUBLE AS cpu, 100 * pods.memory_bytes::DOUBLE AS memory
     FROM pod_facts JOIN pods USING (uid)
 """
@@ -71,6 +72,8 @@ class PlanFolder:
         return {
             "expires": plain(plan.expires_at),
             "outage": plan.outage,
+            "namespaces": [name if is_shown(name) else None for name in plan.namespaces] or None,
+            "findings": sum(plan.findings.values()),
             "until_empty": plan.until_empty,
             "is_whole": not lost and len(left.cordons) == len(plan.cordons),
             "is_void": left.is_empty,
@@ -127,6 +130,7 @@ class PlanFolder:
                 "node": cordon.node,
                 "purpose": cordon.purpose,
                 "staying": len(reasons),
+                "volumes": sum(each.noun == "volume" for each in cordon.remaining),
                 "pods": [
                     dict(zip(_STAYING, (namespace, pod, *words), strict=True))
                     for (namespace, pod), words in sorted(reasons.items())

@@ -11,6 +11,8 @@ function addressWith(changes) {
   return `#${state}`;
 }
 
+const remember = (changes) => history.replaceState(null, "", addressWith(changes));
+
 // Typing replaces the current entry of the history, so that Back does not undo it letter by letter.
 function choose(changes, { replaces = false } = {}) {
   history[replaces ? "replaceState" : "pushState"](null, "", addressWith(changes));

@@ -1,8 +1,25 @@
 // Small SVG charts. A series is { name, color, values }.
 
-const PLOT = { width: 560, height: 170, left: 44, right: 12, top: 10, bottom: 22 };
+const PLOT = { width: 560, height: 170, left: 44, right: 12, top: 18, bottom: 22 };
 const PLOT_WIDTH = PLOT.width - PLOT.left - PLOT.right;
 const BASELINE = PLOT.height - PLOT.bottom;
+
+// A rule's colour follows from its name alone, so it is the same for every cluster and page.
+const COMMON_RULES = [
+  "RemovePodsViolatingTopologySpreadConstraint",
+  "RemoveDuplicates",
+  "RemovePodsViolatingNodeAffinity",
+  "RemovePodsViolatingInterPodAntiAffinity",
+  "RemovePodsViolatingNodeTaints",
+  "RemovePodsViolatingInterPodAffinity",
+  "TopologySpreadConstraint",
+];
+
+function ruleColor(rule) {
+  if (COMMON_RULES.includes(rule)) return COMMON_RULES.indexOf(rule);
+  const hash = [...rule].reduce((total, letter) => (total * 31 + letter.codePointAt(0)) % 1080, 0);
+  return `oklch(${[0.52, 0.66, 0.78][hash % 3]} 0.12 ${Math.floor(hash / 3)})`;
+}
 
 function legend(series) {
   const item = ({ name, color }) => element("li", {}, element("span", { style: colorOf(color) }), name);
@@ -31,21 +48,43 @@ function figure(caption, marks, ...below) {
   return element("figure", {}, element("figcaption", {}, caption), chart, ...below);
 }
 
-function lineChart(caption, times, series) {
+// A value of null was not measured. No line joins a point in `breaks` to the one before it.
+// A tap, the pointer or the slider chooses the time whose values the legend gives.
+function lineChart(caption, times, series, breaks) {
   const { y, marks } = valueAxis(largest(series.map((each) => largest(each.values))));
   const xs = times.map((time) => PLOT.left + ((time - times[0]) / (times.at(-1) - times[0] || 1)) * PLOT_WIDTH);
+  const halfway = (index, step) => (xs[index] + (xs[index + step] ?? xs[index])) / 2;
+  const upright = (x, kind) => element("line", { class: kind, x1: x, x2: x, y1: PLOT.top, y2: BASELINE });
   const lines = series.map(({ color, values }) => {
-    const points = values.map((value, index) => `${xs[index].toFixed(1)},${y(value).toFixed(1)}`);
-    return element("path", { d: `M${points.join("L")}`, style: colorOf(color) });
+    const step = (value, index) => {
+      if (value === null) return "";
+      const point = `${xs[index].toFixed(1)},${y(value).toFixed(1)}`;
+      return values[index - 1] == null || breaks.has(index) ? `M${point}m-2,0h4` : `L${point}`;
+    };
+    return element("path", { d: values.map(step).join(""), style: colorOf(color) });
   });
-  const probes = times.map((time, index) => {
-    const [from, to] = [xs[index - 1], xs[index + 1]].map((x) => ((x ?? xs[index]) + xs[index]) / 2);
-    const facts = series.map(({ name, values }) => `${name}: ${numberText(values[index])}`);
+  const facts = (index) =>
+    series.map(({ name, color, values }) => ({ color, name: `${name}: ${values[index] === null ? "not checked" : numberText(values[index])}` }));
+  const moment = (index) => `${timeText(times[index])} UTC${breaks.has(index) ? ", under a changed policy" : ""}`;
+  const [cursor, readout] = [upright(0, "cursor"), element("output")];
+  const read = (index) => {
+    slider.value = index;
+    slider.setAttribute("aria-valuetext", moment(index));
+    cursor.setAttribute("transform", `translate(${xs[index]})`);
+    readout.replaceChildren(quiet(moment(index)), legend(facts(index)));
+  };
+  const input = () => read(slider.valueAsNumber);
+  const slider = element("input", { type: "range", min: 0, max: times.length - 1, "aria-label": `Time of “${caption}”`, input });
+  const probes = times.map((_, index) => {
+    const [from, to, point] = [halfway(index, -1), halfway(index, 1), () => read(index)];
     const area = { class: "probe", x: from, width: to - from, y: PLOT.top, height: BASELINE - PLOT.top };
-    return element("rect", area, element("title", {}, [`${timeText(time)} UTC`, ...facts].join("\n")));
+    const title = [moment(index), ...facts(index).map(({ name }) => name)].join("\n");
+    return element("rect", { ...area, pointermove: point, pointerdown: point }, element("title", {}, title));
   });
+  const changes = [...breaks].map((index) => upright(halfway(index, -1), "change"));
   const labels = [axisLabel(xs[0], "start", timeText(times[0])), axisLabel(xs.at(-1), "end", timeText(times.at(-1)))];
-  return figure(caption, [...marks, ...labels, ...lines, ...probes], legend(series));
+  read(times.length - 1);
+  return figure(caption, [...marks, ...labels, ...changes, cursor, ...lines, ...probes], slider, readout);
 }
 
 // Ten bins of percentages. The last also holds what is over 100.
@@ -57,7 +96,10 @@ function histogram(caption, percents, color) {
   const bars = bins.map((count, index) => {
     const box = { x: x(index) + 1, width: PLOT_WIDTH / 10 - 2, y: y(count), height: BASELINE - y(count) };
     const range = index < 9 ? `${index * 10} to ${index * 10 + 10}%` : "90% and over";
-    return element("rect", { ...box, style: colorOf(color) }, element("title", {}, `${range}: ${count}`));
+    return [
+      element("rect", { ...box, style: colorOf(color) }, element("title", {}, `${range}: ${count}`)),
+      count > 0 && element("text", { x: x(index + 0.5), y: y(count) - 4, "text-anchor": "middle" }, numberText(count)),
+    ];
   });
   const labels = [0, 2, 4, 6, 8, 10].map((index) => axisLabel(x(index), index < 10 ? "middle" : "end", `${index * 10}%`));
   return figure(caption, [...marks, ...bars, ...labels]);

@@ -1,7 +1,6 @@
 // Building elements. Cluster text only ever becomes a text node or an attribute's value.
 
 const SVG_TAGS = new Set(["svg", "line", "path", "rect", "text", "title"]);
-const SERIES_COLORS = 8;
 
 // An attribute that is a function listens for the event of its name. Empty children are left out.
 function element(tag, { style = {}, ...attributes } = {}, ...children) {
@@ -22,7 +21,7 @@ const numberText = new Intl.NumberFormat("en").format;
 const counted = (number, noun) => `${numberText(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percentText = (percent) => (percent == null ? "n/a" : `${Math.round(percent)}%`);
 const timeText = (time) => new Date(time).toISOString().slice(0, 16).replace("T", " ");
-const colorOf = (index) => ({ "--color": `var(--series-${index % SERIES_COLORS})` });
+const colorOf = (color) => ({ "--color": typeof color === "number" ? `var(--series-${color})` : color });
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
 const distinct = (...lists) => [...new Set(lists.flat())].sort();
@@ -57,16 +56,24 @@ function ranked(rows, keyOf) {
 }
 
 // Draws only the items that are asked for, which keeps a large cluster's page quick.
-function paged(parent, items, drawn, first, step = 100) {
+function paged(id, parent, items, drawn, first, step = 100) {
+  const key = `rows-${id}`;
   let shown = 0;
-  const status = element("span", { class: "quiet" });
-  const more = element("div", { class: "more" }, button("Show more", () => show(step)), status);
   const show = (count) => {
-    parent.append(...items.slice(shown, shown + count).map(drawn));
-    shown = Math.min(shown + count, items.length);
+    const added = items.slice(shown, count).map(drawn);
+    parent.append(...added);
+    shown += added.length;
     status.textContent = `${numberText(shown)} of ${numberText(items.length)}`;
     more.hidden = shown === items.length;
+    return added;
   };
-  show(first);
+  const showMore = () => {
+    const [next] = show(shown + step);
+    remember({ [key]: shown });
+    focusOn(next);
+  };
+  const status = element("span", { class: "quiet" });
+  const more = element("div", { class: "more" }, button("Show more", showMore), status);
+  show(Math.max(first, Number(chosen(key)) || 0));
   return more;
 }

@@ -1,6 +1,6 @@
 // The sections about what one failure would take.
 
-const isSystem = (row) => row.namespace === "kube-system";
+const waitText = (row) => row.waits_for_node > 0 && `${counted(row.waits_for_node, "pod")} can get a new node of ${row.node_group}.`;
 const realZones = (cluster) => cluster.zones.filter(Boolean);
 const placeText = (row) => `${row.scope} ${row.domain}`;
 
@@ -8,7 +8,7 @@ function singlePoints(view) {
   const { cluster } = view;
   const all = view.own(cluster.singlePoints);
   const sharing = tally(all.map(placeText));
-  const rows = ranked(all, (row) => [row.scope === "node", isSystem(row), sharing.get(placeText(row)), row.pods]);
+  const rows = ranked(all, (row) => [row.scope === "node", view.workloadOf(row).is_critical, sharing.get(placeText(row)), row.pods]);
   const headline = (scope, place) => {
     const same = rows.filter((row) => row.scope === scope);
     if (!same.length) return null;
@@ -60,10 +60,12 @@ function losses(view) {
   }
   if (!cluster.losses) return sentence("This page was made with --no-simulate, so the loss of a zone was not played out.");
 
-  const rows = ranked(view.own(cluster.losses.impacts), harm);
+  const rows = ranked(view.own(cluster.losses.impacts), (row) => harm(row, view.workloadOf(row)));
   const total = (table, zoneColumn, name) => (row) => sum(table.filter((each) => each[zoneColumn] === row.zone).map((each) => each[name]));
   const [dark, staysDark, missing, atRisk] = ["goes_dark", "stays_dark", "missing", "at_risk"].map((name) => total(rows, "failure", name));
   const lost = total(view.own(cluster.losses.lost), "zone", "pods");
+  const [waiting, stranded] = [total(rows, "failure", "waits_for_node"), total(view.own(cluster.losses.stranded), "zone", "pods")];
+  const needsNodes = rows.some((row) => row.waits_for_node);
   const isShort = rows.some((row) => row.at_risk);
   const down = view.own(cluster.workloads).filter(isDown);
   const warning = (name, count) => numberColumn(name, count, (row) => alarm(numberText(count(row)), count(row) > 0));
@@ -84,9 +86,11 @@ function losses(view) {
         warning("Workloads that go dark", dark),
         warning("That stay dark", staysDark),
         numberColumn("Pods that do not come back", missing),
+        ...(needsNodes ? [numberColumn("Pods that wait for a node", waiting), warning("Not back with no new nodes", stranded)] : []),
         ...(isShort ? [numberColumn("Pods at risk", atRisk)] : []),
       ],
     }),
+    needsNodes && sentence("Some pods come back only on nodes that an autoscaler adds. When a zone fails, the cloud often has none to give. resettle advise --reserve zone works out the room to keep."),
     isShort && sentence("Room would run out, and the order in which pods arrive decides which of those at risk get a node. The counts are of one such order."),
     !rows.length && sentence(`Whichever zone is lost, no workload${view.where} loses its last Ready pod or breaks its budget, and each gets its pods back.`),
     table(view, "impacts", {
@@ -94,7 +98,7 @@ function losses(view) {
       noun: "row",
       terms: (row) => [
         view.workloadTerms(row, view.workloadOf(row).pods.filter((pod) => pod.node?.zone === row.failure)),
-        [row.failure, row.verdict, row.why],
+        [row.failure, row.verdict, row.why, row.node_group],
       ],
       columns: [
         workloadColumn(),
@@ -102,20 +106,20 @@ function losses(view) {
         textColumn("Outcome", (row) => row.verdict, (row) => alarm(row.verdict, row.goes_dark)),
         numberColumn("Ready left", (row) => row.ready_left, (row) => `${row.ready_left} of ${row.ready}`),
         numberColumn("Not back", (row) => row.missing),
-        proseColumn("Why, and what would mend it", (row) => row.why, (row) => row.remedy),
+        proseColumn("Why, and what would mend it", (row) => [row.why, below(waitText(row))], (row) => row.remedy),
       ],
     }),
   ];
 }
 
-const harm = (row) => [
+const harm = (row, workload) => [
   row.verdict === "stays dark",
   row.verdict === "may stay dark",
   row.verdict === "dark until deletion",
-  row.goes_dark ? row.ready : 0,
+  row.goes_dark ? workload.importance : 0,
   row.missing,
   row.at_risk,
-  isSystem(row),
+  workload.is_critical,
   row.ready - row.ready_left,
 ];
 const isService = (row) => !/^(DaemonSet|Job|CronJob)\//.test(row.workload);
@@ -131,7 +135,7 @@ function workloads(view) {
     hasZones && share(row, "mostInZone") === 1,
     isService(row) && row.before.pods === 1,
     share(row, hasZones ? "mostInZone" : "mostOnNode"),
-    isSystem(row),
+    row.is_critical,
     row.pods.length,
   ]);
   if (!rows.length) return sentence(`There are no workloads${view.where}.`);

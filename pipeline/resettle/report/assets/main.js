@@ -10,6 +10,9 @@ const SECTIONS = {
   picture: ["The cluster", "Picture", picture],
   plan: ["The plan", "Plan", plan, (view) => view.cluster.plan],
   losses: ["If a zone is lost", "Lost zone", losses],
+  reserve: ["The reserve", "Reserve", reserve, (view) => view.cluster.reserves.length],
+  groups: ["Node groups", "Groups", groups, (view) => view.cluster.groups.length],
+  held: ["Nodes that are held", "Held nodes", heldNodes, (view) => view.own(view.cluster.held).length],
   trend: ["Over time", "Trend", trend, (view) => view.cluster.times.length > 1],
   workloads: ["Workloads", "Workloads", workloads],
   findings: ["Findings", "Findings", findings],
@@ -17,9 +20,11 @@ const SECTIONS = {
   unverified: ["What the snapshot cannot show", "Not verified", unverified, (view) => view.cluster.unverified.length],
 };
 
+const lacksAll = (cluster) => cluster.lacks.length === report.namespaces?.length;
+
 // An address may name what this page, or this cluster, does not have. The page then says so.
 function currentView() {
-  const raw = report.clusters.find(({ name }) => name === chosen("cluster")) ?? report.clusters.find((each) => each.plan) ?? report.clusters[0];
+  const [raw] = ranked(report.clusters, (each) => [each.name === chosen("cluster"), !lacksAll(each), Boolean(each.plan)]);
   if (!prepared.has(raw)) prepared.set(raw, prepare(raw));
   const cluster = prepared.get(raw);
   const found = {
@@ -44,26 +49,39 @@ function drawHeader(view) {
   byId("theme").value = document.documentElement.style.colorScheme = theme;
   byId("remarks").replaceChildren(
     ...view.absent.map((name) => sentence(alarm(`The address asks for the ${name} ${chosen(name)}, which is not on this page, so that is ignored.`))),
-    ...(view.filter ? [quiet(`The filter “${view.filter}” hides rows of the tables. Totals and sentences still count every row.`)] : []),
+    ...(cluster.lacks.length ? [sentence(alarm(`This cluster has no namespace ${listed(cluster.lacks, 8)}.`), lacksAll(cluster) && " So the page tells nothing about it.")] : []),
+    ...alarms(view),
   );
+  drawNotice(view);
+}
+
+// It stays on the screen, wherever the reader is. `pointed` tells of the node that has the focus.
+function drawNotice(view, pointed) {
+  const { cluster, filter } = view;
+  const box = cluster.nodeNamed.has(filter) && nodeStates(cluster, showsAfter(cluster)).find(({ node }) => node.name === filter);
+  byId("pointed").textContent = pointed ?? (box ? nodeFacts(box) : "");
+  byId("filtering").textContent = filter && `The filter ${box ? "by this node" : `“${filter}”`} hides rows of the tables. Totals and sentences still count every row.`;
+  byId("clear").hidden = !filter;
+  byId("notice").hidden = !filter && !pointed;
 }
 
 function draw() {
   const view = currentView();
-  const shown = Object.entries(SECTIONS).filter(([, [, , , isShown]]) => !isShown || isShown(view));
+  const isEmpty = lacksAll(view.cluster);
+  const shown = Object.entries(SECTIONS).filter(([, [, , , isShown]]) => !isEmpty && (!isShown || isShown(view)));
   const section = ([id, [title, , drawn]]) => element("section", { id }, element("h2", {}, title), drawn(view));
-  drawHeader(view);
-  byId("menu").replaceChildren(...shown.map(([id, [, name]]) => button(name, () => byId(id).scrollIntoView())));
-  byId("tiles").replaceChildren(...tiles(view));
-  keepingPlace(() => byId("sections").replaceChildren(...shown.map(section)));
+  keepingPlace(() => {
+    byId("menu").replaceChildren(...shown.map(([id, [, name]]) => button(name, () => goToSection(id))));
+    byId("tiles").replaceChildren(...(isEmpty ? [] : tiles(view)));
+    byId("sections").replaceChildren(...shown.map(section));
+    drawHeader(view);
+  });
 }
 
-// Sections above may grow or shrink. The one that the reader is looking at stays where it is.
-function keepingPlace(change) {
-  const middle = [...byId("sections").children].find((each) => each.getBoundingClientRect().bottom > innerHeight / 2);
-  const top = scrollY > 0 && middle?.getBoundingClientRect().top;
-  change();
-  if (top !== false && byId(middle?.id)) scrollBy(0, byId(middle.id).getBoundingClientRect().top - top);
+function clearFilter() {
+  const filter = chosen("filter");
+  choose({ filter: "" });
+  (byId(`node-${filter}`) ?? byId("filter")).focus({ preventScroll: true });
 }
 
 byId("cluster").append(...report.clusters.map(({ name }) => new Option(name, name)));
@@ -72,7 +90,9 @@ for (const name of ["cluster", "namespace", "theme"]) {
   byId(name).addEventListener("change", ({ target }) => choose({ [name]: target.value }));
 }
 byId("filter").addEventListener("input", ({ target }) => choose({ filter: target.value }, { replaces: Boolean(chosen("filter") && target.value) }));
+byId("clear").addEventListener("click", clearFilter);
 byId("filters").addEventListener("submit", (event) => event.preventDefault());
 addEventListener("popstate", draw);
 addEventListener("pageshow", () => drawHeader(currentView())); // after the browser has restored the controls
+keepFocusInSight();
 draw();

@@ -1,6 +1,6 @@
 // The picture of the cluster: a box for each node, by zone and pool.
 
-const MOST_NAMED_NODES = 120; // more are drawn small, with the name in a tooltip
+const MOST_NAMED_NODES = 120; // more are drawn small, and the notice names the one that is chosen
 const MOST_BOXES = 450;
 const MOST_OPTIONS = 200;
 
@@ -16,17 +16,27 @@ function nodeStates(cluster, isAfter) {
   });
 }
 
-function nodeBox({ node, state, pods, cpu, memory, held, isMatch }, isSmall) {
-  const podsText = pods === node.pods ? counted(pods, "pod") : `${node.pods} → ${counted(pods, "pod")}`;
-  const facts = [node.name, state, podsText, `CPU ${percentText(cpu)}`, `memory ${percentText(memory)}`, held && `${held} of the workload`];
-  const title = facts.filter(Boolean).join(", ");
+const showsAfter = (cluster) => Boolean(cluster.plan) && chosen("when") === "after";
+const podsText = ({ node, pods }) => (pods === node.pods ? counted(pods, "pod") : `${node.pods} → ${counted(pods, "pod")}`);
+
+function nodeFacts(box) {
+  const { node, state, cpu, memory, held } = box;
+  const facts = [node.name, state, podsText(box), `CPU ${percentText(cpu)}`, `memory ${percentText(memory)}`, held && `${held} of the workload`];
+  return facts.filter(Boolean).join(", ");
+}
+
+function nodeBox(view, box, isSmall) {
+  const { node, state, cpu, memory, held, isMatch } = box;
+  const title = nodeFacts(box);
   const classes = ["node", state && "closed", held && "holds", !isMatch && "faded"].filter(Boolean).join(" ");
   const style = { "--cpu": `${cpu ?? 0}%`, "--memory": `${memory ?? 0}%` };
   const content = isSmall
     ? held > 0 && `${held}`
-    : [element("span", { class: "name" }, node.name), held > 0 && element("b", {}, `${held}`), element("small", {}, podsText, state && [", ", alarm(state)])];
+    : [element("span", { class: "name" }, node.name), held > 0 && element("b", {}, `${held}`), element("small", {}, podsText(box), state && [", ", alarm(state)])];
   const filter = () => choose({ filter: chosen("filter") === node.name ? "" : node.name });
-  return button(content, filter, { class: classes, title, "aria-label": title, style });
+  const focus = ({ target }) => target.matches(":focus-visible") && drawNotice(view, title);
+  const blur = ({ target }) => target.isConnected && byId("pointed").textContent === title && drawNotice(view);
+  return button(content, filter, { id: `node-${node.name}`, class: classes, title, "aria-label": title, tabindex: -1, style, focus, blur });
 }
 
 function pictureControls(view, workload, isAfter) {
@@ -34,18 +44,9 @@ function pictureControls(view, workload, isAfter) {
   const shown = new Set([workload, ...offered.slice(0, MOST_OPTIONS)].filter(Boolean));
   const option = (row) => new Option(`${shortName(row)} (${row.workload.split("/")[0]})`, workloadKey(row), false, row === workload);
   const rest = offered.length > MOST_OPTIONS && element("option", { disabled: "" }, "Use the filter to find others");
-  const change = ({ target }) => {
-    choose({ workload: target.value });
-    byId("workload").focus();
-  };
+  const change = ({ target }) => choose({ workload: target.value });
   const select = element("select", { id: "workload", change }, new Option("None", ""), [...shown].map(option), rest);
-  const moment = (text, value) => {
-    const click = () => {
-      choose({ when: value });
-      byId("picture").querySelector("[aria-pressed=true]").focus();
-    };
-    return button(text, click, { "aria-pressed": isAfter === Boolean(value) });
-  };
+  const moment = (text, when) => button(text, () => choose({ when }), { id: `when-${when}`, "aria-pressed": isAfter === Boolean(when) });
   return element(
     "div",
     { class: "controls" },
@@ -71,31 +72,34 @@ function whereItIs(workload, isAfter) {
 function picture(view) {
   const { cluster } = view;
   if (!cluster.nodes.length) return sentence("The snapshot has no nodes.");
-  const isAfter = Boolean(cluster.plan) && chosen("when") === "after";
+  const isAfter = showsAfter(cluster);
   const workload = cluster.workloadOf.get(chosen("workload"));
   const held = workload?.[isAfter ? "after" : "before"].byNode;
   const terms = nodeTermsOf(view);
   const states = nodeStates(cluster, isAfter).map((each) => ({ ...each, held: held?.get(each.node) ?? 0, isMatch: view.matches(each.node, terms) }));
   const isSmall = states.length > MOST_NAMED_NODES;
   const poolText = ({ node }) => [node.pool, node.is_spot && node.pool !== "spot" && "spot"].filter(Boolean).join(", ") || "no pool label";
-  const notable = (each) => [each.held > 0, each.isMatch, Boolean(each.state), Math.max(each.cpu, each.memory)];
+  // A box that is tapped stays in its place, unless a match could else be among those not drawn.
+  const notable = (own) => (each) => [each.held > 0, own.length > most && each.isMatch, Boolean(each.state), Math.max(each.cpu, each.memory)];
   const byName = [...groupBy(states, poolText)].sort(([a], [b]) => a.localeCompare(b));
   const pools = byName.length > 8 ? ranked(byName, ([, own]) => [own.some((each) => each.held), own.some((each) => each.isMatch)]) : byName;
   const most = isSmall ? Math.ceil(MOST_BOXES / Math.min(pools.length, 8) / cluster.zones.length) : MOST_NAMED_NODES;
-  const group = (zone, own) => {
+  const group = (name, zone, own) => {
     const boxes = element("div", { class: isSmall ? "boxes small" : "boxes" });
-    const more = paged(boxes, isSmall ? ranked(own, notable) : own, (each) => nodeBox(each, isSmall), most, MOST_BOXES);
+    const more = paged(`${name}-${zone}`, boxes, isSmall ? ranked(own, notable(own)) : own, (each) => nodeBox(view, each, isSmall), most, MOST_BOXES);
     return element("div", { class: "zone" }, element("h4", {}, `${zoneText(zone)}: ${counted(own.length, "node")}`), boxes, more);
   };
   const pool = ([name, own]) => {
     const byZone = groupBy(own, (each) => each.node.zone);
     const zones = cluster.zones.filter((zone) => byZone.has(zone) || cluster.zones.length <= 4);
-    return element("div", { class: "pool" }, (own[0].node.pool || pools.length > 1) && heading(name), element("div", { class: "zones" }, zones.map((zone) => group(zone, byZone.get(zone) ?? []))));
+    return element("div", { class: "pool" }, (own[0].node.pool || pools.length > 1) && heading(name), element("div", { class: "zones" }, zones.map((zone) => group(name, zone, byZone.get(zone) ?? []))));
   };
-  const drawing = element("div");
+  const drawing = element("div", { role: "group", "aria-label": "Nodes" });
+  const morePools = paged("pools", drawing, pools, pool, 8, 8);
+  oneTabStop(drawing, ".node");
   return [
     quiet(
-      "Each box is a node, with the requests of all namespaces. Click one to filter the page by it.",
+      "Each box is a node, with the requests of all namespaces. Choose one to filter the page by it. The arrow keys move between them.",
       isSmall && " The marked and the fullest come first.",
       view.filter && " Nodes that do not match the filter are faded.",
       isAfter && " Each replacement is drawn where it is expected, and the scheduler may choose another node.",
@@ -103,7 +107,7 @@ function picture(view) {
     pictureControls(view, workload, isAfter),
     workload && whereItIs(workload, isAfter),
     drawing,
-    paged(drawing, pools, pool, 8, 8),
+    morePools,
   ];
 }
 

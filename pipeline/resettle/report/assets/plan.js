@@ -1,5 +1,15 @@
 // The section about a plan. Its moves are those that no veto has removed.
 
+const hasExpired = (plan) => Date.now() >= new Date(plan.expires);
+
+// The plan's own figures are of the namespaces that it was made for, whichever the page shows.
+function planScope(plan) {
+  if (!plan.namespaces) return "the whole cluster";
+  const named = plan.namespaces.filter(Boolean).slice(0, 8);
+  const others = plan.namespaces.length - named.length;
+  return [named.join(", "), others && counted(others, "other namespace")].filter(Boolean).join(" and ");
+}
+
 function plan(view) {
   const { plan } = view.cluster;
   const moves = view.own(plan.moves);
@@ -16,7 +26,7 @@ function plan(view) {
       rows: blocked,
       noun: "finding",
       first: 5,
-      terms: (row) => [findingTerms(view, row), row.finding, row.reason, row.message],
+      terms: (row) => [findingTerms(view, row, row.finding), row.reason, row.message],
       columns: [
         workloadColumn(),
         proseColumn("Finding", (row) => row.finding),
@@ -39,11 +49,12 @@ function planTotals(view, moves, blocked) {
     surges && `Surges, which start the new pod first: ${numberText(surges)}.`,
     vetoed && `Moves vetoed, and left out here: ${numberText(vetoed)}.`,
     plan.vetoed_cordons && `Cordons vetoed: ${numberText(plan.vetoed_cordons)}.`,
-    blocked.length && `Findings that it leaves: ${numberText(blocked.length)}.`,
-    `It expires at ${timeText(plan.expires)} UTC.`,
+    `Findings that it leaves: ${numberText(blocked.length)}${view.where ? "" : ` of ${numberText(plan.findings)}`}.`,
+    `It ${hasExpired(plan) ? "expired" : "expires"} at ${timeText(plan.expires)} UTC.`,
   ];
   return [
     sentence(element("strong", {}, what), " ", totals.filter(Boolean).join(" ")),
+    plan.namespaces && sentence(`It was made only for ${planScope(plan)}. It neither mends nor counts the findings of other namespaces.`),
     plan.outage && sentence(alarm(`The cluster is in an outage: ${plan.outage}`)),
     plan.until_empty && sentence("It asks approval for the nodes. These moves are a forecast, and others may take their place."),
   ];
@@ -54,11 +65,13 @@ function cordonedNodes(view) {
   if (!cordons.length) return null;
   const emptied = cordons.filter((row) => !row.staying).length;
   const kept = cordons.length - emptied;
+  const keeps = ({ staying, volumes }) =>
+    [staying > volumes && counted(staying - volumes, "pod"), volumes && counted(volumes, "volume")].filter(Boolean).join(" and ");
   const staying = (row) => {
     const [shown, others] = [row.pods.slice(0, 5), row.staying - Math.min(row.pods.length, 5)];
     return [
       shown.map((pod) => element("div", {}, `${pod.namespace}/${pod.pod}: ${pod.message}`, below(pod.remedy))),
-      others > 0 && `${counted(others, "pod")} not named here`,
+      others > 0 && `${numberText(others)} more, not named here`,
     ];
   };
   return [
@@ -76,7 +89,7 @@ function cordonedNodes(view) {
       columns: [
         textColumn("Node", (row) => row.node),
         textColumn("Cordoned to", (row) => row.purpose),
-        { name: "Outcome", rank: (row) => row.staying, show: (row) => (row.staying ? alarm(`keeps ${counted(row.staying, "pod")}`) : "emptied") },
+        { name: "Outcome", rank: (row) => row.staying, show: (row) => (row.staying ? alarm(`keeps ${keeps(row)}`) : "emptied") },
         proseColumn("What keeps it in use", staying),
       ],
     }),
@@ -97,7 +110,7 @@ function planRisks(view, moves) {
   if (plan.is_void) return null;
   const withheld = plan.risks.filter((risk) => !risk).length;
   const risks = [
-    ...plan.gains.filter((gain) => gain.after > gain.before).map((gain) => `${gainText(gain)}, in the whole cluster`),
+    ...plan.gains.filter((gain) => gain.after > gain.before).map((gain) => `${gainText(gain)}, in ${planScope(plan)}`),
     ...plan.risks.filter(Boolean),
     ...(withheld ? [`The plan's README.md has ${counted(withheld, "risk")} to the whole cluster, which may name other namespaces.`] : []),
     ...plan.flags.flatMap(([flag, name, meaning]) => {
@@ -119,7 +132,7 @@ function planGains(view) {
     ? "Nothing, since all of the plan is vetoed."
     : "The plan's own figures do not hold, since part of it is vetoed. The tables and the picture show what is left of it.";
   return [
-    heading("What gets better in the whole cluster"),
+    heading(`What gets better in ${planScope(plan)}`),
     element("div", { id: "gains" }, plan.is_whole ? list(gains.map(gainText)) : sentence(voided)),
   ];
 }
@@ -144,7 +157,7 @@ function movedPods(view, moves) {
     table(view, "moves", {
       rows: ranked(moves, (row) => flags.map(([flag]) => row.flags.includes(flag))),
       noun: "move",
-      terms: (row) => [view.nameTerms(row, [row.pod]), view.nodeTerms(row.from), view.nodeTerms(row.to), row.action, row.why, names(row)],
+      terms: (row) => [view.nameTerms(row, [row.pod]), view.nodeTerms(row.from), view.nodeTerms(row.to), row.action, view.messageTerms(row, row.why), names(row)],
       columns: [
         { ...workloadColumn("Workload and pod"), show: (row) => [workloadLink(row), below(row.pod)] },
         textColumn("Action", (row) => row.action),

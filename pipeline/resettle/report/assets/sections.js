@@ -2,6 +2,29 @@
 
 const namespaceText = (namespace) => namespace || "(no namespace)";
 
+// What is wrong at this moment. It comes before all else, since it colours every figure below it.
+function alarms(view) {
+  const { cluster } = view;
+  const notReady = cluster.nodes.filter((node) => node.state === "NotReady");
+  const dark = ranked(view.own(cluster.workloads).filter(isDown), (row) => [row.importance]);
+  const said = (headline, ...rest) => sentence(element("strong", { class: "alarm" }, headline), rest);
+  const [short] = ranked(cluster.reserves, (row) => [row.pods_short]);
+  const zones = distinct(notReady.map((node) => node.zone)).filter(Boolean);
+  return [
+    notReady.length > 0 &&
+      said(
+        `${numberText(notReady.length)} of ${counted(cluster.nodes.length, "node")} ${notReady.length > 1 ? "are" : "is"} NotReady`,
+        zones.length ? `, in ${listed(zones, 3)}.` : ".",
+        cluster.is_outage && " That is an outage, in which a plan moves no Ready pod.",
+      ),
+    dark.length > 0 &&
+      said(`${counted(dark.length, "workload")}${view.where} ${dark.length > 1 ? "have" : "has"} no Ready pod`, `: ${listed(dark.map(shortName), 5)}.`),
+    short?.pods_short > 0 &&
+      said("The reserve is too small", `: losing ${domainText(short)} would leave at least ${counted(short.pods_short, "pod")} without room.`),
+    cluster.plan && hasExpired(cluster.plan) && said("The plan has expired", ", so it can no longer be applied. Export and plan again."),
+  ].filter(Boolean);
+}
+
 function tiles(view) {
   const { cluster, own } = view;
   const tile = (name, value, isAlarm = false) =>
@@ -18,6 +41,8 @@ function tiles(view) {
 }
 
 function pending(view) {
+  const waits = new Map(view.cluster.waits.map((row) => [workloadKey(row), row]));
+  const awaited = (row) => waits.has(workloadKey(row)) && waitText(waits.get(workloadKey(row)));
   return table(view, "waiting", {
     rows: view.own(view.cluster.pending),
     noun: "row",
@@ -27,47 +52,28 @@ function pending(view) {
       workloadColumn(),
       numberColumn("Pending", (row) => row.pods.length),
       proseColumn("Pods", (row) => listed(row.pods, 5)),
-      proseColumn("Why", (row) => row.message),
+      proseColumn("Why", (row) => row.message, awaited),
     ],
   });
 }
 
-function trend(view) {
-  const { cluster } = view;
-  const overTime = (rows, combine) => {
-    const byTime = groupBy(rows, (row) => row.time);
-    return cluster.times.map((time) => combine((byTime.get(time) ?? []).map((row) => row.value)));
-  };
-  const [findings, skews] = [cluster.findingTrend, cluster.skewTrend].map(view.own);
-  const byRule = [...groupBy(findings, (row) => row.rule)].map(([name, rows]) => ({
-    name,
-    color: cluster.colors.indexOf(name),
-    values: overTime(rows, sum),
-  }));
-  const none = { name: "No findings", color: 7, values: overTime([], sum) };
-  const skew = { name: "Fullest domain minus emptiest, of the worst constraint", color: 7, values: overTime(skews, largest) };
-  return element(
-    "div",
-    { class: "pair" },
-    lineChart(`Findings${view.where}`, cluster.times, byRule.length ? byRule : [none]),
-    lineChart(`Worst skew${view.where}`, cluster.times, [skew]),
-  );
-}
-
 // A finding about a whole workload touches each of its pods and their nodes.
-const findingTerms = (view, row) => [row.pod ? view.nameTerms(row, [row.pod]) : view.workloadTerms(row), view.nodeTerms(row.node)];
+const findingTerms = (view, row, message) => [
+  row.pod ? view.nameTerms(row, [row.pod]) : view.workloadTerms(row),
+  view.nodeTerms(row.node),
+  view.messageTerms(row, message),
+];
 
 function namespaces(view) {
-  const { colors } = view.cluster;
   const counts = view.own(view.cluster.counts);
   const totals = [...groupBy(counts, (row) => row.namespace)].map(([namespace, rules]) => {
     const [total, hard] = ["findings", "hard_findings"].map((name) => sum(rules.map((row) => row[name])));
     return { namespace, rules, total, hard };
   });
   const most = largest(totals.map((row) => row.total));
-  const part = ({ rule, findings }) => ({ share: findings / most, color: colors.indexOf(rule), title: `${rule}: ${findings}` });
+  const part = ({ rule, findings }) => ({ share: findings / most, color: ruleColor(rule), title: `${rule}: ${findings}` });
   return [
-    legend(distinct(counts.map((row) => row.rule)).map((name) => ({ name, color: colors.indexOf(name) }))),
+    legend(distinct(counts.map((row) => row.rule)).map((name) => ({ name, color: ruleColor(name) }))),
     table(view, "namespaces", {
       rows: ranked(totals, (row) => [row.hard, row.total]),
       columns: [
@@ -93,7 +99,7 @@ function findings(view) {
     table(view, "found", {
       rows,
       noun: "finding",
-      terms: (row) => [findingTerms(view, row), row.rule, row.message],
+      terms: (row) => [findingTerms(view, row, row.message), row.rule],
       columns: [
         { ...workloadColumn("Workload and pod"), show: (row) => [workloadLink(row), below(row.pod)] },
         textColumn("Node", (row) => row.node),

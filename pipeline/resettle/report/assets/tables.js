@@ -1,6 +1,8 @@
 // Tables. This is the only place where the filter hides anything, and it always says how much.
 // So a section works out its figures and its sentences from all its rows.
 
+const LONGEST_UNBROKEN = 24; // a longer name may wrap, so that the last column stays in sight
+
 // A column is { name, show(row), rank(row), kind }. One with a rank can be sorted by.
 const textColumn = (name, text, show = text) => ({ name, show, rank: (row) => text(row) ?? "", isText: true });
 const numberColumn = (name, rank, show = (row) => numberText(rank(row))) => ({ name, show, rank, kind: "number" });
@@ -14,7 +16,7 @@ function workloadLink(row) {
   const click = (event) => {
     event.preventDefault();
     choose({ workload });
-    byId("picture").scrollIntoView();
+    goToSection("picture", byId("workload") ?? undefined);
   };
   const link = element("a", { href: addressWith({ workload }), title: "Show where its pods are", click }, shortName(row));
   return [link, kind !== "Deployment" && element("span", { class: "quiet" }, ` ${kind}`)];
@@ -39,19 +41,18 @@ function table(view, id, { rows, columns, terms, noun, first = 10 }) {
   const head = columns.map((column) => {
     const { name, rank, kind = "" } = column;
     const orders = column.isText ? [name, `-${name}`] : [`-${name}`, name];
-    const sort = () => {
-      choose({ [key]: orders[orders.indexOf(order) + 1] });
-      byId(id).querySelectorAll("th")[columns.indexOf(column)].firstChild.focus();
-    };
+    const sort = () => choose({ [key]: orders[orders.indexOf(order) + 1] });
     const state = column === by ? { "aria-sort": name === order ? "ascending" : "descending" } : {};
-    return element("th", { class: kind, scope: "col", ...state }, rank ? button(name, sort) : name);
+    return element("th", { class: kind, scope: "col", ...state }, rank ? button(name, sort, { id: `${key}-${columns.indexOf(column)}` }) : name);
   });
   const cellOf = (row, { name, show, kind = "", share }) => {
     const style = share ? { "--share": `${100 * share(row)}%` } : {};
-    return element("td", { class: kind, "data-name": name, style }, show(row));
+    const cell = element("td", { class: kind, "data-name": name, style }, show(row));
+    if (!kind && cell.textContent.length > LONGEST_UNBROKEN) cell.classList.add("long");
+    return cell;
   };
   const body = element("tbody");
-  const more = paged(body, sorted, (row) => element("tr", {}, columns.map((column) => cellOf(row, column))), first);
+  const more = paged(id, body, sorted, (row) => element("tr", {}, columns.map((column) => cellOf(row, column))), first);
   const whole = element("table", {}, element("thead", {}, element("tr", {}, head)), body);
   return element("div", { id }, note, element("div", { class: "scroll" }, whole), more);
 }
