@@ -36,8 +36,8 @@ SELECT
         skew, topology_key,
         CASE source
             WHEN 'pod' THEN 'maxSkew is'
-            WHEN 'service' THEN 'the policy''s rule for its Service allows'
-            ELSE 'the policy''s rule, not one of its own, allows'
+            WHEN 'service' THEN 'for its Service the policy allows'
+            ELSE 'the policy allows'
         END,
         max_skew, counts,
         if(occupied > 4, ', ...', ''),

@@ -100,7 +100,7 @@ def command(
 
     The changes can be repeated and combined. They are made in memory, and no plan is written.
     """
-    from resettle.check.findings import read_unverified
+    from resettle.check.findings import read_caveats
     from resettle.check.selection import chosen_namespaces
     from resettle.planfile.verify import verify_plan
     from resettle.policy.scheduler.load import load_scheduler_config
@@ -139,9 +139,10 @@ def command(
             )
             if only_new:
                 outcomes = new_findings(database, question, outcomes)
-            print_outcomes(outcomes, style, is_ranking=lose_each is not None)
+            print_outcomes(asked, outcomes, style, is_ranking=lose_each is not None)
             has_findings = any(outcome.total("is_finding") for outcome in outcomes)
-    for message in read_unverified(database):
+    topics = ["moves", "placement", "attachments", *([] if no_new_nodes else ["new nodes"])]
+    for message in read_caveats(database, *topics):
         warn(message)
     if fail_on_findings and has_findings:
         raise SystemExit(FINDINGS_EXIT_CODE)

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 from resettle.model.impact import Impact, Outcome
 from resettle.output import print_rows, print_text
+from resettle.planfile.wording import listed
+from resettle.sql.database import Database
 
-MOST_RANKED = 20
+MOST_RANKED, MOST_NAMED = 20, 25
+_IMPORTANCE = "SELECT (namespace, workload), importance FROM workload_importance"
 
 
 def verdict(impact: Impact) -> str:
@@ -30,13 +33,16 @@ def verdict(impact: Impact) -> str:
     return "waits for a node" if impact.waits_for_node else "recovers"
 
 
-def print_outcomes(outcomes: Sequence[Outcome], style: str, *, is_ranking: bool) -> None:
+def print_outcomes(
+    database: Database, outcomes: Sequence[Outcome], style: str, *, is_ranking: bool
+) -> None:
     if style == "json":
         print_rows(Impact._fields, (row for each in outcomes for row in each.impacts), style)
         return
     worst = outcomes[0]
     if is_ranking:
         _print_ranking(outcomes, style)
+        _print_dark(database, outcomes[:MOST_RANKED], style)
         print()
         print_text(f"The worst is {worst.failure}.", style)
     print_text(_summary(worst), style)
@@ -71,6 +77,17 @@ def _print_ranking(outcomes: Sequence[Outcome], style: str) -> None:
         harmful = sum(each.total("is_finding") > 0 for each in rest)
         print()
         print_text(f"Of {len(rest)} more, {harmful} have findings. --format json lists all.", style)
+
+
+def _print_dark(database: Database, outcomes: Sequence[Outcome], style: str) -> None:
+    """The most important workloads first."""
+    importance = database.mapping(_IMPORTANCE)
+    for outcome in outcomes:
+        dark = [each for each in outcome.impacts if each.goes_dark]
+        dark.sort(key=lambda each: -importance.get(each.key, 0))
+        if names := [_name(each) + " (for good)" * each.stays_dark for each in dark]:
+            print()
+            print_text(f"Dark without {outcome.failure}: {listed(names, MOST_NAMED)}.", style)
 
 
 def _summary(outcome: Outcome) -> str:

@@ -40,6 +40,17 @@ def simulate(
     """One outcome, or with `lose_each` one for each failure, the worst first."""
     if question == Question(no_new_nodes=question.no_new_nodes):
         raise InputError("name a change: --lose, --lose-each, --remove, --add, --scale or --peak")
+    return _outcomes(database, question, namespaces)
+
+
+def as_it_is(database: Database, namespaces: Collection[str] | None = None) -> Outcome:
+    """What becomes of the Pending pods if nothing changes."""
+    return _outcomes(database, Question(), namespaces)[0]
+
+
+def _outcomes(
+    database: Database, question: Question, namespaces: Collection[str] | None
+) -> list[Outcome]:
     simulation, outcomes = _Simulation(database, question), []
     for outcome in map(simulation.play, sorted(simulation.failures)):
         shown = [i for i in outcome.impacts if namespaces is None or i.namespace in namespaces]
