@@ -107,6 +107,34 @@ class Snapshots:
         columns = dict.fromkeys(COLUMNS, str) | {"line": int}
         return pl.DataFrame(rows, _KEYS | columns, orient="row")
 
+    def reserve(
+        self,
+        label: str,
+        *,
+        namespaces: Sequence[str] = (),
+        namespace_selector: str | None = None,
+        out: StrPath | None = None,
+        scheduler_config: StrPath | None = None,
+    ) -> pl.DataFrame:
+        """The totals of `resettle advise --reserve`, for each cluster's latest snapshot.
+
+        With `out`, the advice is also written there, and there must be only one cluster.
+        """
+        from resettle.advise.reserve.folder import write_reserve
+        from resettle.advise.reserve.result import Totals, reserve_for
+        from resettle.check.selection import chosen_namespaces
+
+        latest, rows = list(self._latest(None, scheduler_config)), []
+        if out is not None and len(latest) != 1:
+            raise InputError("out takes the advice for one cluster; open only that, with clusters")
+        for key, database in latest:
+            chosen = chosen_namespaces(database, _listed(namespaces), namespace_selector)
+            reserve = reserve_for(database, label, chosen)
+            if out is not None:
+                write_reserve(reserve, database.snapshot.info, Path(out))
+            rows.append((*key, *reserve.totals))
+        return pl.DataFrame(rows, _KEYS | get_type_hints(Totals), orient="row")
+
     def _latest(
         self, plan: StrPath | None, scheduler_config: StrPath | None
     ) -> Iterator[tuple[Key, Database]]:

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -18,7 +18,7 @@ from resettle.snapshot.rows import SnapshotInfo
 
 README = "README.md"
 
-_TITLE = "# Advice from resettle"
+TITLE = "# Advice from resettle"
 _HOW_TO_USE = """\
 Each patch was tried on the snapshot first: its rollout finishes, and preempts no pod. Nothing has
 been changed. Put a patch where the workload's manifests are kept, or the next deploy may undo it:
@@ -32,11 +32,11 @@ A patch to a Deployment or StatefulSet replaces its pods, as any change to its t
 """
 
 
-class _Dumper(yaml.SafeDumper):
+class Dumper(yaml.SafeDumper):
     """It also quotes what only kubectl would take for a boolean or a number, such as y or 1e3."""
 
 
-_Dumper.add_implicit_resolver("!quoted", re.compile(r"[yYnN]$|[0-9.]"), list("yYnN0123456789."))
+Dumper.add_implicit_resolver("!quoted", re.compile(r"[yYnN]$|[0-9.]"), list("yYnN0123456789."))
 
 
 def kept_patches(advised: Sequence[Advised]) -> dict[PurePosixPath, Patch]:
@@ -47,6 +47,11 @@ def kept_patches(advised: Sequence[Advised]) -> dict[PurePosixPath, Patch]:
 def write_advice(advised: Sequence[Advised], info: SnapshotInfo, folder: Path) -> None:
     files = {path: _patch_text(patch) for path, patch in kept_patches(advised).items()}
     files[PurePosixPath(README)] = "\n".join(_readme(advised, info))
+    write_files(files, folder)
+
+
+def write_files(files: Mapping[PurePosixPath, str], folder: Path) -> None:
+    """Each starts with the TITLE."""
     with whole_folder(folder, "folder of advice", is_advice) as scratch:
         for path, text in files.items():
             (scratch / path).parent.mkdir(exist_ok=True)
@@ -54,11 +59,11 @@ def write_advice(advised: Sequence[Advised], info: SnapshotInfo, folder: Path) -
 
 
 def is_advice(folder: Path) -> bool:
-    """Whether every file in it was written by `write_advice`."""
+    """Whether every file in it was written by `write_files`."""
 
     def is_ours(file: Path) -> bool:
         with file.open("rb") as stream:
-            return stream.read(len(_TITLE)) == _TITLE.encode()
+            return stream.read(len(TITLE)) == TITLE.encode()
 
     files = [path for path in folder.rglob("*") if not path.is_dir()]
     return folder / README in files and all(file.is_file() and is_ours(file) for file in files)
@@ -94,16 +99,16 @@ def _patch_text(patch: Patch) -> str:
         notes.append("This is a new object: list it under Kustomize's resources, or apply it.")
     else:
         notes.append("To apply it directly: kubectl patch -f FILE --patch-file FILE")
-    lines = [f"{_TITLE}, for {first.object}."]
+    lines = [f"{TITLE}, for {first.object}."]
     for note in dict.fromkeys(notes):
         lines += (f"# {line}" for line in textwrap.wrap(note, 98, break_on_hyphens=False))
     # YAML allows no U+FFFE or U+FFFF, even in a comment.
     comment = re.sub("[\ufffe\uffff]", "?", "\n".join(map(printable, lines)))
-    return f"{comment}\n{yaml.dump(patch.document, Dumper=_Dumper, sort_keys=False)}"
+    return f"{comment}\n{yaml.dump(patch.document, Dumper=Dumper, sort_keys=False)}"
 
 
 def _readme(advised: Sequence[Advised], info: SnapshotInfo) -> Iterator[str]:
-    yield f"{_TITLE}\n"
+    yield f"{TITLE}\n"
     when = f"The cluster {code(info.cluster)}, as it was on {info.taken_at:%Y-%m-%d at %H:%M} UTC"
     if not advised:
         yield f"{when}, needs no change to its manifests.\n"

@@ -12,6 +12,7 @@ from resettle.sql.database import Database
 
 _Row = TypeVar("_Row")
 _KEYS = {
+    "nodes": "name",
     "pods": "uid",
     "owners": "uid",
     "pod_specs": "spec_id",

@@ -63,6 +63,7 @@ _PROBLEMS = {
     "NoSuitableNode": "Fits on no node",
     "PodLifeTime": "Too old",
     "ReleasedPod": "Left behind by a surge",
+    "ReserveTooSmall": "The reserve is too small",
     "RemoveDuplicates": "Replicas share a node",
     "RemoveFailedPods": "Failed",
     "RemoveMisplacedDaemonSetPods": "Daemon pod on the wrong node",
