@@ -27,6 +27,7 @@ const largest = (values) => values.reduce((most, value) => Math.max(most, value)
 const distinct = (...lists) => [...new Set(lists.flat())].sort();
 const sentence = (...content) => element("p", {}, content);
 const quiet = (...content) => element("p", { class: "quiet" }, content);
+const code = (text) => element("code", {}, text);
 const heading = (text) => element("h3", {}, text);
 const alarm = (text, isAlarm = true) => element("span", { class: isAlarm ? "alarm" : "" }, text);
 const below = (text) => text && element("div", { class: "quiet" }, text);

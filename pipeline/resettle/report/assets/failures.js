@@ -43,7 +43,7 @@ function singlePoints(view) {
         ...(cluster.plan ? [{ name: "Expected after the plan", show: afterPlan }] : []),
       ],
     }),
-    !cluster.spreads_replicas && rows.some((row) => !row.is_covered) && quiet("The policy ", element("code", {}, "recommended"), " has rules that spread replicas over nodes and zones."),
+    !cluster.spreads_replicas && rows.some((row) => !row.is_covered) && quiet("The policy ", code("recommended"), " has rules that spread replicas over nodes and zones."),
     quiet(`This leaves out workloads that no other node suits${lone ? `, and the ${numberText(lone)} with a single pod` : ""}. They are under Workloads.`),
   ];
 }
@@ -90,7 +90,7 @@ function losses(view) {
         ...(isShort ? [numberColumn("Pods at risk", atRisk)] : []),
       ],
     }),
-    needsNodes && sentence("Some pods come back only on nodes that an autoscaler adds. When a zone fails, the cloud often has none to give. resettle advise --reserve zone works out the room to keep."),
+    needsNodes && sentence("Some pods come back only on nodes that an autoscaler adds. When a zone fails, the cloud often has none to give. ", code("resettle advise --reserve zone"), " works out the room to keep."),
     isShort && sentence("Room would run out, and the order in which pods arrive decides which of those at risk get a node. The counts are of one such order."),
     !rows.length && sentence(`Whichever zone is lost, no workload${view.where} loses its last Ready pod or breaks its budget, and each gets its pods back.`),
     table(view, "impacts", {

@@ -32,7 +32,7 @@ function trend(view) {
       sentence(
         element("strong", {}, `The policy changed before the snapshot${breaks.size > 1 ? "s" : ""} of ${listed(changes, 3)}.`),
         " A dashed line marks the change, and a step across it need not be a mend. A rule has a gap where it was not checked.",
-        " A report made with --policy judges every snapshot alike.",
+        " A report made with ", code("--policy"), " judges every snapshot alike.",
       ),
     element(
       "div",
