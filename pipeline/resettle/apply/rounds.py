@@ -6,6 +6,7 @@ All decisions are taken on one thread. Others only carry requests and watch even
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
@@ -31,9 +32,11 @@ from resettle.apply.progress import Progress
 from resettle.apply.steering import Steerer, one_steering_per_owner
 from resettle.apply.stop import Stop, halt
 from resettle.apply.verdicts import judge, nodes_to_keep
+from resettle.errors import ResettleError
 from resettle.plan.recheck import Verdict
-from resettle.planfile.document import Move
+from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed
+from resettle.refusal import Refusal
 from resettle.snapshot.folder import Snapshot
 
 VERDICT_SECONDS = 10.0  # at most: metrics and the clock change with no word from a watch
@@ -64,6 +67,7 @@ class Rounds:
     _stop: Stop | None = None
 
     def __post_init__(self) -> None:
+        self.why_kept: dict[str, Refusal | None] = {}  # by node, once asked at the end
         self._backoff, self._baseline = Backoff(self._options), self._reviewed.plan.baseline
         self._held_until: dict[str, float] = {}  # by a move's UID
         sender, patcher, informer = self._sender, self._patcher, self._informer
@@ -99,9 +103,13 @@ class Rounds:
             else:
                 self._make_listed_moves()
             brake.check_called_off(self._informer.lister, self._reviewed)
-            self._update_progress()
+            if self._reviewed.cordons:
+                self._await_fresh_state()
+                self._ask_again()
         except Stop as stop:
-            self._update_progress()
+            if not self._labels.withheld:
+                with suppress(ResettleError):
+                    self._ask_again()
             self._journal.close(stop)  # before the undo, which a kill may cut short
             raise
         finally:
@@ -114,7 +122,7 @@ class Rounds:
         if not self._reviewed.cordons:
             return
         self._await_fresh_state()
-        kept = nodes_to_keep(self._informer.snapshot(), self._reviewed, self._journal.open_moves())
+        kept = self._nodes_to_keep(self._reviewed.cordons, self._journal.open_moves())
         for node, refusal in kept.items():
             self._journal.mark_cordon(node, "skipped", refusal.reason, refusal.message)
         for cordon in self._reviewed.cordons:
@@ -126,6 +134,34 @@ class Rounds:
         deadline = time.monotonic() + VERDICT_SECONDS
         while not self._cordons.are_delivered() and time.monotonic() < deadline:
             self._tick()
+
+    def _ask_again(self) -> None:
+        """Whether the nodes that no pod uses any more may be called empty. Raises Stop."""
+        self._update_progress()
+        cordons, entries = self._cordons.in_force(), self._journal.cordons
+        empty = {each.node for each in cordons if entries[each.node].state == "empty"}
+        is_packing = any(each.purpose == "consolidate" for each in cordons)
+        if not (self._informer.is_fresh and (empty or is_packing)):
+            return
+        self._checks.alive()
+        kept = self._nodes_to_keep(cordons, ())
+        self._labels.withheld = set(kept)
+        self.why_kept = {each.node: kept.get(each.node) for each in cordons}
+        for node in sorted(empty & kept.keys()):
+            self._journal.note(kept[node].message)
+
+    def _nodes_to_keep(
+        self, cordons: Sequence[Cordon], moves: Sequence[Move]
+    ) -> dict[str, Refusal]:
+        self._informer.refresh()
+        try:
+            return nodes_to_keep(self._informer.snapshot(), self._reviewed, moves, cordons)
+        except Stop:
+            self._labels.withheld = {each.node for each in cordons}
+            for node, entry in self._journal.cordons.items():
+                if entry.state == "empty":
+                    self._journal.mark_state(node, "stuck", ())
+            raise
 
     def _make_listed_moves(self) -> None:
         for _, wave in groupby(self._reviewed.approved, key=lambda move: move.wave):
@@ -140,8 +176,8 @@ class Rounds:
         books = self._journal, self._informer.lister, self._cordons, self._progress
         drain = Drain(self._reviewed, self._options, *books, self._checks.alive)
         while True:
-            self._label_empty_nodes()
             self._await_fresh_state()
+            self._label_empty_nodes()
             brake.check_called_off(self._informer.lister, self._reviewed)
             self._may_leave(self._left(self._journal.open_moves()))
             self._update_progress()
@@ -164,10 +200,16 @@ class Rounds:
             return self._journal.cordons[node].state != "empty"
 
         self._update_progress()
-        for cordon in self._cordons.in_force():
-            is_labelled = EMPTY in self._informer.lister.nodes[cordon.uid].metadata.labels
-            if is_labelled == is_needed(cordon.node):
-                self._labels.correct(cordon.node, cordon.uid, is_needed)
+        nodes = self._informer.lister.nodes
+        wrong = [
+            each
+            for each in self._cordons.in_force()
+            if (EMPTY in nodes[each.uid].metadata.labels) == is_needed(each.node)
+        ]
+        if not all(is_needed(each.node) for each in wrong):
+            self._ask_again()
+        for cordon in wrong:
+            self._labels.correct(cordon.node, cordon.uid, is_needed)
 
     def _update_progress(self) -> None:
         if self._informer.is_fresh:

@@ -61,10 +61,10 @@ class Applier:
         signals.check()
 
     def sweep(
-        self, client: Client, spared_nodes: Container[str] = (), needed_nodes: Container[str] = ()
+        self, client: Client, spared_nodes: Container[str] = (), needless_nodes: Container[str] = ()
     ) -> Swept:
         patcher = self.patcher(client)
-        return sweep(patcher, self.options, self.note, self.warn, spared_nodes, needed_nodes)
+        return sweep(patcher, self.options, self.note, self.warn, spared_nodes, needless_nodes)
 
 
 @dataclass
@@ -73,6 +73,7 @@ class Run:
     reviewed: Reviewed
     folder: Path
     _journal: Journal | None = None
+    _rounds: Rounds | None = None
 
     def apply(
         self, metrics_file: Path | None, report: Callable[[Receipt], None], calls_off: bool = False
@@ -143,7 +144,7 @@ class Run:
         # The plan's own nodes stay closed, or pods would land on them in between.
         applier.sweep(client, {cordon.uid for cordon in self.reviewed.cordons})
         labels = EmptyLabels(applier.patcher(client), applier.warn)
-        labels.correct_all()
+        labels.correct_all(undecided={cordon.node for cordon in self.reviewed.cordons})
         try:
             self._move(client, journal, lease, signals, labels)
         except Exception as cause:
@@ -170,9 +171,12 @@ class Run:
         # which follows it, would then find that node in use.
         is_cut_short = any(each.is_under_way for each in journal.receipt.evictions)
         spared = {cordon.uid for cordon in self.reviewed.cordons if is_cut_short}
-        swept = self.applier.sweep(client, spared, needed)
+        why_kept = self._rounds.why_kept if self._rounds else {}
+        needless = {node for node, why in why_kept.items() if not why} - needed
+        swept = self.applier.sweep(client, spared, needless)
         for node in swept.nodes.keys() & journal.cordons.keys():
-            journal.mark_cordon(node, swept.nodes[node])
+            why = why_kept.get(node) if journal.cordons[node].state == "empty" else None
+            journal.mark_cordon(node, swept.nodes[node], *(why[:2] if why else ()))
         labels.correct_all(journal.closed(self.reviewed.cordons))
         if trouble := swept.troubles.get(journal.plan_mark):
             raise halt("undo-failed", f"{trouble}; run apply again")
@@ -208,9 +212,10 @@ class Run:
         ):
             expected = Expectations(reviewed, options, journal, informer.lister, events)
             try:
-                Rounds(
+                self._rounds = Rounds(
                     reviewed, options, journal, informer, sender, patcher, expected, labels, checks
-                ).run()
+                )
+                self._rounds.run()
             except Stop as stop:
                 if stop.reason == "nodes-left":  # which a missing role explains
                     journal.check_roles()

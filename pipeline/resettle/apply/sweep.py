@@ -53,10 +53,10 @@ def sweep(
     note: Say,
     warn: Say,
     spared_nodes: Container[str],
-    needed_nodes: Container[str],
+    needless_nodes: Container[str],
 ) -> Swept:
-    """`spared_nodes`, by UID, are left as they are. `needed_nodes`, by name, have lost a pod
-    whose replacement has no node, and are opened even if they are empty."""
+    """`spared_nodes`, by UID, are left as they are. Of the other nodes that were being emptied,
+    all are opened but `needless_nodes`, by name, which the cluster has just been found to spare."""
 
     def require_unpaused() -> None:
         check_pause(read_namespaces(patcher.client, options.namespaces), options.namespaces)
@@ -72,7 +72,7 @@ def sweep(
                 fate = "handed back" if hand_back(patcher, item, require_unpaused) else "removed"
                 note(f"{name}: was left released, and has been {fate}")
             elif meta.uid not in spared_nodes and (
-                outcome := settle(patcher, item, meta.name in needed_nodes)
+                outcome := settle(patcher, item, meta.name not in needless_nodes)
             ):
                 swept.nodes[meta.name] = outcome
                 note(f"{name}: {_WORDS[outcome]}")
@@ -84,6 +84,6 @@ def sweep(
 
 _WORDS = {
     "emptied": "emptied; it stays cordoned",
-    "lifted": "not emptied; it is open again",
+    "lifted": "not called empty; it is open again",
     "cordoned": "someone else has cordoned it since; it stays so",
 }

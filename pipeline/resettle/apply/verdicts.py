@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from resettle.plan.recheck import Verdict, recheck, unemptiable
+from resettle.apply.stop import halt
+from resettle.plan.recheck import Verdict, recheck, shuts_out, unemptiable
 from resettle.planfile.automerge import why_unsafe
 from resettle.planfile.document import Cordon, Move
 from resettle.planfile.verify import Reviewed
@@ -36,11 +37,21 @@ def judge(
 
 
 def nodes_to_keep(
-    snapshot: Snapshot, reviewed: Reviewed, still_open: Sequence[Move]
+    snapshot: Snapshot,
+    reviewed: Reviewed,
+    still_open: Sequence[Move],
+    cordons: Sequence[Cordon] | None = None,
 ) -> dict[str, Refusal]:
-    """Those that were to be consolidated, and can no longer be emptied."""
+    """Those that were to be consolidated, and can no longer be emptied or spared.
+
+    Halts if a drain's nodes are the last that some pods could use. `cordons` default to all.
+    """
+    cordons = reviewed.cordons if cordons is None else cordons
     rules = reviewed.policy, reviewed.plan.scheduler_config
-    return unemptiable(snapshot, *rules, reviewed.cordons, still_open)
+    if why := shuts_out(snapshot, *rules, cordons, reviewed.approved):
+        message = f"the drained nodes are needed, since {why}; open or add one and run apply again"
+        raise halt("last-open-node", f"{message}, or call the drain off")
+    return unemptiable(snapshot, *rules, cordons, still_open)
 
 
 def _why_unsafe(verdict: Verdict, reviewed: Reviewed) -> str | None:

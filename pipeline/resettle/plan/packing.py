@@ -35,6 +35,7 @@ _CANDIDATES = """
     FROM removable_nodes JOIN node_facts USING (node_name) JOIN node_prices USING (node_name)
     WHERE strategy_id = ? AND is_open ORDER BY node_id
 """
+ABOUT_TO_BE_TAKEN = Refusal(Reason.NO_GAIN, "a Pending pod is about to take it")
 _LEFT_OUT = Refusal(
     Reason.PROTECTED,
     "the plan's namespaces, or those or the labelSelector of ConsolidateNodes, leave it out",
@@ -149,7 +150,7 @@ class Packing:
             return {each.node_id: Refusal(Reason.OUTAGE, trouble) for each in candidates}
         found = {c.node_id: Refusal(Reason.PROTECTED, c.why_kept) for c in candidates if c.why_kept}
         for node in state.cluster.ledger.bound_node[state.scheduler.queue.rows].tolist():
-            found.setdefault(node, Refusal(Reason.NO_GAIN, "a Pending pod is about to take it"))
+            found.setdefault(node, ABOUT_TO_BE_TAKEN)
         for hold in solution.holds:
             if (node := nodes.ids.get(hold.workload.removeprefix("Node/"))) is not None:
                 found[node] = Refusal(Reason(hold.reason), hold.message, "wait until then")

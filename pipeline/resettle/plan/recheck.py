@@ -19,6 +19,7 @@ from resettle.plan.rules.cordon import CordonRules
 from resettle.plan.scope import Scope
 from resettle.plan.search import Search
 from resettle.plan.settling import settling_seconds
+from resettle.plan.spare import needed_nodes, shuts_out
 from resettle.plan.state import PlanState
 from resettle.plan.step import Step
 from resettle.plan.volumes import KeptVolumes, kept_volumes_in
@@ -36,6 +37,7 @@ __all__ = [
     "kept_volumes_in",
     "recheck",
     "replan",
+    "shuts_out",
     "unemptiable",
 ]
 
@@ -213,14 +215,19 @@ def unemptiable(
     cordons: Sequence[Cordon],
     still_open: Sequence[Move],
 ) -> dict[str, Refusal]:
-    """By name, the nodes to be consolidated that the open moves no longer empty."""
+    """By name, the nodes to be consolidated that the open moves no longer empty, or that the
+    cluster can no longer spare."""
     if all(cordon.purpose != "consolidate" for cordon in cordons):
         return {}
     database = live_database(snapshot, policy, scheduler, cordons)
     scope = _Approved(policy, {}, {}, ())
     found = _unemptiable(PlanState(database, [], scope), read_findings(database), still_open)
     database.connection.close()
-    return found
+    needed = needed_nodes(snapshot, policy, scheduler, cordons, still_open, found)
+    return found | {
+        node: Refusal(NODE_STAYS, f"{node} can no longer be spared: {why.message}")
+        for node, why in needed.items()
+    }
 
 
 def _unemptiable(

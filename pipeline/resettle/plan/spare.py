@@ -1,19 +1,20 @@
 """Whether the live cluster can still do without the nodes that a plan closes."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
 
 from resettle.model import changes
-from resettle.model.arrays import NOWHERE
+from resettle.model.arrays import NOWHERE, Mask
 from resettle.model.scheduler import Scheduler
 from resettle.model.survival import Failures, Survival
 from resettle.plan.headroom import Headroom
 from resettle.plan.live import live_database, packers_of
 from resettle.plan.losses import MOST_NAMED
 from resettle.plan.narrowing import Objection, narrow
+from resettle.plan.packing import ABOUT_TO_BE_TAKEN
 from resettle.plan.refusals import NOT_TRIED
 from resettle.plan.scope import Scope
 from resettle.plan.state import PlanState
@@ -69,10 +70,12 @@ def needed_nodes(
     scheduler: SchedulerConfig,
     cordons: Sequence[Cordon],
     moves: Sequence[Move],
+    staying: Collection[str],
 ) -> dict[str, Refusal]:
     """By name, the nodes to be consolidated that a plan made now would keep.
 
-    The cluster with those nodes open stands for today's. `moves` are those yet to be made.
+    The cluster with those nodes open stands for today's. `moves` are those yet to be made,
+    and `staying` the nodes that are known to be kept.
     """
     packers = packers_of(policy)
     closed = live_database(
@@ -82,10 +85,11 @@ def needed_nodes(
     asked: dict[int, list[str]] = defaultdict(list)
     for each in cordons:
         if each.purpose == "consolidate" and each.uid in undecided and each.profile in packers:
-            asked[packers[each.profile]].append(each.node)
+            asked[packers[each.profile]] += [each.node] * (each.node not in staying)
     names = {name for own in asked.values() for name in own}
-    database = closed.over(changes.opened(closed, names))
+    database = closed.over(changes.opened(closed, {*names, *staying}))
     closed.connection.close()
+    moves = [move for move in moves if move.node not in staying]
     trial = _Trial(database, moves, names) if names else None
     for index, (_, strategy) in enumerate(strategies_of(policy)):
         if trial and isinstance(strategy.rule, Consolidate):
@@ -110,7 +114,19 @@ class _Trial:
         self._survival = Survival(self._after, ())
         self._spared: list[int] = []
         self._last = NOT_TRIED
-        self.needed: dict[int, Refusal] = {}
+        self.needed = dict.fromkeys(self._awaited(self.nodes.named(names)), ABOUT_TO_BE_TAKEN)
+
+    def _awaited(self, asked: Mask) -> list[int]:
+        """Those of these nodes that a Pending pod needs, for want of any other."""
+        cluster, queue = self._state.cluster, self._state.scheduler.queue
+        for row in queue.rows:
+            if (node := cluster.ledger.bound_node[row]) != NOWHERE and asked[node]:
+                cluster.ledger.delete(row)
+        self.nodes.change(cordoned=asked)
+        queue.assume_all()
+        self.nodes.change(cordoned=~self.nodes.all)
+        nodes: list[int] = cluster.ledger.bound_node[queue.assume_all()].tolist()
+        return nodes
 
     def ask(self, rule: Consolidate, names: list[str]) -> None:
         """What one profile is to survive binds those after it too."""
@@ -124,7 +140,7 @@ class _Trial:
         for node in self._spared:
             slack.take(node)
         for node in map(self.nodes.ids.__getitem__, names):
-            if refusal := slack.refusal(node):
+            if refusal := self.needed.get(node) or slack.refusal(node):
                 self.needed[node] = refusal
             else:
                 slack.take(node)
