@@ -14,7 +14,8 @@ def requirement(key, *values, operator="In"):
 
 def node_pool(name, zones="ab", types=("m8",), requirements=(), labels=None, taints=(), **spec):
     """With no `types`, it may launch any."""
-    required = [requirement(ZONE, *zones), requirement("karpenter.sh/capacity-type", "on-demand")]
+    capacity = requirement("karpenter.sh/capacity-type", spec.pop("capacity", "on-demand"))
+    required = [requirement(ZONE, *zones), capacity]
     required += [requirement(TYPE, *types)] * bool(types) + list(requirements)
     tainted = [{"key": key, "effect": "NoSchedule"} for key in taints]
     template = {

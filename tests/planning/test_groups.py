@@ -4,6 +4,7 @@ import pytest
 
 from tests.builders import manifests
 from tests.groups import (
+    POOL,
     hpa,
     in_group,
     in_pool,
@@ -14,6 +15,7 @@ from tests.groups import (
 )
 from tests.planning.plans import BY_ZONE, SPREAD, plan_for, plan_of
 from tests.planning.test_consolidation import closed, kept, pack
+from tests.planning.test_drains import drained, remaining
 
 FOUR = ("a1", "a2", "b1", "b2")
 WEB = {"kind": "Deployment", "pods": {"a1": 1, "b1": 1}, "cpu": 4}
@@ -44,3 +46,88 @@ def test_a_placeholder_has_no_finding_and_keeps_a_node_only_under_an_autoscaler(
     fixed = plan_for(nodes, workloads, pack())
     assert (len(closed(fixed)), fixed.moves) == (3, ())
     assert len(closed(plan_for(nodes, workloads, pack(), [node_pool("main")]))) == 1
+
+
+def test_survival_is_not_claimed_where_the_autoscaler_would_remove_its_room():
+    nodes, web = dict.fromkeys(FOUR, in_pool("main")), WEB | {"cpu": 1}
+    eager = plan_for(nodes, {"web": web}, pack(survive=["zone"]), [node_pool("main")])
+    assert eager.consolidation.survives == ()
+    assert "Karpenter may also remove a1, b1" in eager.risks[0]
+    never = node_pool("main", disruption={"consolidateAfter": "Never"})
+    calm = plan_for(nodes, {"web": web}, pack(survive=["zone"]), [never])
+    assert calm.consolidation.survives == ("zone",)
+    assert calm.risks[0].startswith("Karpenter will not delete a2, b2")
+
+
+@pytest.mark.parametrize(
+    ("web", "others", "moved"),
+    [
+        ({}, {}, 2),
+        ({"spec": {"preemptionPolicy": "Never"}}, {}, 0),
+        ({}, {"batch": {"pods": {"b1": 1}, "cpu": 0, "spec": {"priority": -20}}}, 0),
+        ({"pods": {"a1": 3}, "cpu": "2600m"}, {}, 3),
+        ({"cpu": "4100m", "pods": {"a1": 1}, "kind": "Deployment", "hashed": True}, {}, 1),
+    ],
+)
+def test_a_drain_takes_the_room_of_placeholders_and_of_nothing_else(web, others, moved):
+    workloads = {"web": {"pods": {"a1": 2}, "cpu": 3} | web, "spare": placeholders({"b1": 2}, 4)}
+    workloads["idle"] = placeholders({"a1": 1}, 0)
+    plan = drained(manifests({"a1": {}, "b1": {}}, workloads | others))
+    assert [move.predicted_node for move in plan.moves] == ["b1"] * moved
+    assert "idle-0" not in remaining(plan)
+
+
+OLD = {"a1": in_pool("old"), "b1": in_pool("old")}
+BROKERS = {"kind": "StatefulSet", "pods": {"a1": 1, "b1": 1}, "zonalDisk": True}
+LONE = {"kind": "Deployment", "hashed": True, "pods": {"a1": 1}}
+CAPPED, WAITS = {"limits": {"cpu": "0"}}, {"surge": {"waitForNode": "10m"}}
+
+
+def retiring(workloads, old=CAPPED, new=None, settings=WAITS, nodes=OLD):
+    items = manifests(nodes, workloads, [node_pool("old", **old), node_pool("next", **new or {})])
+    return drained(
+        items, f"{POOL}=old", {"drainPolicy": "maintenance"} | settings, until_empty=True
+    )
+
+
+def test_pods_that_cannot_surge_wait_for_a_named_group_one_at_a_time_and_never_the_last():
+    single = BROKERS | {"pods": {"a1": 1}}
+    plan = retiring({"kafka": BROKERS, "zoo": BROKERS, "web": LONE, "db": single})
+    assert {(move.node_group, move.waits_for_node) for move in plan.moves} == {("next", True)}
+    down = [move for move in plan.moves if "down-until-node" in move.risks]
+    assert sorted(move.pod for move in down) == ["kafka-0", "kafka-1", "zoo-0", "zoo-1"]
+    assert sorted(move.wave for move in down) == [1, 2, 3, 4]
+    assert [move.pod for move in plan.moves if move.action == "surge"] == ["web-0"]
+    assert list(remaining(plan)) == ["db-0"]
+    assert any("karpenter.sh/do-not-disrupt=true" in risk for risk in plan.risks)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "moves"),
+    [({}, {}, 0), ({"weight": 9}, {}, 0), ({}, {"weight": 9}, 3), ({"taints": ["old"]}, {}, 3)],
+)
+def test_no_move_calls_for_a_node_of_the_drained_pool(old, new, moves):
+    plan = retiring({"kafka": BROKERS, "web": LONE}, old, new)
+    assert len(plan.moves) == moves
+    assert all("cap NodePool old" in pod.remedy for c in plan.cordons for pod in c.remaining)
+
+
+@pytest.mark.parametrize(
+    ("new", "moved", "words"),
+    [
+        ({"limits": {"cpu": "8"}}, 1, "NodePool next stops at its limit of 8 cpu"),
+        ({"zones": "a"}, 1, "no group adds a node where its volume can be used"),
+        ({"types": ["m64"]}, 0, "no node shows one"),
+    ],
+)
+def test_a_pod_is_not_evicted_for_a_node_that_may_not_come(new, moved, words):
+    plan = retiring({"kafka": BROKERS}, new=new)
+    assert len(plan.moves) == moved
+    assert all(words in message for message in remaining(plan).values())
+
+
+def test_a_drain_says_when_waiting_would_help_and_when_the_node_may_be_spot():
+    plan = retiring({"kafka": BROKERS}, settings={}, nodes=OLD | {"c1": {}})
+    assert "waitForNode, so that NodePool next adds one" in plan.cordons[0].remaining[0].remedy
+    assert "to-spot" not in retiring({"web": LONE}).moves[0].risks
+    assert "to-spot" in retiring({"web": LONE}, new={"capacity": "spot"}).moves[0].risks

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from resettle.apply import brake
+from resettle.apply.executors.cordon import UNCORDONED
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
 from resettle.apply.journal import now, plan_mark
@@ -140,7 +141,7 @@ def _why_lost(cordon: Cordon, reviewed: Reviewed, lister: Lister) -> Refusal | N
         return Refusal("not-cordoned", "the node has gone")
     was_closed = node.metadata.annotations.get(PLAN) == plan_mark(reviewed)
     is_opened = was_closed and not node.spec.unschedulable
-    return Refusal("not-cordoned", "someone has uncordoned it") if is_opened else None
+    return Refusal("not-cordoned", UNCORDONED) if is_opened else None
 
 
 def _going(move: Move, node: str | None, has_rights: bool) -> Preview:

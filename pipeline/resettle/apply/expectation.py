@@ -14,6 +14,7 @@ from resettle.planfile.document import Move
 # The replacement of an unready pod may never be Ready. It gets this long to take its place, so
 # that the next recheck counts it there.
 PLACEMENT_SECONDS = 10.0
+NO_NODE = "no-node"
 
 
 class Result(NamedTuple):
@@ -41,10 +42,14 @@ class Expectation:
     mending_nodes: Sequence[Container[str]] = ()  # one must hold the node, if any are given
     is_ours: bool = True  # False: the pod left, and no receipt says that we evicted it
     earlier_shortfall: int = 0
+    node_seconds: int | None = None  # for which a move that waits for a node may do so
     gone_at: float | None = None
+    unbound_since: float | None = None
 
     @classmethod
-    def of(cls, attempt: Attempt, patience: float, awaits_ready: bool = True) -> Self:
+    def of(
+        cls, attempt: Attempt, patience: float, node_seconds: int | None, awaits_ready: bool = True
+    ) -> Self:
         return cls(
             attempt.move,
             since=time.monotonic(),
@@ -54,6 +59,7 @@ class Expectation:
             awaits_ready=awaits_ready,
             mending_nodes=attempt.mending_nodes,
             earlier_shortfall=attempt.earlier_shortfall,
+            node_seconds=node_seconds,
         )
 
     def look(self, lister: Lister, taken: set[str], now: float) -> Result | None:
@@ -84,6 +90,14 @@ class Expectation:
             taken.add(pod.metadata.uid)
         elif shortfall == 0:
             return Result(True, "not-due", "its owner wants no replacement any more")
+        if pod and not pod.spec.node_name and self.move.waits_for_node and self.node_seconds:
+            self.gone_at = now  # the wait for readiness begins with a node
+            self.unbound_since = self.unbound_since or now
+            if now - self.unbound_since < self.node_seconds:
+                return None
+            group = f" of {self.move.node_group}" if self.move.node_group else ""
+            message = f"no node{group} came for its replacement in {self.node_seconds} s"
+            return Result(False, NO_NODE, message, pod)
         if self.awaits_ready:
             return self._judge(pod, self.is_overdue(now))
         is_placed = pod is not None and bool(pod.spec.node_name)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from resettle.apply.events import Events
 from resettle.apply.executors import Attempt
-from resettle.apply.expectation import Expectation, Result
+from resettle.apply.expectation import NO_NODE, Expectation, Result
 from resettle.apply.journal import Journal
 from resettle.apply.lister import Lister
 from resettle.apply.options import Options
@@ -34,6 +34,8 @@ class Expectations:
         self._may_stay_pending: dict[str, str | None] = {}  # a move's UID, to its owner's
         self._failures: list[str] = []
         self._halted: dict[tuple[str, str], str] = {}  # a workload, to why
+        self._no_node: str | None = None  # what a drain has waited for in vain
+        self.node_seconds = reviewed.policy.settings.surge.wait_for_node_seconds
         self.count = 0  # of all that have begun
 
     @property
@@ -85,7 +87,9 @@ class Expectations:
         self._events.evicted(move)
         self.count += 1
         was_ready = self._journal[move].was_ready
-        self._open.append(Expectation.of(attempt, self._options.ready_seconds, was_ready))
+        self._open.append(
+            Expectation.of(attempt, self._options.ready_seconds, self.node_seconds, was_ready)
+        )
 
     def adopt_departed(self) -> bool:
         """Follow each planned pod that has left unseen. Returns whether there was any."""
@@ -129,9 +133,12 @@ class Expectations:
     def skip(self, move: Move, reason: str, message: str) -> None:
         """A surge has come to nothing. That is no failure, but its siblings would fare the same."""
         self._journal.finish(move, "skipped", reason, message)
+        self._note_no_node(move)
         self._halted[move.workload_key] = f"the surge of {move.pod} was given up: {message}"
 
     def too_many_failures(self) -> Stop | None:
+        if self._no_node:
+            return halt(NO_NODE, f"{self._no_node}, so the drain stops; see to the autoscaler")
         if self._reviewed.plan.until_empty and self._failures:
             return halt("failures", f"a move has failed, so the drain stops: {self._failures[0]}")
         allowed = self._reviewed.policy.settings.brake.failures
@@ -178,6 +185,7 @@ class Expectations:
             awaits_replacement=move.replacement == "scheduled" or move.action == "surge",
             awaits_ready=self._journal[move].was_ready,
             is_ours=is_ours,
+            node_seconds=self.node_seconds if patience is None else None,
         )
         self._open.append(expected)
 
@@ -193,6 +201,14 @@ class Expectations:
         self._journal.finish(move, outcome, result.reason, result.message, result.replacement)
         if not result.is_success:
             self._count_failure(move, result.message)
+            self._note_no_node(move)
+
+    def _note_no_node(self, move: Move) -> None:
+        """The next pod to wait for one would fare no better."""
+        entry = self._journal[move]
+        is_left_pending = move.waits_for_node and entry.reason in (NO_NODE, "replacement-pending")
+        if self._reviewed.plan.drain and is_left_pending:
+            self._no_node = self._no_node or f"{move.key}: {entry.message}"
 
     def _count_failure(self, move: Move, message: str) -> None:
         """In a drain, one that has cost no Ready pod only leaves its node stuck."""

@@ -27,6 +27,7 @@ from resettle.records.folder import RECEIPT_FILE, NewerFormatError, read_receipt
 
 Say = Callable[[str], None]
 _NO_ROLE = ("no-cordon-role", "no-surge-role", "no-steer-role")
+_STILL_TO_CORDON = ("no-cordon-role", "refused", "autoscaler-uncordoned")
 
 
 def now() -> datetime:
@@ -117,7 +118,7 @@ class Journal:
         entry.outcome, entry.reason, entry.message = outcome, reason, message or None
         self._is_saved = False
         if outcome in ("skipped", "lifted"):
-            is_denied = entry.purpose == "drain" and reason in ("no-cordon-role", "refused")
+            is_denied = entry.purpose == "drain" and reason in _STILL_TO_CORDON
             entry.state, entry.remaining = "stuck" if is_denied else None, ()
         if outcome not in ("emptied", "lifted"):  # which the sweep tells of
             self.note(f"node {node}: {outcome}" + (f" ({reason}): {message}" if reason else ""))

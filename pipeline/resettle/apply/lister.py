@@ -28,6 +28,8 @@ class Lister:
         self.nodes: dict[str, Object] = {}  # by UID, as are namespaces and owners
         self.namespaces: dict[str, Object] = {}
         self.owners: dict[str, Object] = {}
+        # Cluster Autoscaler takes any cordon off with its taint, if it gives up removing a node.
+        self.opened_by_autoscaler: set[str] = set()
         self._on_node: dict[str, set[str]] = {cordon.node: set() for cordon in plan.cordons}
         self._names = {(move.namespace, move.pod) for move in moves}
         self._owner_uids = {move.owner_uid for move in moves if move.owner_uid}
@@ -52,6 +54,10 @@ class Lister:
             return
         item = decode_object(raw)
         uid = item.metadata.uid
+        if (before := self.nodes.get(uid)) and before.spec.unschedulable:
+            is_given_up = before.is_being_scaled_down and not item.is_being_scaled_down
+            is_lifted = is_given_up and not item.spec.unschedulable
+            (self.opened_by_autoscaler.add if is_lifted else self.opened_by_autoscaler.discard)(uid)
         self.remove(kind, uid)
         self._uids[kind].add(uid)
         if kind == "Pod":

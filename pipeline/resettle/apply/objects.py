@@ -74,6 +74,10 @@ class ContainerStatus(_Wire):
     state: _ContainerState = field(default_factory=_ContainerState)
 
 
+class _Taint(_Wire):
+    key: str = ""
+
+
 class _Container(_Wire):
     image: str = ""
 
@@ -88,6 +92,7 @@ class _Spec(_Wire):
     selector: dict[str, Any] = {}  # of an owner
     suspend: bool = False  # of a Job
     unschedulable: bool = False  # of a node
+    taints: tuple[_Taint, ...] = ()  # of a node
 
 
 class _Status(_Wire):
@@ -142,12 +147,18 @@ class Object(_Wire):
         """A terminating pod does, since it may still be serving or writing."""
         is_daemon = self.owner is not None and self.owner.kind == "DaemonSet"
         is_static = "kubernetes.io/config.mirror" in self.metadata.annotations
-        return not (self.is_finished or is_daemon or is_static or self.is_placeholder)
+        is_job = self.owner is not None and self.owner.kind == "Job"
+        is_own = is_job and self.metadata.labels.get("app.kubernetes.io/name") == "resettle"
+        return not (self.is_finished or is_daemon or is_static or is_own or self.is_placeholder)
 
     @property
     def is_placeholder(self) -> bool:
         containers = self.spec.containers + self.spec.init_containers
         return self.spec.priority < 0 and all(_PAUSE.search(each.image) for each in containers)
+
+    @property
+    def is_being_scaled_down(self) -> bool:
+        return any(taint.key == "ToBeDeletedByClusterAutoscaler" for taint in self.spec.taints)
 
     @property
     def called_off_plans(self) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from resettle.model.arrays import NOWHERE, Groups, Ints, Mask
 from resettle.model.cluster import ClusterModel
-from resettle.model.constraints import HOSTNAME
+from resettle.model.constraints import HOSTNAME, ZONE
 from resettle.model.filters import Filters, global_minimum
 from resettle.model.growing import GrowingNodes
 from resettle.model.limits import Limits
@@ -21,7 +21,17 @@ from resettle.model.templates import KARPENTER, Group
 from resettle.refusal import Refusal
 
 LIMIT = "limit"
+_GROUPS_NAMED = 3
 _EXPENDABLE_BELOW = -10  # Cluster Autoscaler adds no node for a pod of lower priority
+_SPREADS = """
+    SELECT (shape_id, topology_key), tolerations_id FROM shape_spreads
+    WHERE source = 'pod' AND when_unsatisfiable = 'DoNotSchedule'
+"""
+_OTHER_DOMAINS = Refusal(
+    "spread",
+    "Karpenter counts the domains of all NodePools for its hard spread, even those it cannot use",
+    "give it a node affinity for the domains that it can use",
+)
 
 
 class Growth:
@@ -36,17 +46,20 @@ class Growth:
         self._is_of_pool = templates.run_by(KARPENTER)
         # Group by group, and in each the largest first.
         self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
+        self._declared: dict[tuple[int, str], int | None] = cluster.database.mapping(_SPREADS)
         self._suiting: dict[Hashable, Mask] = {}
 
     def supply(self, schedule: Callable[[Callable[[int], int]], object]) -> None:
         """Have `schedule` place rows, with a function that adds a node for one or gives NOWHERE.
 
-        Nodes that are sure to come go first, so that no row is in doubt that need not be.
+        Rows whose spread decides the zone go first. Nodes that may not come go last, so that no
+        row is in doubt that need not be.
         """
-        for is_sure in (True, False):
+        stages = partial(self._add_for, is_sure=True), partial(self._add_for, is_sure=False)
+        for add in (self._add_for_spread, *stages) if self._declared else stages:
             while True:
                 first = len(self._nodes.changes.added)
-                schedule(partial(self._add_for, is_sure=is_sure))
+                schedule(add)
                 if len(self._nodes.changes.added) == first or not self._shrink(first):
                     break
 
@@ -63,11 +76,15 @@ class Growth:
         """Why an added node may not come."""
         if node not in self._nodes.changes.unsure or not (group := self.supplier(node)):
             return None
-        if self.templates.is_sized[self._nodes.changes.added[node - self._nodes.listed]]:
-            message = f"{group.title} may add its node in a zone that it cannot use"
-            return Refusal("zone", message, "make that one group for each zone")
-        message = f"{group.title} may have a size of node that fits it, but no node shows one"
-        return Refusal("size", message, "run one such node, and export again")
+        template = self._nodes.changes.added[node - self._nodes.listed]
+        if not self.templates.is_sized[template]:
+            message = f"{group.title} may have a size of node that fits it, but no node shows one"
+            return Refusal("size", message, "run one such node, and export again")
+        if self._is_of_pool[template]:
+            message = "Karpenter counts a lost domain for its hard spread while a NodePool has it"
+            return Refusal("spread", message, "take that domain out of every NodePool")
+        message = f"{group.title} may add its node in a zone that it cannot use"
+        return Refusal("zone", message, "make that one group for each zone")
 
     def offers(self, row: int) -> Mask:
         """The templates that suit a row, and that their groups could add now."""
@@ -80,12 +97,14 @@ class Growth:
             self._suiting[key] = np.all([passing for _, passing in self._suitability(row)], axis=0)
         return self._suiting[key]
 
-    def obstacle(self, row: int) -> Refusal | None:
+    def obstacle(self, row: int, ignored: Mask | None = None) -> Refusal | None:
         """What stops the groups that come nearest to adding a node for a row.
 
         None if it is nothing of theirs, as when the row's own rules forbid the new node too.
         """
-        left = ~self.templates.mask([])
+        left = ~(self.templates.mask([]) if ignored is None else ignored)
+        if not left.any():
+            return None
         for name, passing in self._suitability(row):
             if not (left & passing).any():
                 return self._unsuited(name, row, self._choices(left)[0])
@@ -94,16 +113,23 @@ class Growth:
             return Refusal(LIMIT, f"the model adds no more than {spare:,} nodes")
         # A zone that the row's spread needs may be the very one whose group is full.
         stopped, barred = left & ~self.offers(row), self._limits.barred()
-        for template in self._choices(stopped & ~barred) + self._choices(stopped & barred):
-            if self._fits(row, template):
-                title = self._group(template).title
-                if not self._limits.open()[template]:
-                    why = self._limits.why_closed(template)
-                    return Refusal("closed", f"{title} adds no node: {why}")
-                smallest = stopped & (self.templates.place == self.templates.place[template])
-                limit = self._limits.reached(row, int(smallest.argmax()))
-                return Refusal(LIMIT, f"{title} stops at {limit}", f"raise that limit of {title}")
+        for among in (stopped & ~barred, stopped & barred):
+            helpful = [t for t in self._choices(among) if self._fits(row, t, self._limits.open())]
+            if found := list(dict.fromkeys(self._stop(row, each, among) for each in helpful)):
+                named = sorted(found, key=lambda each: each.reason != LIMIT)[:_GROUPS_NAMED]
+                return named[0]._replace(message=", and ".join(each.message for each in named))
+        offered = self._choices(left & ~stopped)
+        if any(self._fits(row, each, self.templates.mask([])) for each in offered):
+            return _OTHER_DOMAINS
         return None
+
+    def _stop(self, row: int, template: int, among: Mask) -> Refusal:
+        title = self._group(template).title
+        if not self._limits.open()[template]:
+            return Refusal("closed", f"{title} adds no node: {self._limits.why_closed(template)}")
+        smallest = among & (self.templates.place == self.templates.place[template])
+        limit = self._limits.reached(row, int(smallest.argmax()))
+        return Refusal(LIMIT, f"{title} stops at {limit}", f"raise the limit of {title}")
 
     def _suitability(self, row: int) -> Iterator[tuple[str, Mask]]:
         cluster, templates = self._cluster, self.templates
@@ -131,6 +157,9 @@ class Growth:
                 taint = self.templates.untolerated(spec.tolerations_id)[template]
                 message = f"it does not tolerate the taint {taint} of {title}"
                 return Refusal(name, message, "give it that toleration")
+            case "volume":
+                message = "no group adds a node where its volume can be used"
+                return Refusal(name, message, "let a group add nodes there")
             case "port":
                 message = f"a daemon pod would hold its host port on a new node of {title}"
                 return Refusal(name, message, "give it another port")
@@ -142,16 +171,21 @@ class Growth:
                 return Refusal(name, message, "raise its priority")
         return None
 
+    def _add_for_spread(self, row: int) -> int:
+        is_spread = (self._cluster.pods.shape_id.item(row), ZONE) in self._declared
+        return self._add_for(row, is_sure=True) if is_spread else NOWHERE
+
     def _add_for(self, row: int, is_sure: bool) -> int:
         nodes, templates = self._nodes, self.templates
         node = nodes.listed + len(nodes.changes.added)
         offers = self.offers(row) & (templates.is_sized | (not is_sure))
+        counted = self._limits.open() | (self._limits.barred() & is_sure)
         for template in self._choices(offers) if node < nodes.count else ():
             rivals = [template]
             if is_sure and not self._is_of_pool[template]:  # the cloud chooses among its zones
                 group = templates.group == templates.group[template]
                 rivals = np.flatnonzero(group & self._limits.open()).tolist()
-            if offers[rivals].all() and all(self._fits(row, each) for each in rivals):
+            if offers[rivals].all() and all(self._fits(row, each, counted) for each in rivals):
                 self._add(min(rivals, key=self._limits.nodes_like), is_sure)
                 return node
         return NOWHERE
@@ -163,9 +197,12 @@ class Growth:
         choices: list[int] = ordered[np.sort(firsts)].tolist()
         return choices
 
-    def _fits(self, row: int, template: int) -> bool:
-        """Whether the scheduler would place the row on a new node of a template that suits it."""
-        if not self._is_within_skew(row, template):
+    def _fits(self, row: int, template: int, counted: Mask) -> bool:
+        """Whether the scheduler would place the row on a new node of a template that suits it.
+
+        `counted` are the templates of which Karpenter counts the domains.
+        """
+        if not self._is_within_skew(row, template, counted):
             return False
         node = self._nodes.listed + len(self._nodes.changes.added)
         if not self._filters.minds_neighbours(row) or node == self._nodes.count:
@@ -174,23 +211,32 @@ class Growth:
             self._nodes.set_added([*self._nodes.changes.added, template])
             return bool(self._filters.but_for_room(row)[node])
 
-    def _is_within_skew(self, row: int, template: int) -> bool:
-        """Karpenter also counts each domain in which it could launch, though it has no node."""
-        cluster, templates = self._cluster, self.templates
-        spec = cluster.specs[row]
-        for spread in cluster.constraints.spreads(row, spec, cluster.profile(row), hard=True):
-            if spread.topology.key == HOSTNAME:
+    def _is_within_skew(self, row: int, template: int, counted: Mask) -> bool:
+        cluster = self._cluster
+        for spread in cluster.constraints.spreads(
+            row, cluster.specs[row], cluster.profile(row), hard=True
+        ):
+            if (key := spread.topology.key) == HOSTNAME:
                 continue
-            values = templates.values(spread.topology.key)
             counts = dict(zip(spread.topology.names, spread.tally.counts().tolist(), strict=False))
-            counts.setdefault(values[template] or "", 0)
+            own = counts.setdefault(self.templates.values(key)[template] or "", 0)
             if self._is_of_pool[template]:
-                offered = self.suiting(row) & self._is_of_pool & ~self._limits.barred()
-                counts = {values[each] or "": 0 for each in self._choices(offered)} | counts
+                counts = dict.fromkeys(self._domains(row, key, counted), 0) | counts
             least = global_minimum(np.array(list(counts.values())), spread.min_domains)
-            if counts[values[template] or ""] + spread.counts_itself - least > spread.max_skew:
+            if own + spread.counts_itself - least > spread.max_skew:
                 return False
         return True
+
+    def _domains(self, row: int, key: str, counted: Mask) -> set[str]:
+        """Karpenter spreads over those of all its pools, even of pools that the row cannot use."""
+        templates, shape = self.templates, self._cluster.pods.shape_id.item(row)
+        if (shape, key) not in self._declared:  # it knows nothing of the scheduler's defaults
+            return set()
+        offered = self._is_of_pool & counted
+        offered &= templates.selected_on(self._cluster.specs[row].selection_id, key)
+        if (tolerations_id := self._declared[shape, key]) is not None:
+            offered &= ~templates.tainted(tolerations_id)
+        return {value for each in self._choices(offered) if (value := templates.values(key)[each])}
 
     def _add(self, template: int, is_sure: bool) -> None:
         nodes, room = self._nodes, self._room[:, template]

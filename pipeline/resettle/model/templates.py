@@ -28,11 +28,16 @@ _SELECTED = """
     SELECT template_id FROM node_templates, node_selections
     WHERE selection_id = ? AND template_matches(terms, labels, requirements, is_sized)
 """
+_SELECTED_ON = """
+    SELECT template_id FROM node_templates, node_selections
+    WHERE selection_id = $1
+        AND selector_matches([r FOR r IN terms[1].expressions IF r.key = $2], labels)
+"""
 _MATCHING = """
     SELECT template_id FROM node_templates
     WHERE selector_matches($1::STRUCT(key VARCHAR, operator VARCHAR, "values" VARCHAR[])[], labels)
 """
-_SPOT = """
+SPOT = """
     SELECT template_id FROM node_templates
     WHERE list_bool_or([marks_spot(e.key, e.value) FOR e IN map_entries(labels)])
 """
@@ -89,6 +94,7 @@ class Templates:
         self.is_sized: Mask = column(table, "is_sized", np.bool_)
         self.place: Ints = column(table, "place")  # equal for those that differ only in size
         self.selected = cache(lambda selection_id: self._mask(_SELECTED, selection_id))
+        self.selected_on = cache(lambda *given: self._mask(_SELECTED_ON, *given))  # one key alone
         self._matching = cache(
             lambda given: self._mask(_MATCHING, list(msgspec.to_builtins(given)))
         )
@@ -107,7 +113,7 @@ class Templates:
 
     @cached_property
     def is_spot(self) -> Mask:
-        return self._mask(_SPOT)
+        return self._mask(SPOT)
 
     def room(self, resource: str) -> Ints:
         """What each has for pods other than daemons. For an unknown size, the most it may have."""

@@ -137,6 +137,7 @@ class Account:
             risks=self._risks.of(step),
             action=step.action.name,
             waits_for_node=step.waits_for_node,
+            node_group=step.offer.group if step.offer else None,
             landing=self._landing(step),
             steering=step.steering,
             together=node if node in self._spared else step.together,

@@ -13,12 +13,14 @@ from resettle.model.arrays import Ints, Mask
 from resettle.model.nodes import Topology
 from resettle.model.scheduler import Prediction, Target, no_place
 from resettle.plan import refusals
-from resettle.plan.actions import SURGE, Action, Need
+from resettle.plan.actions import EVICT, Action, Need
 from resettle.plan.goals import Goal
 from resettle.plan.measures import Change, Measure
+from resettle.plan.rules.cordon import is_drain
 from resettle.plan.state import PlanState
 from resettle.plan.steering import steer
-from resettle.plan.step import Step
+from resettle.plan.step import Offer, Step
+from resettle.plan.supply import needs_node
 from resettle.planfile.document import Steering
 from resettle.refusal import Refusal
 
@@ -79,8 +81,8 @@ class Appraiser:
         steering, landing = self._predict(goal, pod, action, effects)
         if isinstance(landing, Prediction):
             return self._landed(goal, pod, action, landing, steering, effects())
-        if landing.may_wait_pending and self._may_wait(goal, pod, action):
-            return self._waiting_surge(goal, pod, effects().wanted) or landing
+        if landing.may_wait_pending and self._may_call_for_node(goal, action):
+            return self._on_new_node(goal, pod, action, landing, lambda: effects().wanted)
         return landing
 
     def _predict(
@@ -141,14 +143,16 @@ class Appraiser:
         mended = [measure for measure, change in changes.items() if change.on(node) < 0]
         step = Step(pod, self._goals(goal, mended), action, node, landing.is_certain)
         step.best, step.places, step.wanted = landing.best, landing.places, effects.wanted
-        step.steering = steering
+        step.steering, step.displaces = steering, landing.displaces
         if others := [each for each in mended if each is not goal.measure]:
             worst = np.max([changes[each].at(landing.places.nonzero()[0]) for each in others], 1)
             step.unsure = tuple(compress(others, worst >= 0))
         return self._completed(step)
 
-    def without_landing(self, goal: Goal, pod: int, action: Action) -> Step | Refusal:
-        """An eviction whose replacement is not due, or is allowed to stay Pending."""
+    def without_landing(
+        self, goal: Goal, pod: int, action: Action, offer: Offer | None = None
+    ) -> Step | Refusal:
+        """A move whose replacement is not due, may stay Pending, or has the offer of a node."""
         measures = self._agenda.touched_by(pod)
         needed = {each: each.cost() for each in measures if each.is_hard and len(each.dependants)}
         with self._cluster.ledger.what_if():
@@ -162,31 +166,63 @@ class Appraiser:
             for other in self._agenda.goals_of.get(measure, [])[:1]
             if other.names_its_pod or measure.benefit(pods)[0]
         ]
-        return self._completed(Step(pod, self._goals(goal, mended), action))
+        step = Step(pod, self._goals(goal, mended), action, is_certain=not offer, offer=offer)
+        return self._completed(step)
 
-    def _may_wait(self, goal: Goal, pod: int, action: Action) -> bool:
-        is_asked = self._settings.surge.wait_for_node_seconds and not action.disrupts
-        return bool(is_asked and goal.may_add_node and self._state.scope.may_wait_for_node(pod))
+    def _may_call_for_node(self, goal: Goal, action: Action) -> bool:
+        """Only a drain takes a pod down to wait, and is told when waitForNode would help it."""
+        if not goal.may_add_node or self._settings.certain_moves_only:
+            return False
+        if is_drain(goal.first) and self._state.supply.knows_groups:
+            return True
+        return bool(self._settings.surge.wait_for_node_seconds) and not action.disrupts
 
-    def _waiting_surge(self, goal: Goal, pod: int, wanted: Mask) -> Step | Refusal | None:
-        """An autoscaler adds a node like one that lacks only room, or like a drained one."""
+    def _on_new_node(
+        self, goal: Goal, pod: int, action: Action, refused: Refusal, wanted: Callable[[], Mask]
+    ) -> Step | Refusal:
+        """The move stays `refused` if no new node helps."""
+        state = self._state
+        if not goal.needs_pending(pod, state.unplaced()):
+            return refused
+        mends_anywhere = goal.names_its_pod and goal.first.is_hard and state.supply.knows_groups
+        if not (mends_anywhere or self._is_like_others(goal, pod, wanted())):
+            return refused
+        offer = state.supply.offer(pod, action)
+        if not isinstance(offer, Offer):
+            return offer or refused
+        if refusal := self._why_not_wait(goal, pod, action, offer):
+            return refusal
+        if action.disrupts and state.availability.can_surge(pod):
+            return refused  # its surge can wait, at no cost
+        step = self.without_landing(goal, pod, action, offer)
+        if isinstance(step, Step):
+            step.wanted = wanted()
+        return step
+
+    def _why_not_wait(self, goal: Goal, pod: int, action: Action, offer: Offer) -> Refusal | None:
+        availability = self._state.availability
+        if offer.may_be_spot and (effect := self._state.spot.barred(goal, pod)):
+            return needs_node(f", and on one of {offer.title} it {effect}", "add an on-demand node")
+        if action.disrupts and not availability.can_surge(pod):
+            if offer.doubt:
+                return needs_node(f", and {offer.doubt.message}", offer.doubt.remedy)
+            if availability.is_last(pod):
+                why = ", and a workload's last Ready pod is never evicted to wait for one"
+                return needs_node(why, "add a node that suits it first")
+        if not self._settings.surge.wait_for_node_seconds:
+            return needs_node("", f"set resettle.surge.waitForNode, so that {offer.title} adds one")
+        is_approved = self._state.scope.may_wait_for_node(pod)
+        return None if is_approved else needs_node(", which the plan did not say", "plan again")
+
+    def _is_like_others(self, goal: Goal, pod: int, wanted: Mask) -> bool:
+        """Whether a node would serve that is like those which lack only room, or a drained one."""
         cluster, filters = self._cluster, self._scheduler.filters
         row, home = cluster.pods.replacement(pod), cluster.pods.node.item(pod)
         like = filters.but_for_room(row) & cluster.nodes.is_ready
-        is_like_others = (like & wanted).any() and wanted[like & ~cluster.nodes.mask(home)].all()
-        if not is_like_others and not (
-            goal.replaces_its_node
-            and not any(
-                nodes[home] for name, nodes in filters.rejected(row).items() if name in _LASTING
-            )
-        ):
-            return None
-        if self._settings.certain_moves_only or not goal.needs_pending(pod, self._state.unplaced()):
-            return None
-        step = self.without_landing(goal, pod, SURGE)
-        if isinstance(step, Step):
-            step.waits_for_node, step.is_certain, step.wanted = True, False, wanted
-        return step
+        if (like & wanted).any() and wanted[like & ~cluster.nodes.mask(home)].all():
+            return True
+        rejected = filters.rejected(row).items() if is_drain(goal.first) else None
+        return rejected is not None and not any(n[home] for name, n in rejected if name in _LASTING)
 
     def _completed(self, step: Step) -> Step | Refusal:
         is_gap = step.action.is_replaced and step.action.disrupts
@@ -247,7 +283,9 @@ class Appraiser:
         row = cluster.pods.replacement(pod)
         if filters.suitable(row)[cluster.pods.node[pod]] or filters.roomy(row).any():
             return None
-        if goal.may_strand:
+        if goal.may_strand or self._scheduler.placeholders.hosts(row).any():
+            return None
+        if self._may_call_for_node(goal, EVICT):
             return None
         key = filters.room_key(row)
         row = self._example_rows.setdefault(key, row)

@@ -66,7 +66,6 @@ class Goal:
     has_sides = False  # whether its pods clash in pairs, so that a move alters only its own pairs
     may_strand = False  # the policy asks, in so many words, for evictions that find no place
     may_add_node = True  # whether calling the autoscaler could serve it
-    replaces_its_node = False  # the autoscaler may add a node like the one that its pod leaves
     follows: Sequence[int] = ()  # pods that are to have moved before its own
     beneficiary: int | None = None  # the pod that it makes room for
     if_idle = refusals.MENDS_ITSELF  # why its findings stand, if it closes with no move of its own

@@ -28,6 +28,11 @@ _MINIMUMS = """
 _REFILLED = """
     SELECT node_name FROM group_facts JOIN group_nodes ON node_group = name WHERE NOT is_fixed
 """
+_HOLDS_PLACEHOLDER = Refusal(
+    Reason.NO_GAIN,
+    "it holds a placeholder, for which the autoscaler would add a node again",
+    "scale the placeholders down",
+)
 
 
 class _Limit(NamedTuple):
@@ -116,11 +121,16 @@ class Headroom:
 
     def _of_groups(self) -> Iterator[_Limit]:
         """The autoscaler would not delete a node below the minimum, so it would only stand idle."""
+        each_node = np.ones_like(self.offers)
         for title, least, names in self._state.database.sql(_MINIMUMS).fetchall():
             message = f"the {title} keeps at least {counted(least, 'node')}"
             refusal = Refusal(Reason.NO_GAIN, message, "lower that minimum")
             nodes = self._state.cluster.nodes.named(names) & self.is_open
-            yield _Limit(nodes, np.ones_like(self.offers), np.full(len(_RESOURCES), least), refusal)
+            yield _Limit(nodes, each_node, np.full(len(_RESOURCES), least), refusal)
+        pods = self._state.cluster.pods
+        held = self._state.cluster.nodes.mask(pods.node[pods.is_placeholder & pods.is_live])
+        held &= self._is_refilled & self.is_open
+        yield _Limit(held, each_node, np.full(len(_RESOURCES), held.sum()), _HOLDS_PLACEHOLDER)
 
     def _last_nodes(self) -> Iterator[_Limit]:
         """Sets of nodes of which one must stay open."""

@@ -32,7 +32,7 @@ class Mover:
     def step(self, goal: Goal, pod: int, *, may_wait: bool = False) -> Step | Refusal:
         """With `may_wait`, raises MustWaitError where this wave has used up what the move needs."""
         found: list[Refusal] = []
-        awaits_node = goal.replaces_its_node and self._waits_for_nodes
+        awaits_node = is_drain(goal.first) and self._waits_for_nodes
         for action in self.actions(goal, pod):
             if refusal := self._refusal(goal, pod, action):
                 found.append(refusal)

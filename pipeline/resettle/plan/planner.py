@@ -11,6 +11,7 @@ from resettle.check.findings import read_unverified
 from resettle.check.notices import read_notices
 from resettle.check.selection import chosen_namespaces, chosen_nodes
 from resettle.errors import InputError
+from resettle.plan.autoscalers import autoscaler_risks, undoing_survival
 from resettle.plan.availability import outage
 from resettle.plan.consolidation import Consolidator
 from resettle.plan.effects import gains, plan_risks
@@ -41,7 +42,7 @@ from resettle.sql.policy_tables import strategies_of
 
 _BASELINE = """
     SELECT count(*) AS nodes, count(*) FILTER (NOT is_ready) AS not_ready_nodes,
-        (SELECT count(*) FROM pod_facts WHERE is_waiting) AS pending_pods
+        (SELECT count(*) FROM pod_facts WHERE is_waiting AND NOT is_placeholder) AS pending_pods
     FROM nodes
 """
 _CORDONS = """
@@ -88,7 +89,8 @@ def plan_in_full(
     drained = _drained(database, drain, warn)
     if not is_drain_only:  # asked for together, these are built side by side
         database.need("findings", "single_points_of_failure", "unverified")
-    solution = Solution(database, holds, chosen, is_drain_only, drained, has_caps=not until_empty)
+    selectors = asked.by_label({each.node_name for each in drained})
+    solution = Solution(database, holds, chosen, is_drain_only, drained, not until_empty, selectors)
     consolidator = None
     if not is_drain_only and any(isinstance(s.rule, Consolidate) for _, s in strategies_of(policy)):
         consolidator = Consolidator(solution)
@@ -96,6 +98,12 @@ def plan_in_full(
 
     blocked = _blocked(solution, consolidator)
     moves, cordons = _moves(solution, blocked), _cordons(solution)
+    packed = consolidator.summary() if consolidator else None
+    undone = undoing_survival(solution) if packed and packed.survives else []
+    risks = (
+        *plan_risks(solution, moves, cordons, consolidator),
+        *autoscaler_risks(solution, cordons),
+    )
     settings, info = policy.settings, snapshot.info
     lasts = settings.drain.expiry_seconds if until_empty else settings.plan_expiry_seconds
     uids = [] if info.cluster_uid else database.values("SELECT uid FROM nodes ORDER BY uid")
@@ -114,9 +122,9 @@ def plan_in_full(
         blocked=blocked,
         cordons=cordons,
         fewest_nodes=consolidator.fewest_nodes if consolidator else None,
-        consolidation=consolidator.summary() if consolidator else None,
+        consolidation=replace(packed, survives=()) if packed and undone else packed,
         gains=gains(solution),
-        risks=tuple(plan_risks(solution, moves, cordons, consolidator)),
+        risks=(*undone, *risks),
         notices=() if is_drain_only else read_notices(database, chosen),
         outage=outage(database),
         drain=asked if drain else None,

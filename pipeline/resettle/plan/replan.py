@@ -58,7 +58,7 @@ class _WithinApproval(Scope):
     ) -> None:
         listed = {move.uid: move for move in reviewed.approved}
         self._listed = {pod.pod_id: listed[pod.uid] for pod in pods.values() if pod.uid in listed}
-        self._barred = barred
+        self._barred, self.drained = barred, reviewed.plan.drained
         self._shown: dict[tuple[str | None, str | None], set[Risk]] = defaultdict(set)
         for move in (*reviewed.approved, *reviewed.dropped):
             self._shown[move.workload_key].update(move.risks)

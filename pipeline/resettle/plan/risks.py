@@ -62,6 +62,8 @@ class Risks:
             yield "last-of-service"
         if action.is_replaced and action.disrupts and state.budgets.budget(step.pod) is None:
             yield "no-budget"
+        if step.is_down_until_node:
+            yield "down-until-node"
         if step.replacement == "pending":
             yield "stays-pending"
             if (self._cluster.ledger.live[pods.of_owner[int(pods.owner[step.pod])]] >= 0).any():

@@ -1,6 +1,6 @@
 """Which moves a search may make. A plan may make any, and a recheck only the approved ones."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from resettle.plan.goals import Goal
 from resettle.plan.step import Step
 from resettle.planfile.document import Risk
 from resettle.refusal import Refusal
+from resettle.selectors import Selector
 from resettle.sql.database import Database
 
 
@@ -18,6 +19,7 @@ class Scope:
     waits_for_budgets = False  # whether a budget that is used up may be expected to recover
     minds_outages = has_caps = True
     is_one_wave = False
+    drained: Sequence[Selector] = ()  # no move may call for a new node that one of these matches
 
     def now(self, goal: Goal, pods: Ints) -> Ints:
         """Those of these pods that may be evicted for the goal."""

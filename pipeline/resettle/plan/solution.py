@@ -15,6 +15,7 @@ from resettle.plan.search import Search
 from resettle.plan.state import PlanState
 from resettle.planfile.document import Blocked
 from resettle.records.holds import Hold
+from resettle.selectors import Selector
 from resettle.sql.database import Database, Emptied
 
 
@@ -28,6 +29,7 @@ class Solution:
     is_drain_only: bool = False
     emptied: tuple[Emptied, ...] = ()
     has_caps: bool = True
+    drained: tuple[Selector, ...] = ()  # the selectors of a drain
 
     def emptying(self, more: Sequence[Emptied]) -> "Solution":
         return replace(self, emptied=(*self.emptied, *more))
@@ -55,7 +57,7 @@ class Solution:
 
     def scope(self, database: Database) -> Scope:
         scope = Scope() if self.namespaces is None else Namespaces(database, self.namespaces)
-        scope.has_caps = self.has_caps
+        scope.has_caps, scope.drained = self.has_caps, self.drained
         return scope
 
     @cached_property

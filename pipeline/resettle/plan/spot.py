@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from resettle.model.arrays import Groups, Ints, Mask, column
+from resettle.model.templates import SPOT
 from resettle.plan import refusals
 from resettle.plan.actions import Action
 from resettle.plan.goals import Context, Goal
@@ -26,7 +27,8 @@ class Spot:
         self._context, self._cluster, self._scope = context, context.cluster, scope
         self._controller, self._setting = controller, context.database.policy.settings.to_spot
         self._is_spot = context.cluster.nodes.is_spot
-        self._has_any = bool(self._is_spot.any())
+        may_wait = context.database.policy.settings.surge.wait_for_node_seconds
+        self._has_any = bool(self._is_spot.any() or (may_wait and context.database.values(SPOT)))
         self._expected: Counter[int] = Counter()  # replacements off spot, by controller
 
     def barred(self, goal: Goal, pod: int) -> str | None:
@@ -74,7 +76,7 @@ class Spot:
     def _could_land_there(self, step: Step) -> bool:
         """Scores alone keep no replacement off spot: any other pod that lands may tip them."""
         if step.node is None:
-            return step.action.is_replaced
+            return step.offer.may_be_spot if step.offer else step.action.is_replaced
         if self._is_spot[step.best].any():
             return True
         if step.steering and step.places is not None:

@@ -16,6 +16,7 @@ from resettle.plan.goals import Context
 from resettle.plan.scope import Scope
 from resettle.plan.spot import Spot
 from resettle.plan.step import Step
+from resettle.plan.supply import Supply
 from resettle.plan.waves import Wave
 from resettle.records.holds import Hold
 from resettle.sql.database import Database
@@ -43,6 +44,7 @@ class PlanState(Context):
         self.evictability = Evictability(database, self.cluster, self.availability, holds, scope)
         self.spot = Spot(self, scope, self.availability.controller)
         self.budgets = Budgets(database, self.cluster, scope.waits_for_budgets)
+        self.supply = Supply(self, scope)
         self.steps: list[Step] = []
         self._places: dict[Hashable, Mask] = {}
         self._is_gone = self.is_evicted.copy()  # evicted in an earlier wave
@@ -56,11 +58,12 @@ class PlanState(Context):
         self.wave = Wave(self.cluster, self.scheduler.filters)
 
     def apply(self, step: Step) -> None:
-        step.wave = self._wave_number + 1
+        step.wave, row = self._wave_number + 1, self.cluster.pods.replacement(step.pod)
+        if step.displaces and step.node is not None:
+            self.scheduler.placeholders.make_way(row, step.node)
         if self._wave_number and step.node is not None:
             needed = needed_before(self.cluster, self.scheduler.filters, step, self._is_gone)
             step.after = sorted({*step.after, *needed})
-        row = self.cluster.pods.replacement(step.pod)
         self.cluster.ledger.terminate(step.pod)
         if step.node is not None:
             self.cluster.ledger.place(row, step.node)
@@ -92,8 +95,7 @@ class PlanState(Context):
 
     def unplaced(self) -> list[int]:
         """The rows that wait for a node."""
-        surged = [self.cluster.pods.replacement(s.pod) for s in self.steps if s.waits_for_node]
-        return self.scheduler.queue.waiting() + surged
+        return self.scheduler.queue.waiting() + self.supply.rows()
 
     def end_wave(self) -> None:
         if len(self.steps) > self.wave_start:
@@ -123,6 +125,7 @@ class PlanState(Context):
         self.budgets.record(step, sign)
         self.availability.record(step, sign)
         self.spot.record(step, sign)
+        self.supply.record(step, sign)
         for family in self.agenda.families:
             family.record(step.pod, step.node, sign)
         for goal in step.goals:

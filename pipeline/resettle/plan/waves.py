@@ -46,6 +46,11 @@ class Wave:
         typical = offered.sum(axis=1) / np.maximum((offered > 0).sum(axis=1), 1)
         self._unit: list[float] = np.maximum(typical, 1).tolist()
         self._most_free = cluster.ledger.free.copy()  # should no other replacement take any
+        self._most_free += cluster.ledger.held_by_placeholders()
+        self._owners: set[int] = set()
+        self._awaiting: int | None = (
+            None  # the owner of the one pod that is down until a node comes
+        )
         self._block_starts = np.unique(np.arange(_BLOCKS) * cluster.nodes.count // _BLOCKS)
         self._size = 0
         # A pod that is made only once the old one has gone is overtaken by later moves. Where its
@@ -60,7 +65,10 @@ class Wave:
 
     def admit(self, step: Step, *, is_trial: bool = False) -> bool:
         """Add a move if all stay safe. A trial only tells whether they would."""
-        if {step.node} in self._late:
+        owner = self._cluster.pods.owner.item(step.pod)
+        if {step.node} in self._late or owner == self._awaiting:
+            return False
+        if step.is_down_until_node and (self._awaiting is not None or owner in self._owners):
             return False
         pod, new = step.pod, self._footprint(step.pod)
         own = self._classes.setdefault(new.equivalence_class, len(self._classes))
@@ -94,6 +102,8 @@ class Wave:
             return False
         if is_trial:
             return True
+        self._owners.add(owner)
+        self._awaiting = owner if step.is_down_until_node else self._awaiting
         rivals[:], load[:] = more_rivals, more_load
         self._append(own, new, places, int(own_rivals), own_load)
         self._most_free[:, self._cluster.pods.node[pod]] += self._cluster.specs.amounts(pod)

@@ -1,5 +1,7 @@
 """The contents of plan.yaml."""
 
+from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 from typing import Any, Literal
@@ -7,12 +9,15 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from resettle.policy.scheduler.model import SchedulerConfig
+from resettle.policy.syntax.selector_text import parse_selector
 from resettle.refusal import Reason
+from resettle.selectors import Selector
 
 FORMAT_VERSION = 4
 
 Risk = Literal[
     "only-replica",  # its workload has no Ready pod until the replacement is
+    "down-until-node",  # it is evicted, and its replacement fits only on a node yet to come
     "last-of-service",  # a Service that selects it has none
     "new-image",  # its replacement runs an image that it does not
     "no-budget",
@@ -113,7 +118,8 @@ class Move(Part, kw_only=True):
     makes_room_for: str | None = None  # NAMESPACE/POD; a critical pod, unless this is a bystander
     risks: tuple[Risk, ...] = ()
     action: Literal["evict", "surge"] = "evict"
-    waits_for_node: bool = False  # a surge whose replacement fits only once an autoscaler adds one
+    waits_for_node: bool = False  # its replacement fits only once an autoscaler adds one
+    node_group: str | None = None  # which is to add that, if it is known
     landing: Landing | None = None
     steering: Steering | None = None
     together: str | None = None  # shared by moves that help only if all of them are made
@@ -182,6 +188,14 @@ class Drain(Part, kw_only=True):
     until_empty: bool = False  # the nodes are approved, and the moves are only a forecast
     nodes_at_a_time: int = 3
 
+    def by_label(self, names: Container[str]) -> tuple[Selector, ...]:
+        """The selectors that are not among these names of nodes."""
+        found = []
+        for text in (each for each in self.selectors if each not in names):
+            with suppress(ValueError):  # the name of a node that a share of the plan lacks
+                found.append(parse_selector(text))
+        return tuple(found)
+
 
 class KeptNode(Part, kw_only=True):
     """A node that one might expect ConsolidateNodes to empty, and why it does not."""
@@ -246,6 +260,11 @@ class Plan(Part, kw_only=True):
     @property
     def until_empty(self) -> bool:
         return self.drain is not None and self.drain.until_empty
+
+    @property
+    def drained(self) -> tuple[Selector, ...]:
+        """The label selectors of its drain."""
+        return self.drain.by_label({each.node for each in self.cordons}) if self.drain else ()
 
     @property
     def is_empty(self) -> bool:

@@ -26,6 +26,9 @@ RISKS = {
     ),
     "partly-evicted": RiskWords("Partly evicted", "the workload cannot be evicted wholly"),
     "only-replica": RiskWords("Downtime", "no pod is Ready until the replacement is"),
+    "down-until-node": RiskWords(
+        "Down until a node comes", "it is evicted first, and stays Pending if its group adds none"
+    ),
     "last-of-service": RiskWords(
         "Last of a Service", "a Service has no Ready pod until another pod takes its part"
     ),
@@ -160,7 +163,7 @@ def figure(gain: Gain) -> str:
 
 
 def risks_of(move: Move) -> list[str]:
-    found = {*move.risks, "new-node" if move.waits_for_node else None}
+    found = {*move.risks, "new-node" if move.waits_for_node and move.action == "surge" else None}
     return [risk for risk in RISKS if risk in found]
 
 
@@ -182,7 +185,11 @@ def landing(move: Move) -> str:
     if move.replacement != "scheduled":
         return "**nowhere**" if move.replacement == "pending" else "no replacement is due"
     if move.waits_for_node:
-        return "a node yet to be added"
+        return (
+            f"a new node of {code(move.node_group)}"
+            if move.node_group
+            else "a node yet to be added"
+        )
     if among is None:
         return "not foretold"
     text = _either(among.names) or f"any of {counted(among.nodes, 'node')}"

@@ -29,6 +29,11 @@ from resettle.refusal import Refusal
 MARK, EMPTYING = "resettle.io/cordoned", "emptying"
 _CORDONED_AT = "resettle.io/cordoned-at"
 _OPENED = "not-cordoned"
+UNCORDONED = "it has been uncordoned, by hand or by an autoscaler that gave up removing it"
+BY_AUTOSCALER = Refusal(
+    "autoscaler-uncordoned",
+    "Cluster Autoscaler lifted its cordon as it gave up removing it; the next run cordons it again",
+)
 _CLOSED_BEFORE = "it was cordoned before, and will be left so"
 
 
@@ -50,7 +55,8 @@ class Cordons:
             nonlocal was_held_back
             if journal.plan_mark in node.called_off_plans:
                 raise called_off()
-            is_done = was_closed or node.metadata.annotations.get(PLAN) == journal.plan_mark
+            is_marked = node.metadata.annotations.get(PLAN) == journal.plan_mark
+            is_done = was_closed or (is_marked and entry.reason != BY_AUTOSCALER.reason)
             # A drain that is planned again takes the cordons over, so that it can be called off.
             is_taken_over = is_cordoned_by_us(node) and node.metadata.labels[MARK] in (
                 EMPTYING,
@@ -92,8 +98,10 @@ class Cordons:
 
     def note_lost(self, cordon: Cordon, has_gone: bool) -> None:
         """An empty node that has been deleted is what the plan was for, and stays on record."""
-        if not has_gone:
-            self._journal.mark_cordon(cordon.node, "skipped", _OPENED, "someone has uncordoned it")
+        if not has_gone and cordon.uid in self._lister.opened_by_autoscaler:
+            self._journal.mark_cordon(cordon.node, "skipped", *BY_AUTOSCALER[:2])
+        elif not has_gone:
+            self._journal.mark_cordon(cordon.node, "skipped", _OPENED, UNCORDONED)
         elif self._journal.cordons[cordon.node].state != "empty":
             self._journal.mark_cordon(cordon.node, "skipped", "gone", "the node has gone")
 

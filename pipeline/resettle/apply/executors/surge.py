@@ -153,7 +153,9 @@ class Surge:
         """Evict the pod once its workload has been whole without it for long enough."""
         attempt, move, lister = surge.attempt, surge.attempt.move, self._informer.lister
         clock = time.monotonic()
-        expected = Expectation.of(attempt, self._options.ready_seconds)
+        expected = Expectation.of(
+            attempt, self._options.ready_seconds, self._expectations.node_seconds
+        )
         expected.gone_at, steady_at = clock, None
         while True:
             yield
@@ -195,12 +197,6 @@ class Surge:
         # An autoscaler counts the released pod, so each pod that it adds can call for another.
         if (replicas := self._replicas(move)) > surge.replicas:
             raise _GiveUp("scaled-up", f"its workload was scaled up to {replicas} replicas")
-        node_seconds = self._reviewed.policy.settings.surge.wait_for_node_seconds
-        if move.waits_for_node and node_seconds and newcomer and not newcomer.spec.node_name:
-            if clock - expected.since >= node_seconds:
-                raise _GiveUp("no-node", f"no node came for its replacement in {node_seconds} s")
-            expected.gone_at = clock  # the wait for readiness begins with a node
-            return False
         result = expected.look_for_replacement(lister, set(), clock)
         if result is None:
             return False

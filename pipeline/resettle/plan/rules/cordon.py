@@ -36,10 +36,6 @@ class _Cordon(Measure):
         return Change.by_node(cluster, is_closed.astype(np.int64) - 1)
 
 
-class _DrainGoal(PodGoal):
-    replaces_its_node = True
-
-
 class _PackingGoal(PodGoal):
     may_add_node = ties_workloads = False
 
@@ -72,7 +68,7 @@ class CordonRules(Family):
     def goal(self, findings: list[Finding]) -> Goal:
         """A pod that SQL gives an urgency, such as a primary, leaves after its siblings."""
         (finding,) = findings
-        kind = _DrainGoal if finding.is_hard else _PackingGoal
+        kind = PodGoal if finding.is_hard else _PackingGoal
         goal = kind(self.context, finding, _Cordon(finding.is_hard))
         replicas = self._replicas[finding.namespace, finding.workload]
         if finding.urgency:
