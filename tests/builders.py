@@ -77,6 +77,11 @@ def reference(kind, name, namespace="shop", api_version=None):
     }
 
 
+def service(name, selector, **spec):
+    spec |= {"selector": selector, "ports": [{"port": 80}]}
+    return manifest("v1", "Service", name, "shop", spec=spec)
+
+
 def node(name, given):
     labels = {HOST: name, ZONE: given.get("zone", name[0])} | given.get("labels", {})
     room = {

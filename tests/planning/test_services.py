@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from resettle.plan.recheck import recheck
 from resettle.policy.scheduler.model import SchedulerConfig
-from tests.builders import TAKEN_AT, find, manifest, manifests, policy_of, snapshot_of
+from tests.builders import TAKEN_AT, find, manifests, policy_of, service, snapshot_of
 from tests.planning.plans import RETIRING, TAINTS, blocked, evicted, plan_of, reasons, verdicts
 from tests.planning.test_drains import NODES, WEB, again, drained
 
@@ -12,11 +12,6 @@ TAINTED = {"a1": RETIRING, "b1": {}}
 CAREFUL = {"downtime": "forbid", "surge": {"when": "needed"}}
 POD_NAME = "statefulset.kubernetes.io/pod-name"
 DEPLOYED = {"kind": "Deployment", "hashed": True}
-
-
-def service(name, selector, **spec):
-    spec |= {"selector": selector, "ports": [{"port": 80}]}
-    return manifest("v1", "Service", name, "shop", spec=spec)
 
 
 def label(items, role, *pods):
