@@ -27,11 +27,15 @@ budgeted AS (
         namespace,
         workload,
         object,
-        min(budget) FILTER (never_allows) AS blocking,
+        min(budget) FILTER (never_allows OR stranger IS NOT NULL) AS blocking,
+        arg_min(stranger, budget) AS stranger,
         string_agg(DISTINCT budget, ' and ' ORDER BY budget) FILTER (shared > 1) AS overlapping,
         min(budget) FILTER (unhealthy_pod_eviction_policy <> 'AlwaysAllow') AS strict
     FROM covering
     JOIN (SELECT namespace, name AS budget, unhealthy_pod_eviction_policy FROM budgets) USING (namespace, budget)
+    LEFT JOIN (
+        SELECT namespace, budget, min(workload) AS stranger FROM uncounted_budgets WHERE NOT is_bare GROUP BY ALL
+    ) USING (namespace, budget)
     GROUP BY ALL
 ),
 
@@ -122,7 +126,10 @@ given AS (
             'applies': blocking IS NOT NULL,
             'is_free': false, 'stake': 5, 'budget': blocking,
             'message': 'the budget ' || blocking || ' allows no disruption, so it blocks every drain of its nodes',
-            'remedy': 'add a replica, or let the budget allow one disruption'
+            'remedy': coalesce(
+                'narrow its selector to leave out ' || stranger || ', whose pods keep it from being counted',
+                'add a replica, or let the budget allow one disruption'
+            )
         }, {
             'advice': 'overlapping-budgets',
             'applies': overlapping IS NOT NULL,

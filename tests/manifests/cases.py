@@ -37,7 +37,7 @@ class Case:
     @property
     def wants_the_dead_node(self):
         spec = self.workload["spec"]["template"]["spec"]
-        return bool(self.dead_node) and "tolerations" in spec and "runtimeClassName" not in spec
+        return bool(self.dead_node) and "tolerations" in spec and len(spec["nodeSelector"]) == 1
 
 
 def random_case(seed):

@@ -55,6 +55,24 @@ def rolling(surge, unavailable, key="strategy"):
     return {key: {"rollingUpdate": {"maxSurge": surge, "maxUnavailable": unavailable}}}
 
 
+def pool(name, zones, **given):
+    return {f"{zone}-{name}": {"labels": {"pool": name}, **given} for zone in zones}
+
+
+def on(name, **spec):
+    return {"spec": {"nodeSelector": {"pool": name}, **spec}}
+
+
+def each_node(name, zones):
+    return dict.fromkeys(pool(name, zones), 1)
+
+
+def autoscaler(name, least, most):
+    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return written("HorizontalPodAutoscaler", name, spec, "autoscaling/v2")
+
+
 def as_built(name):
     """What cannot be changed of a running StatefulSet, as tests.builders makes it."""
     return {"serviceName": name, "podManagementPolicy": "Parallel"}

@@ -8,10 +8,24 @@ import pytest
 import yaml
 
 from resettle import api
+from resettle.advise.roomy import sure_to_roll_out
+from resettle.advise.run import advise
+from resettle.manifests.workloads import Key
 from resettle.records.documents import Entry, Receipt
 from resettle.records.folder import add_record
-from resettle.snapshot.folder import write_snapshot
-from tests.builders import HOST, TAKEN_AT, ZONE, find, manifests, reference, snapshot_of
+from resettle.snapshot.folder import open_snapshot, write_snapshot
+from resettle.sql.database import Database
+from tests.builders import (
+    HOST,
+    TAKEN_AT,
+    ZONE,
+    find,
+    manifest,
+    manifests,
+    policy_of,
+    reference,
+    snapshot_of,
+)
 from tests.manifests.rollouts import has_finished
 from tests.manifests.shapes import BY_HOST, BY_ZONE, budget, deployment, snapshot_in, workload
 from tests.query.fleet import run
@@ -159,6 +173,39 @@ def test_spread_constraints_that_do_nothing_and_patches_that_would_harm(tmp_path
     assert "Deployment/twice" in readme and "Deployment/left" not in readme
     down = "takes the workload down until its new pods are Ready: its strategy is Recreate"
     assert readme.count(down) == 1 and down in written["deployment-recreated"]
+
+
+def test_a_rollout_is_played_unless_it_is_sure_to_find_room(tmp_path, monkeypatch):
+    nodes = {f"{zone}{index}": {} for zone in "abc" for index in range(5)}
+    nodes |= {"d1": {"taints": ["closed"]}}
+    pair = {"a1": 1, "b1": 1}
+    running = {
+        "plain": deployment(pair),
+        "apart": deployment(pair, avoid=BY_HOST),
+        "zonal": deployment(pair | {"c1": 1}, avoid=BY_ZONE),
+        "spread": deployment(pair, spread=BY_ZONE, require={"zone": ["a", "b"]}),
+        "closed-zone": deployment(pair, spread=BY_ZONE),
+        "large": deployment(pair, cpu=5, require={"host": list(pair)}),
+        "counted": deployment(pair, namespace="counted"),
+        "hurt": deployment(pair, pending=1),
+    }
+    full = {"spec": {"hard": {"pods": "2"}}, "status": {"used": {"pods": "2"}}}
+    quota = manifest("v1", "ResourceQuota", "full", "counted", **full)
+    database = Database(
+        open_snapshot(snapshot_in(tmp_path, nodes, running, [quota])), policy_of({})
+    )
+    keys = {Key(given.get("namespace", "shop"), f"Deployment/{n}") for n, given in running.items()}
+    sure = {key.workload for key in sure_to_roll_out(database, keys)}
+    assert sure == {"Deployment/plain", "Deployment/apart", "Deployment/spread"}
+
+    def dropped():
+        patches = (patch for each in advise(database) for _, patch in each.advice if patch)
+        return {patch.name: patch.dropped_for for patch in patches if patch.dropped_for}
+
+    quickly = dropped()
+    monkeypatch.setattr("resettle.advise.run.sure_to_roll_out", lambda *_: set())
+    assert quickly == dropped()
+    assert quickly.keys() == {"zonal", "large", "counted"}
 
 
 def test_it_replaces_only_its_own_folder(snapshot, tmp_path):

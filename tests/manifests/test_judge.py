@@ -12,9 +12,13 @@ from tests.manifests.shapes import (
     BY_HOST,
     BY_ZONE,
     as_built,
+    autoscaler,
     budget,
     deployment,
+    each_node,
     judged,
+    on,
+    pool,
     rolling,
     snapshot_in,
     storage_class,
@@ -26,24 +30,6 @@ from tests.query.fleet import run
 NEW_IMAGE = {"image": "example.test/app:2"}
 HOST_PORT = {"ports": [{"containerPort": 80, "hostPort": 80}]}
 HIGH = manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=100)
-
-
-def pool(name, zones, **given):
-    return {f"{zone}-{name}": {"labels": {"pool": name}, **given} for zone in zones}
-
-
-def on(name, **spec):
-    return {"spec": {"nodeSelector": {"pool": name}, **spec}}
-
-
-def each_node(name, zones):
-    return dict.fromkeys(pool(name, zones), 1)
-
-
-def autoscaler(name, least, most):
-    target = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
-    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
-    return written("HorizontalPodAutoscaler", name, spec, "autoscaling/v2")
 
 
 def messages(found):

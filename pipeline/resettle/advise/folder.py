@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import yaml
@@ -32,7 +33,7 @@ A patch to a Deployment or StatefulSet replaces its pods, as any change to its t
 """
 
 
-class Dumper(yaml.SafeDumper):
+class Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
     """It also quotes what only kubectl would take for a boolean or a number, such as y or 1e3."""
 
 
@@ -88,6 +89,11 @@ def _warnings(patch: Patch) -> list[str]:
     return [cause] if patch.downtime else []
 
 
+@cache
+def _wrapped(note: str) -> list[str]:
+    return textwrap.wrap(note, 98, break_on_hyphens=False)
+
+
 def _patch_text(patch: Patch) -> str:
     first = patch.advice[0]
     notes = [f"{_sentence(each.message)} So: {each.remedy}." for each in patch.advice]
@@ -101,7 +107,7 @@ def _patch_text(patch: Patch) -> str:
         notes.append("To apply it directly: kubectl patch -f FILE --patch-file FILE")
     lines = [f"{TITLE}, for {first.object}."]
     for note in dict.fromkeys(notes):
-        lines += (f"# {line}" for line in textwrap.wrap(note, 98, break_on_hyphens=False))
+        lines += (f"# {line}" for line in _wrapped(note))
     # YAML allows no U+FFFE or U+FFFF, even in a comment.
     comment = re.sub("[\ufffe\uffff]", "?", "\n".join(map(printable, lines)))
     return f"{comment}\n{yaml.dump(patch.document, Dumper=Dumper, sort_keys=False)}"

@@ -1,16 +1,18 @@
 """Finding the advice, trying its patches, and ranking it."""
 
-import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from resettle.advise.patches import Advice, Patch, patches_for
+from resettle.advise.roomy import sure_to_roll_out
 from resettle.errors import InputError
 from resettle.manifests.judge import judge_each_alone
 from resettle.manifests.reading import Manifests, add_manifests
+from resettle.manifests.recognition import BUDGET
 from resettle.manifests.workloads import Key
+from resettle.policy.syntax import tree
 from resettle.policy.syntax.value import Source
 from resettle.records.documents import Receipt
 from resettle.records.folder import read_records
@@ -76,9 +78,19 @@ def _try_out(database: Database, patches: Sequence[Patch]) -> None:
             patch.dropped_for = _HAS_DEFAULTS
             continue
         try:
-            add_manifests(manifests, json.dumps(patch.document), Source(name, print), "default")
+            add_manifests(
+                manifests, [tree.from_plain(patch.document, name)], Source(name, print), "default"
+            )
         except InputError:
             patch.dropped_for = "the API server would not take its name"
+    # A constraint that gets a selector begins to count pods, so its rollout is always played.
+    loosened = {
+        patch.advice[0].key
+        for patch in patches
+        if patch.kind != BUDGET and all(each.advice != "spread-selector" for each in patch.advice)
+    }
+    sure = sure_to_roll_out(database, loosened)
+    manifests.objects = [m for m in manifests.objects if (m.namespace, m.title) not in sure]
     for finding in judge_each_alone(database, manifests):
         patch = named[str(finding.file)]
         patch.dropped_for = patch.dropped_for or finding.message

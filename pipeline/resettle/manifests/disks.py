@@ -95,19 +95,21 @@ class Disks:
         """A disk stays with its node for as long as a pod there uses it."""
         while self._unsettled:
             claim = self._unsettled.pop()
-            before = self._holders.get(claim)
-            placed = (p for p in [before, *self._users[claim]] if p is not None)
-            self._holders[claim] = next((p for p in placed if self._node_of(p) != NOWHERE), None)
-            self._undo.append(partial(self._holders.__setitem__, claim, before))
+            self._undo.append(partial(self._holders.__setitem__, claim, self._holders.get(claim)))
+            self._holders[claim] = self._holder(claim)
 
     def awaited(self, pod: int) -> tuple[str, int] | None:
-        """A claim of a placed pod that is attached to another node, and the pod that has it."""
+        """A claim of the pod that is attached to a node that it is not on, and who has it there."""
         for claim in self._cluster.volumes.claims(pod) if pod in self._disks else ():
-            holder, volume = self._holders.get(claim.name), self._volume(claim.name, claim.volume)
+            holder, volume = self._holder(claim.name), self._volume(claim.name, claim.volume)
             is_attached = volume is None or volume in self._needs_attachment
             if is_attached and holder is not None and self._node_of(holder) != self._node_of(pod):
                 return claim.name, holder
         return None
+
+    def _holder(self, claim: str) -> int | None:
+        users = self._holders.get(claim), *self._users.get(claim, ())
+        return next((p for p in users if p is not None and self._node_of(p) != NOWHERE), None)
 
     def is_known(self, claim: str) -> bool:
         return claim not in self._unbound or not self._unbound[claim].is_unknown

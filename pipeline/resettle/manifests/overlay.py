@@ -35,6 +35,7 @@ class Overlay(NamedTuple):
     database: Database
     batches: Batches  # the pods that were added
     claims: list[rows.Claim]  # that were added, for the pods of StatefulSets
+    chosen_by: dict[str, int]  # by UID, the spec that chooses a daemon pod's node, if not its own
 
 
 def overlay(database: Database, workloads: Sequence[Workload]) -> Overlay:
@@ -44,14 +45,17 @@ def overlay(database: Database, workloads: Sequence[Workload]) -> Overlay:
     known = set(database.values("SELECT (namespace, name) FROM claims"))
     tables: dict[str, list[Any]] = defaultdict(list)
     batches: Batches = {}
-    specs, owners = {}, {}
+    specs: dict[int, rows.PodSpec] = {}
+    owners, chosen_by = {}, dict[str, int]()
     for workload in workloads:
         owners[workload.owner.uid] = _controller(workload.owner)
         for revision, count, template, owner in _revisions(workload):
             pods = list(_pods(workload, revision, count, template, owner, nodes))
             batches[workload.key, revision] = pods
-            specs[template.spec.spec_id] = template.spec
+            specs |= {e.spec_id: e for e in (template.spec, template.without_runtime) if e}
             owners[owner.uid] = _controller(owner)
+            if template.without_runtime:
+                chosen_by |= {pod.uid: template.without_runtime.spec_id for pod in pods}
             for pod in pods:
                 for claim in _claims(pod, workload.owner):
                     if (claim.namespace, claim.name) not in known:
@@ -65,7 +69,7 @@ def overlay(database: Database, workloads: Sequence[Workload]) -> Overlay:
                         rows.LimitRangeRefusal(pod.uid, template.refusal)
                     )
     tables |= {"pod_specs": list(specs.values()), "owners": list(owners.values())}
-    return Overlay(with_rows(database, tables), batches, tables["claims"])
+    return Overlay(with_rows(database, tables), batches, tables["claims"], chosen_by)
 
 
 def _claims(pod: rows.Pod, owner: rows.Owner) -> Iterator[rows.Claim]:

@@ -61,7 +61,8 @@ def read_manifests(paths: Sequence[Path], namespace: str, warn: Warn) -> Manifes
     for path in dict.fromkeys(paths):
         before = len(found.objects) + found.passed_over.total()
         for file in _files(path):
-            add_manifests(found, _text(file, warn), Source(_name(file), warn), namespace)
+            source = Source(_name(file), warn)
+            add_manifests(found, tree.parse(_text(file, warn), source.name), source, namespace)
         if len(found.objects) + found.passed_over.total() == before:
             raise InputError(f"{_name(path)}: holds no Kubernetes objects")
     if not any(each.kind.name in recognition.JUDGED for each in found.objects):
@@ -73,8 +74,10 @@ def read_manifests(paths: Sequence[Path], namespace: str, warn: Warn) -> Manifes
     return found
 
 
-def add_manifests(found: Manifests, text: str, source: Source, namespace: str) -> None:
-    for document in tree.parse(text, source.name):
+def add_manifests(
+    found: Manifests, documents: Sequence[tree.Node], source: Source, namespace: str
+) -> None:
+    for document in documents:
         _refuse_templates(document, source)
         for value in _objects(Value(document, source)):
             kind = recognition.kind_of(value)

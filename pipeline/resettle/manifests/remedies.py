@@ -170,7 +170,11 @@ def _of_template(deploy: Deploy, workload: Workload, cause: Refusal) -> Iterator
                     yield _templated(words, spread_constraints=constraints)
         case "NodePorts":
             yield _templated("use another host port, or none", host_ports=())
-        case "NodeAffinity":
+        case "NodeAffinity" if workload.template.without_runtime:
+            template = replace(workload.template, without_runtime=None)
+            words = "copy the nodeSelector and tolerations of its RuntimeClass into its template"
+            yield _Edit(words, lambda w: replace(w, template=template, is_changed=True))
+        case "NodeAffinity" if not spec.runtime_class_name:
             words = "widen its node selector and node affinity"
             yield _templated(words, node_selector={}, required_node_affinity=None)
         case "TaintToleration":

@@ -50,6 +50,7 @@ _REFUSALS = f"""
         ))
     ORDER BY pod_id, reason = 'unknown', message
 """
+_SPECS = "SELECT spec_id, (selection_id, tolerations_id) FROM spec_facts"
 _TEMPLATES = """
     SELECT node_group AS name, '' AS uid, labels, taints, capacity, room AS allocatable
     FROM node_templates ORDER BY template_id
@@ -100,6 +101,8 @@ class Sandbox(Playout):
         for each in self._pods.values():
             if each.is_stranded:
                 self.stranded[Key(each.namespace, each.workload)].append(each.pod_id)
+        specs = database.mapping(_SPECS) if overlay.chosen_by else {}
+        self._chosen_by = {self.ids[uid]: specs[spec] for uid, spec in overlay.chosen_by.items()}
         self._quotas = PodQuotas(database, overlay.claims)
         self.disks = Disks(database, self._cluster, self.node_of)
 
@@ -224,7 +227,7 @@ class Sandbox(Playout):
             return Refusal(
                 HELD if self.disks.is_known(claim) else Reason.UNKNOWN,
                 f"its ReadWriteOnce claim {claim.partition('/')[2]} is attached to another node, "
-                f"for a pod of {self.key(holder).workload}",
+                f"for a pod of {self.key(holder).workload}, and nothing keeps the two together",
                 "use storage that is ReadWriteMany",
                 pod=holder,
             )
@@ -235,7 +238,11 @@ class Sandbox(Playout):
 
     def suits(self, pod: int) -> bool:
         """Whether the node of a daemon pod is one that it is meant for."""
-        return bool(self._scheduler.filters.suitable(pod).any())
+        if pod not in self._chosen_by:
+            return bool(self._scheduler.filters.suitable(pod).any())
+        nodes, (selection, tolerations) = self._cluster.nodes, self._chosen_by[pod]
+        node = nodes.ids[self._pods[pod].home or ""]
+        return bool(nodes.selected(selection)[node] and not nodes.tainted(tolerations)[node])
 
     def pinned_node(self, pod: int) -> str | None:
         return self._pods[pod].home
@@ -261,8 +268,22 @@ class Sandbox(Playout):
         priority = self._cluster.pods.priority
         for pod in sorted(self._waiting, key=lambda pod: -priority.item(self.rows[pod])):
             if pod in self.rows:
+                self._keep_from_its_disk(pod)
                 yield [self.rows[pod]]
                 self.disks.note(pod)
+
+    def _keep_from_its_disk(self, pod: int) -> None:
+        """The scheduler does not know where a disk is attached. Unless a preference draws the pod
+        there, it gets there only by luck, which does not last."""
+        cluster, row = self._cluster, self.rows[pod]
+        if self.node_of(pod) != NOWHERE or not (awaited := self.disks.awaited(pod)):
+            return
+        is_drawn = any(not term.is_anti for term in cluster.constraints.terms_of(row))
+        others = self._scheduler.filters.feasible(row) & ~cluster.nodes.mask(
+            self.node_of(awaited[1])
+        )
+        if others.any() and not is_drawn and cluster.specs[row].preference_id is None:
+            cluster.ledger.place(row, int(others.argmax()))
 
     def _preempted(self, member: Member, preemptor: int) -> None:
         self._lose(member, preemptor)

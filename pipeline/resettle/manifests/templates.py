@@ -46,6 +46,8 @@ class Template:
     claims: tuple[str, ...] = ()  # that all its pods share
     claim_templates: tuple[str, ...] = ()
     refusal: str | None = None  # by a LimitRange
+    # A DaemonSet chooses its nodes by its own template, without what a RuntimeClass adds to a pod.
+    without_runtime: rows.PodSpec | None = None
 
     def at_revision(self, key: str, revision: str) -> "Template":
         """matchLabelKeys has put the revision into affinity terms, so it changes there too."""
@@ -86,13 +88,18 @@ def admitted(
     submitted = merge_affinity_keys(owner.interned.unpack(), labels)
     interned = interner.of(_on(runtime, limit_ranger.with_default_resources(submitted, limits)))
     spec = priorities.with_preemption_policy(interned).row
+    own = None
     if owner.row.kind == "DaemonSet":
-        spec = edited(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
+        spec, own = _of_daemon(spec), _of_daemon(owner.interned.row) if runtime else None
     refusal = limit_ranger.refusal(submitted, limits)
     priority = priorities.value_of(interned)
     return Template(
-        spec, labels, priority, owner.row.template_claims, owner.claim_templates, refusal
+        spec, labels, priority, owner.row.template_claims, owner.claim_templates, refusal, own
     )
+
+
+def _of_daemon(spec: rows.PodSpec) -> rows.PodSpec:
+    return edited(spec, tolerations=spec.tolerations + _DAEMON_TOLERATIONS)
 
 
 def _on(runtime: rows.RuntimeClass | None, spec: Spec) -> Spec:

@@ -7,6 +7,7 @@ Names and types of fields come from the models of the Kubernetes client.
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from kubernetes.client import models
@@ -114,10 +115,14 @@ def _fields(value: Value) -> dict[str, Value]:
     return {key: each for key, each in dict(value.all_children()).items() if not each.node.is_null}
 
 
-def _object(value: Value, name: str) -> dict[str, Any]:
+@cache
+def _types_of_fields(name: str) -> dict[str, str]:
     model = getattr(models, name)
-    kinds = {key: model.openapi_types[attribute] for attribute, key in model.attribute_map.items()}
-    found = {}
+    return {key: model.openapi_types[attribute] for attribute, key in model.attribute_map.items()}
+
+
+def _object(value: Value, name: str) -> dict[str, Any]:
+    kinds, found = _types_of_fields(name), {}
     for key, each in _fields(value).items():
         if key not in kinds:
             # In `{value: pass,word}` or `- NAME=secret:`, part of a value has become a key.
