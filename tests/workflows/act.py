@@ -25,12 +25,15 @@ _OFFLINE = (
 
 
 class Runner:
-    """Runs the workflows of a team's repository on Gitea, as its runner would."""
+    """Runs the workflows of a team's repository on Gitea, as its runner would.
 
-    def __init__(self, team, secrets, variables=None, environment=None):
-        self._team, self._variables = team, variables or {}
+    act knows no environments, so a job's own is looked up in `scoped`, for its one cluster.
+    """
+
+    def __init__(self, team, secrets, variables=None, environment=None, scoped=None):
+        self._team, self._variables, self._scoped = team, variables or {}, scoped or {}
         self._secrets = {"GITHUB_TOKEN": team.site.token, **secrets}  # or act would ask gh
-        self.artifacts = team.home / "artifacts"
+        self.artifacts, self._held = team.home / "artifacts", team.home / "held"
         url = urlsplit(team.site.url)
         self._environment = {
             "GITHUB_SERVER_URL": f"http://{url.netloc}",
@@ -38,20 +41,27 @@ class Runner:
             "GITHUB_GRAPHQL_URL": f"http://{url.netloc}/api/graphql",
             "GITHUB_REPOSITORY": url.path.strip("/").removesuffix(".git"),
             "ARTIFACTS": self.artifacts,
+            "HELD": self._held,
             "COPY_UNDER_TEST": Path(sys.executable).with_name("resettle"),
             **(environment or {}),
         }
 
-    def run(self, file, event, pull=None, fails=False, **inputs):
-        """Returns the job's log."""
-        with self.started(file, event, pull, **inputs) as (act, log):
+    def run(self, file, event, pull=None, fails=False, only=None, **inputs):
+        """Returns the log of all its jobs, or `only` of the one for that cluster."""
+        with self.started(file, event, pull, only, **inputs) as (act, log):
             act.wait()
         said = log.read_text()
-        assert ("Job failed" if fails else "Job succeeded") in said, said
+        assert ("Job failed" in said) == fails and (fails or "Job succeeded" in said), said
         return said
 
+    def held(self, cluster):
+        """The variables and kubeconfigs of that cluster's resettle commands since the last call."""
+        text = (self._held / cluster).read_text()
+        (self._held / cluster).unlink()
+        return text
+
     @contextmanager
-    def started(self, file, event, pull=None, **inputs):
+    def started(self, file, event, pull=None, only=None, **inputs):
         """Yields act's process and the path of its log."""
         assert is_isolated(), "act may run only where there is nothing but loopback"
         team, home = self._team, Path(tempfile.mkdtemp(dir=self._team.home))
@@ -63,9 +73,12 @@ class Runner:
         ref = f"refs/pull/{pull}/head" if is_of_pull else "refs/heads/main"
         command = [program("act"), event, *_OFFLINE, "--no-skip-checkout"]
         command += ["--directory", team.desk, "--workflows", file, *_on_the_host(team.desk / file)]
+        command += ["--matrix", f"cluster:{only}"] if only else []
+        (job,) = yaml.safe_load((team.desk / file).read_text())["jobs"].values()
+        scope = re.sub(r"\$\{\{ (matrix|inputs)\.cluster }}", "test", job.get("environment", ""))
         for flag, values in {
             "--eventpath": payload,
-            "--secret-file": self._secrets,
+            "--secret-file": self._secrets | self._scoped.get(scope, {}),
             "--var-file": self._variables,
             "--env-file": self._environment | {"GITHUB_REF": ref},
         }.items():

@@ -21,11 +21,14 @@ from tests.builders import manifests
 from tests.propose.clones import Team, git, on, resettle
 from tests.propose.gitea import GiteaSite, running_gitea
 from tests.propose.plans import plan_of
+from tests.support.cluster import Cluster
 from tests.support.kubelets import running_status
 from tests.support.processes import wait_for
 from tests.workflows.act import ROOT, Runner
 
 SPREAD = [{"topologyKey": "zone"}]
+SECOND = "eu.west-1"  # a name that Gitea would refuse for a secret
+ON_GITEA = {"GITEA_ACTIONS": "true"}
 SOURCE = "--source=https://git.example.com/tools/resettle.git"
 
 
@@ -75,28 +78,47 @@ def team(request, gitea, tmp_path, monkeypatch):
         shutil.copy(ROOT / "policies/recommended.yaml", team.desk / "policy.yaml")
         team.workflow = ".github/workflows/{}.yml".format
     else:
-        resettle("init", team.desk, "--forge", request.param, "--cluster=test", SOURCE)
+        clusters = ("test", SECOND) if request.param == "gitea" else ("test",)
+        named = [f"--cluster={name}" for name in clusters]
+        resettle("init", team.desk, "--forge", request.param, *named, SOURCE)
         team.workflow = f".{request.param}/workflows/resettle-{{}}.yml".format
     team.push("main")
     return team
 
 
+@pytest.fixture(scope="module")
+def _may_cordon(control_plane):
+    with control_plane.granting("cordon"):
+        yield
+
+
 @pytest.fixture
-def may_cordon(cluster):
-    with cluster.granting("cordon"):
-        yield cluster
+def may_cordon(_may_cordon, cluster):
+    return cluster
 
 
-def runner_for(team, cluster=None):
-    is_gitea = team.site.forge == "gitea"
-    secrets = {"RESETTLE_TOKEN" if is_gitea else "RESETTLE_APP_PRIVATE_KEY": team.site.token}
-    if cluster:
-        secrets["EXPORTER_KUBECONFIG" + "_TEST" * is_gitea] = cluster.exporter.read_text()
-        secrets["APPLIER_KUBECONFIG" + "_TEST" * is_gitea] = cluster.applier.read_text()
+def kubeconfigs(cluster, name="test"):
+    """By the names of their secrets, each with a context that is called `name`."""
+    files = {"EXPORTER_KUBECONFIG": cluster.exporter, "APPLIER_KUBECONFIG": cluster.applier}
+    return {key: file.read_text().replace('"test"', f'"{name}"') for key, file in files.items()}
+
+
+def runner_for(team, cluster=None, second=None):
+    """With the secrets that the README of `init` asks for."""
+    own = kubeconfigs(cluster) if cluster else {}
+    if team.workflow("").startswith(".gitea"):
+        secrets = {f"{key}_TEST": text for key, text in own.items()}
+        if second:
+            secrets |= {f"{k}_EU_WEST_1": text for k, text in kubeconfigs(second, SECOND).items()}
+        return Runner(team, secrets | {"RESETTLE_TOKEN": team.site.token}, {}, ON_GITEA)
+    export = {"EXPORTER_KUBECONFIG": own.pop("EXPORTER_KUBECONFIG", "")}
+    scoped = {"resettle-export-test": export, "resettle-apply-test": own}
+    if team.site.forge == "github":
+        export["RESETTLE_APP_PRIVATE_KEY"] = team.site.token
+        return Runner(team, {}, {"RESETTLE_APP_CLIENT_ID": "app"}, scoped=scoped)
+    export["RESETTLE_TOKEN"] = team.site.token
     variables = {"RESETTLE_CLUSTERS": '["test"]', "RESETTLE_POLICY": "policy.yaml"}
-    if is_gitea:
-        return Runner(team, secrets, variables, {"GITEA_ACTIONS": "true"})
-    return Runner(team, secrets, variables | {"RESETTLE_APP_CLIENT_ID": "app"})
+    return Runner(team, {}, variables, ON_GITEA, scoped)
 
 
 def approve_and_merge(team):
@@ -139,55 +161,81 @@ def statuses(team):
     return sorted(receipt.status for receipt in team.records("receipt"))
 
 
-@on("gitea")
-def test_giteas_go_from_drift_through_a_veto_and_a_merge_to_a_receipt_and_quiet(team, cluster):
-    load(cluster, web=3, api=2)
-    runner, file = runner_for(team, cluster), team.workflow
+def queued_applies(team):
+    pages = (team.site.call("GET", f"/actions/runs?page={page}") for page in range(1, 7))
+    runs = [run for page in pages for run in page["workflow_runs"]]
+    return [run["status"] for run in runs if run["path"].startswith("resettle-apply.yml")]
 
-    assert "**Evict 3 pods" in runner.run(file("propose"), "schedule")
-    assert open_snapshot(runner.artifacts / "snapshot-test/snapshot").info.cluster == "test"
+
+def tokens_held(runner, name, *clusters):
+    """Those of the clusters' accounts whose tokens the jobs for `name` could read."""
+    held = runner.held(name)
+    return [
+        (cluster, key)
+        for cluster in clusters
+        for key, text in kubeconfigs(cluster).items()
+        if yaml.safe_load(text)["users"][0]["user"]["token"] in held
+    ]
+
+
+@pytest.fixture
+def second():
+    with Cluster(controllers=("replicaset", "deployment")) as cluster:
+        yield cluster
+
+
+@on("gitea")
+def test_two_clusters_go_from_drift_to_a_receipt_each_by_its_own_policy(team, cluster, second):
+    """The second moves one pod at most, and the first has a veto."""
+    load(cluster, web=3, api=2)
+    load(second, web=3)
+    own = {"maxNoOfPodsToEvictTotal": 1, "resettle": {"extends": "../policy.yaml"}}
+    (team.desk / "policy.d").mkdir()
+    (team.desk / f"policy.d/{SECOND}.yaml").write_text(yaml.safe_dump(own))
+    team.push("main")
+    runner, file = runner_for(team, cluster, second), team.workflow
+    clusters = {"test": cluster, SECOND: second}
+
+    def assert_each_held_only_its(key):
+        for name, one in clusters.items():
+            assert tokens_held(runner, name, cluster, second) == [(one, key)]
+
+    said = runner.run(file("propose"), "schedule")
+    assert "**Evict 3 pods" in said and "**Evict 1 pod" in said
+    assert_each_held_only_its("EXPORTER_KUBECONFIG")
+    for name in clusters:
+        assert open_snapshot(runner.artifacts / f"snapshot-{name}/snapshot").info.cluster == name
     spared, *_ = team.pods("test")
     assert spared.startswith("api-")
     team.veto(spared, "test")
-    number = open_pull(team)
     head = team.heads()["resettle/test"]
     wait_for(lambda: head in git(team.desk, "ls-remote", "origin", "refs/pull/*"), "Gitea")
-    assert "1 vetoed" in runner.run(file("verify"), "pull_request", number)
-    approve_and_merge(team)
+
+    pulls = {pull["head"]["ref"]: pull["number"] for pull in team.site.call("GET", "/pulls")}
+    number, other = (pulls[f"resettle/{name}"] for name in clusters)
+    for count, (one, verdict) in enumerate({other: "1 to evict", number: "1 vetoed"}.items(), 1):
+        assert verdict in runner.run(file("verify"), "pull_request", one)
+        team.site.approve(one)
+        team.site.merge(one)
+        wait_for(lambda count=count: len(queued_applies(team)) == count, "Gitea to queue the run")
+    assert queued_applies(team) == ["queued", "queued"]  # the second merge cancels no apply
+    assert tokens_held(runner, "none", cluster, second) == []
 
     runner.run(file("apply"), "pull_request_target", number)
+    assert_each_held_only_its("APPLIER_KUBECONFIG")
     assert zones_of(cluster, "web") == {"a": 1, "b": 1, "c": 1}
-    assert nodes_of(cluster, "api") == ["a1", "a1"]
-    (receipt,), pull = team.records("receipt"), team.site.pull(number)
+    assert nodes_of(cluster, "api") == ["a1", "a1"] and zones_of(second, "web")["a"] == 2
+    receipts, pull = {one.cluster: one for one in team.records("receipt")}, team.site.pull(number)
+    assert [entry.outcome for entry in receipts[SECOND].evictions] == ["evicted"]
+    receipt = receipts["test"]
     assert sorted(entry.outcome for entry in receipt.evictions) == ["evicted", "evicted", "vetoed"]
     assert (receipt.commit, receipt.pull_request) == (team.heads()["main"], pull.url)
     assert (receipt.status, receipt.approvers) == ("applied", ("platform",))
     (comment,) = team.site.comments(number)
     assert comment.startswith("**Applied: 2 evicted, 1 vetoed.**")
 
-    assert "test: nothing" in runner.run(file("propose"), "schedule")
+    assert "test: nothing" in runner.run(file("propose"), "schedule", only="test")
     assert team.site.call("GET", "/pulls?state=open") == []
-
-
-@on("gitea")
-def test_gitea_starts_an_apply_for_each_merge_and_the_second_cancels_none(team):
-    def applies():
-        runs = [
-            run
-            for page in range(1, 5)
-            for run in team.site.call("GET", f"/actions/runs?page={page}")["workflow_runs"]
-        ]
-        return [run["status"] for run in runs if run["path"].startswith("resettle-apply.yml")]
-
-    for number in (1, 2):
-        team.check_out("main")
-        (team.desk / f"plans/{number}").mkdir(parents=True)
-        (team.desk / f"plans/{number}/plan.yaml").touch()
-        team.push(f"plan-{number}")
-        team.site.call("POST", "/pulls", {"head": f"plan-{number}", "base": "main", "title": "A"})
-        team.site.merge(number)
-        wait_for(lambda count=number: len(applies()) == count, "Gitea to queue the run")
-    assert applies() == ["queued", "queued"]
 
 
 @on("github")
@@ -195,9 +243,7 @@ def test_githubs_apply_nothing_that_no_person_approved(team, cluster):
     load(cluster, web=2)
     runner, file = runner_for(team, cluster), team.workflow
     runner.run(file("propose"), "schedule")
-    number = open_pull(team)
-    assert "1 to evict" in runner.run(file("verify"), "pull_request", number)
-    team.site.merge(number)
+    team.site.merge(open_pull(team))
     assert "was not approved" in runner.run(file("apply"), "push", fails=True)
     assert nodes_of(cluster, "web") == ["a1", "a1"] and statuses(team) == []
 
@@ -209,7 +255,7 @@ def test_a_stuck_drain_is_called_off_by_a_revert(team, may_cordon):
     runner = runner_for(team, cluster)
     runner.run(file("drain"), "workflow_dispatch", cluster="test", nodes="pool in (old, older)")
     number = approve_and_merge(team)
-    runner.run(file("apply"), "pull_request_target", number)
+    runner.run(file("apply"), "pull_request_target", number, only="test")
     assert "a1" not in nodes_of(cluster, "web") and nodes_of(cluster, "lone") == ["a1"]
     assert cordoned(cluster) == ["a1"] and "lone-0" in team.site.comments(number)[0]
 
@@ -218,14 +264,14 @@ def test_a_stuck_drain_is_called_off_by_a_revert(team, may_cordon):
     team.push("revert")
     team.site.call("POST", "/pulls", {"head": "revert", "base": "main", "title": "Call it off"})
     team.site.merge(revert := open_pull(team))
-    runner.run(file("apply"), "pull_request_target", revert)
+    runner.run(file("apply"), "pull_request_target", revert, only="test")
     assert cordoned(cluster) == []
 
 
 @on("github", "action")
 def test_a_cancelled_drain_is_recorded_and_the_schedule_finishes_it(team, may_cordon):
     cluster, file = may_cordon, team.workflow
-    load(cluster, web=3)
+    load(cluster, web=2)
     runner = runner_for(team, cluster)
     start = file("drain" if team.site.forge == "github" else "propose")
     runner.run(start, "workflow_dispatch", cluster="test", nodes="pool=old")
@@ -251,7 +297,7 @@ def test_a_cancelled_drain_is_recorded_and_the_schedule_finishes_it(team, may_co
     if start == file("propose"):
         assert "test: nothing" in runner.run(start, "schedule")
     runner.run(file("apply"), "schedule")
-    assert "a1" not in nodes_of(cluster, "web") and len(nodes_of(cluster, "web")) == 3
+    assert "a1" not in nodes_of(cluster, "web") and len(nodes_of(cluster, "web")) == 2
     assert cluster.get("Node", None, "a1")["metadata"]["labels"]["resettle.io/empty"] == "true"
     assert cordoned(cluster) == ["a1"] and "applied" in statuses(team)
 
@@ -282,47 +328,51 @@ def test_a_pull_request_that_loosens_the_policy_is_held_to_the_base_branchs(team
     assert "2 to evict" in verify()
 
 
-def run_action(team, inputs, **expected):
-    """Returns the log. The report, if there is one, becomes the artifact `report`."""
-    steps = [{"uses": "actions/checkout@v4"}, {"uses": "./", "id": "it", "with": inputs}]
-    kept = {"name": "report", "path": "${{ steps.it.outputs.report }}"}
-    steps.append({"uses": "actions/upload-artifact@v3", "if": "always()", "with": kept})
+def run_action(team, *inputs):
+    """One job uses the action with each of `inputs`. Returns what each use said, and its outcome.
+
+    The report of the first, if there is one, becomes the artifact `report`.
+    """
+    steps = [{"uses": "actions/checkout@v4"}]
+    for number, given in enumerate(inputs):
+        steps.append({"uses": "./", "id": f"use{number}", "with": given, "continue-on-error": True})
+        steps.append({"run": f"echo OUTCOME=${{{{ steps.use{number}.outcome }}}}"})
+    kept = {"name": "report", "path": "${{ steps.use0.outputs.report }}"}
+    steps.append({"uses": "actions/upload-artifact@v3", "with": kept})
     workflow = {"on": "workflow_dispatch", "jobs": {"job": {"runs-on": "linux", "steps": steps}}}
     (team.desk / team.workflow("theirs")).write_text(yaml.safe_dump(workflow))
     team.push("main")
-    return runner_for(team).run(team.workflow("theirs"), "workflow_dispatch", **expected)
+    said = runner_for(team).run(team.workflow("theirs"), "workflow_dispatch")
+    return re.findall(r"(.*?)\| OUTCOME=(\w+)", said, re.DOTALL)
 
 
 @on("action")
-def test_the_action_judges_manifests_with_only_a_snapshot(team):
-    def write_deployment(cpu):
+def test_the_action_judges_manifests_with_only_a_snapshot_and_refuses_odd_inputs(team):
+    def judging(file, cpu):
         pod = {"containers": [{"name": "a", "image": "a", "resources": {"requests": {"cpu": cpu}}}]}
         labels = {"app": "new"}
         template = {"metadata": {"labels": labels}, "spec": pod}
         spec = {"selector": {"matchLabels": labels}, "template": template}
         item = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "new"}}
-        (team.desk / "our app.yaml").write_text(yaml.safe_dump(item | {"spec": spec}))
+        (team.desk / file).write_text(yaml.safe_dump(item | {"spec": spec}))
+        inputs = {"command": "simulate", "snapshot": "snapshot", "namespace": "shop"}
+        return inputs | {"manifests": f"other.yaml\n\n{file}\n"}
 
     running = manifests({"a1": {}, "b1": {}}, {"web": {"pods": {"a1": 2}}})
     (team.home / "dump.yaml").write_text(yaml.safe_dump_all(running))
     resettle("export", "--from", team.home / "dump.yaml", "--out", team.desk / "snapshot")
     (team.desk / "other.yaml").write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}")
-    inputs = {"command": "simulate", "snapshot": "snapshot", "namespace": "shop"}
-    inputs["manifests"] = "other.yaml\n\nour app.yaml\n"
+    odd = {
+        "drain needs the inputs": {"command": "drain", "cluster": "test"},
+        "only drain takes": {"command": "propose", "cluster": "test", "nodes": "a1"},
+        "true or false": {"command": "apply", "cluster": "test", "require-approval": "yes"},
+    }
+    uses = judging("our app.yaml", "64"), judging("small.yaml", "100m"), *odd.values()
+    huge, small, *refused = run_action(team, *uses)
 
-    write_deployment("64")
-    assert re.search(r"::error file=our app\.yaml,line=", run_action(team, inputs, fails=True))
+    assert re.search(r"::error file=our app\.yaml,line=", huge[0]) and huge[1] == "failure"
     (report,) = (team.home / "artifacts/report").iterdir()
     assert "Deployment/new" in report.read_text()
-    write_deployment("100m")
-    assert "::error" not in run_action(team, inputs)
-
-
-@on("action")
-def test_the_action_refuses_inputs_that_would_do_something_else(team):
-    for inputs, refusal in (
-        ({"command": "drain", "cluster": "test"}, "drain needs the inputs"),
-        ({"command": "propose", "cluster": "test", "nodes": "a1"}, "only drain takes"),
-        ({"command": "apply", "cluster": "test", "require-approval": "yes"}, "true or false"),
-    ):
-        assert re.search(f"::error::.*{refusal}", run_action(team, inputs, fails=True))
+    assert "::error" not in small[0] and small[1] == "success"
+    for refusal, (said, outcome) in zip(odd, refused, strict=True):
+        assert re.search(f"::error::.*{refusal}", said) and outcome == "failure"
