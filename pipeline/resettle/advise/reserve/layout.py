@@ -7,7 +7,7 @@ from copy import copy
 import numpy as np
 
 from resettle.advise.reserve.demand import Need
-from resettle.advise.reserve.placeholder import APART, Placeholder
+from resettle.advise.reserve.placeholder import APART, SMALL, Placeholder
 from resettle.advise.reserve.site import Site
 from resettle.model.arrays import NOWHERE, Floats, Ints, Mask
 
@@ -159,7 +159,9 @@ class Layout:
 
     def held(self, need: Need, rank: int) -> Floats:
         """In each domain, what the placeholders of this rank or higher hold for a need."""
-        held = need.nothing()
+        held, site = need.nothing(), self._site
+        if rank == SMALL:
+            np.add.at(held, site.domain_of[need.nodes], need.measure(site.lent[need.nodes]))
         for each, nodes in self.landed.items():
             if each.rank >= rank and not (each.nodes & ~need.nodes).any():
                 np.add.at(held, self.domain_of(nodes), need.measure(each.amounts[None])[0])
@@ -167,7 +169,7 @@ class Layout:
 
     def room(self, need: Need, first: int = 0) -> Floats:
         """In each domain, what the nodes from `first` on have for a need, held or not."""
-        amounts, room = self.free.copy(), need.nothing()
+        amounts, room = self.free + self._site.lent[self.like], need.nothing()
         for each, homes in self.landed.items():
             np.add.at(amounts, homes, each.amounts)
         nodes = first + np.flatnonzero(need.nodes[self.like[first:]])

@@ -17,6 +17,7 @@ from resettle.check.selection import failure_domains, label_keys
 from resettle.errors import InputError
 from resettle.model.constraints import HOSTNAME, ZONE
 from resettle.model.pending import ROOM
+from resettle.model.pods import Identity
 from resettle.refusal import Refusal
 from resettle.sql.database import Database
 
@@ -63,12 +64,13 @@ class Addition(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    namespace: str
-    workload: str
+    """The pods that do not come back for one reason."""
+
     message: str
     remedy: str
     pods: int  # in the worst failure
     domains: list[str]
+    workloads: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -160,14 +162,16 @@ def _additions(site: Site, layout: Layout) -> list[Addition]:
 
 
 def _left_out(site: Site, search: Search, tried: Tried) -> Iterator[LeftOut]:
-    found: dict[tuple[str, str, str, str], Counter[str]] = defaultdict(Counter)
+    found: dict[tuple[str, str], list[tuple[str, Identity]]] = defaultdict(list)
     for domain, missing in tried.missing.items():
         for each in missing:
             pod = site.cluster.pods.identity(search.pod_ids[each.uid])
             why = _why(site, search, tried.layout, each)
-            found[pod.namespace, pod.workload, why.message, why.remedy][site.domains[domain]] += 1
-    for key, counts in sorted(found.items()):
-        yield LeftOut(*key, max(counts.values()), sorted(counts))
+            found[why.message, why.remedy].append((site.domains[domain], pod))
+    for reason, pods in sorted(found.items()):
+        counts = Counter(domain for domain, _ in pods)
+        workloads = sorted({(pod.namespace, pod.workload) for _, pod in pods})
+        yield LeftOut(*reason, max(counts.values()), sorted(counts), workloads)
 
 
 def _why(site: Site, search: Search, layout: Layout, missing: Missing) -> Refusal:

@@ -10,6 +10,7 @@ import numpy as np
 from resettle.advise.reserve.offers import Offer, read_offers
 from resettle.advise.reserve.placeholder import (
     HIGHEST,
+    LOWEST_PRIORITY,
     NAMESPACE,
     Placeholder,
     Placement,
@@ -118,6 +119,12 @@ class Site:
         )
         self.cost: Floats = np.array([self._cost(node) for node in self.nodes])
         self.is_spare = self._spare()
+        # What other placeholders hold, of those that every autoscaler heeds, is room too.
+        pods = cluster.pods
+        lends = (
+            pods.is_placeholder & ~self.is_own & (pods.priority[: pods.count] >= LOWEST_PRIORITY)
+        )
+        self.lent: Ints = (self.room(lends) - self.room(lends & False)) * self.is_open[:, None]
         self.unit = cache(self._unit)
 
     def amounts(self, requests: rows.Resources) -> Ints:

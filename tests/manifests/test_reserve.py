@@ -1,0 +1,251 @@
+"""The reserve, on snapshots. tests/differential/reserve.py tries it under the real autoscalers."""
+
+import copy
+import json
+
+import pytest
+import yaml
+
+from resettle import api
+from resettle.snapshot.folder import write_snapshot
+from tests.builders import HOST, ZONE, manifests, policy_document, reference, snapshot_of
+from tests.groups import POOL, in_group, in_pool, node_pool, scaling_group, status
+from tests.query.fleet import run
+from tests.support.processes import wait_for
+
+TYPE = "karpenter.sh/capacity-type"
+NODES = {f"{zone}{number}": in_pool("main") for zone in "abc" for number in (1, 2)}
+MAIN = node_pool("main", zones="abc")
+
+
+def packed(nodes=NODES, cpu=1):
+    """Each node holds a pod of 5 cpu and three of `cpu`."""
+    return {
+        "large": {"pods": dict.fromkeys(nodes, 1), "cpu": 5},
+        "web": {"pods": dict.fromkeys(nodes, 3), "cpu": cpu},
+    }
+
+
+class Advice:
+    def __init__(self, folder, items, *arguments):
+        self.snapshot, out = folder / "snapshot", folder / "advice"
+        write_snapshot(snapshot_of(items), self.snapshot)
+        self.printed = run("advise", self.snapshot, "--reserve", *arguments, "--out", out).stdout
+        self.readme, file = (out / "README.md").read_text(), out / "reserve.yaml"
+        self.text = file.read_text() if file.exists() else None
+        self.objects = list(yaml.safe_load_all(self.text or ""))
+        self.deployments = [each for each in self.objects if each["kind"] == "Deployment"]
+
+    def specs(self):
+        return [each["spec"]["template"]["spec"] for each in self.deployments]
+
+    def replicas(self, word=""):
+        return sum(d["spec"]["replicas"] for d in self.deployments if word in d["metadata"]["name"])
+
+    def at_rest(self):
+        """Its objects, with their pods on as few new nodes of 8 cpu as will hold them."""
+        made, free = copy.deepcopy(self.objects), {}
+        for deployment in self.deployments:
+            name, namespace = (deployment["metadata"][key] for key in ("name", "namespace"))
+            meta = {
+                "namespace": namespace,
+                "ownerReferences": [reference("Deployment", name, namespace)],
+            }
+            next(m for m in made if m["metadata"]["name"] == name)["metadata"]["uid"] = meta[
+                "ownerReferences"
+            ][0]["uid"]
+            spec = deployment["spec"]["template"]["spec"]
+            zone = spec["nodeSelector"][ZONE]
+            cpu = int(spec["containers"][0]["resources"]["requests"]["cpu"].rstrip("m"))
+            for index in range(deployment["spec"]["replicas"]):
+                fitting = (node for node in free if node[0] == zone and free[node] >= cpu)
+                node = next(fitting, f"{zone}-new-{len(free)}")
+                free[node] = free.get(node, 8000) - cpu
+                pod = {"metadata": meta | {"name": f"{name}-{index}", "uid": f"{name}-{index}"}}
+                pod |= {"spec": spec | {"nodeName": node}, "status": {"phase": "Running"}}
+                made.append({"apiVersion": "v1", "kind": "Pod", **pod})
+        nodes = manifests({node: in_pool("main") for node in free})
+        return made + [each for each in nodes if each["kind"] == "Node"]
+
+
+@pytest.fixture
+def advise(tmp_path):
+    def ask(nodes, workloads, objects, *arguments, more=()):
+        items = [*manifests(nodes, workloads, objects), *more]
+        return Advice(tmp_path, items, *(arguments or ["zone"]))
+
+    return ask
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    prices = {"prices": [{"nodeSelector": f"{POOL}=main", "hourly": 0.5}]}
+    policy = folder / "policy.yaml"
+    policy.write_text(json.dumps(policy_document({"RemoveFailedPods": {}}, resettle=prices)))
+    return Advice(folder, manifests(NODES, packed(), [MAIN]), "zone", "--policy", policy)
+
+
+def stranded(advice):
+    cluster = api.open(advice.snapshot)
+    rows = cluster.simulate(lose_each="zone", no_new_nodes=True)
+    return rows["pending"].sum(), cluster.sql(
+        "SELECT rule FROM findings WHERE rule ^@ 'Reserve'"
+    ).rows()
+
+
+def test_it_takes_a_node_a_zone_and_keeps_the_large_pods_room_longest(first):
+    assert "Nodes: 6 today, 9 then, 1,095.00 more a month; the lower bound is 9." in first.printed
+    assert "| Lower bound | 9 | 3,285.00 |" in first.readme
+    assert "minSize" not in first.readme
+    values = {each["metadata"]["name"]: each.get("value") for each in first.objects}
+    ranks = {
+        spec["containers"][0]["resources"]["requests"]["cpu"]: values[spec["priorityClassName"]]
+        for spec in first.specs()
+    }
+    assert ranks == {"5000m": -3, "1000m": -10}
+    assert first.replicas("large") == 3
+    assert {spec["nodeSelector"][ZONE] for spec in first.specs()} == {*"abc"}
+
+
+def test_a_second_run_changes_nothing_and_a_pod_less_changes_nothing_either(first, advise):
+    second = advise(NODES, packed(), [MAIN], more=first.at_rest())
+    assert second.text == first.text
+    assert "no change" in second.printed
+    assert stranded(second) == (0, [])
+    fewer = packed()
+    fewer["web"]["pods"]["a1"] = 2
+    assert advise(NODES, fewer, [MAIN], more=first.at_rest()).text == first.text
+
+
+def test_a_reserve_that_is_outgrown_is_found_and_enlarged(first, advise):
+    nodes = NODES | {"a3": in_pool("main")}
+    grown = advise(nodes, packed(nodes), [MAIN], more=first.at_rest())
+    assert stranded(grown)[1] == [("ReserveTooSmall",)]
+    printed = run("check", grown.snapshot, "--details", "--fail-on-findings", code=3).stdout
+    assert f"losing {ZONE}=a would leave at least 2 pods" in " ".join(printed.split())
+    assert grown.replicas("large") == 4
+    assert "10 today, 11 then" in grown.printed
+
+
+def test_what_is_no_longer_needed_is_scaled_to_zero(first, advise):
+    small = {"web": packed()["web"]}
+    shrunk = advise(NODES, small, [MAIN], more=first.at_rest())
+    names = [{each["metadata"]["name"] for each in one.deployments} for one in (first, shrunk)]
+    assert names[0] <= names[1]
+    assert shrunk.replicas("large") == 0
+    assert shrunk.replicas("small") > 0
+
+
+def test_the_api_server_takes_it_and_the_scheduler_spares_the_large_placeholder(first, cluster):
+    """The namespace enforces Pod Security `restricted`."""
+    nodes = NODES | {f"{zone}3": {} for zone in "abc"}
+    cluster.load(manifests(nodes, packed()))
+    for each in first.objects:
+        cluster.create(each)
+
+    def bound(word):
+        pods = [pod for pod in cluster.items("Pod") if word in pod["metadata"]["name"]]
+        return sum(pod["spec"].get("nodeName", "a")[0] != "a" for pod in pods)
+
+    held = first.replicas("zone-b") + first.replicas("zone-c")
+    wait_for(lambda: bound("zone-") == held, "the placeholders")
+    for name in ("a1", "a2", "a3"):
+        cluster.patch("Node", None, name, {"spec": {"unschedulable": True}})
+    for workload, count in (("web", 18), ("large", 6)):  # the small pods come first
+        for index in range(count // 3):
+            cluster.delete("Pod", "shop", f"{workload}-{index}")
+        wait_for(lambda: bound(workload) - bound(f"-{workload}-") == count, workload)  # noqa: B023
+
+
+def test_placeholders_suit_the_pool_and_what_cannot_come_back_is_said(advise):
+    gpu = in_pool("gpu", taints=["gpu"])
+    tolerant = {
+        "tolerations": [{"key": "gpu", "operator": "Exists"}],
+        "nodeSelector": {POOL: "gpu"},
+    }
+    workloads = packed() | {
+        "train": {"pods": {"a9": 1}, "cpu": 7, "spec": tolerant},
+        "db": {"kind": "StatefulSet", "pods": {"b1": 1}, "zonalDisk": True, "cpu": 0},
+        "even": {
+            "pods": {"a1": 2, "b1": 2, "c1": 2},
+            "cpu": 0,
+            "spread": [{"topologyKey": "zone"}],
+        },
+        "meek": {"pods": {"c1": 1}, "cpu": 0, "memory": "60Gi", "spec": {"priority": -100}},
+    }
+    pools = [node_pool("main", "abc", limits={"cpu": "64"}), node_pool("gpu", taints=["gpu"])]
+    advice = advise(NODES | {"a9": gpu}, workloads, pools)
+    (spec,) = [each for each in advice.specs() if "tolerations" in each]
+    assert spec["nodeSelector"] == {POOL: "gpu", ZONE: "b"}
+    assert spec["tolerations"] == [{"key": "gpu", "operator": "Equal", "effect": "NoSchedule"}]
+    for cause in ("its volume", "hard spread", "would have to exceed its limit of 64 cpu"):
+        assert cause in advice.readme
+    assert "7 today, 10 then" in advice.printed
+
+
+def test_a_pod_that_cannot_preempt_gets_no_placeholder(advise):
+    meek = {"meek": {"pods": dict.fromkeys(NODES, 1), "cpu": 7, "spec": {"priority": -100}}}
+    advice = advise(NODES, meek, [MAIN])
+    assert advice.deployments == []
+    assert "it cannot preempt a placeholder" in advice.readme
+
+
+def test_replicas_that_keep_apart_get_nodes_of_their_own(advise):
+    apart = {"apart": {"pods": dict.fromkeys(NODES, 1), "avoid": [{"topologyKey": "host"}]}}
+    advice = advise(NODES, apart, [MAIN])
+    assert "Every pod comes back" in advice.readme
+    assert "6 today, 9 then" in advice.printed
+    assert HOST in advice.text
+
+
+def test_for_one_namespace_it_is_smaller_and_says_who_could_take_it(first, advise):
+    workloads = packed()
+    workloads["web"]["namespace"] = "bank"
+    advice = advise(NODES, workloads, [MAIN], "zone", "-n", "bank")
+    assert advice.replicas("large") == 0
+    assert "reserve-namespaces: bank" in advice.text
+    assert "could take this room first" in advice.readme
+    assert "those of shop" in advice.readme
+
+
+def test_for_a_node_they_are_not_pinned(advise):
+    advice = advise(NODES, packed(), [MAIN], "node")
+    assert "6 today, 7 then; the lower bound is 7" in advice.printed
+    assert not any({"nodeSelector", "affinity"} & spec.keys() for spec in advice.specs())
+
+
+def test_for_the_capacity_type_only_spot_is_lost(advise):
+    kinds = {"a1": "spot", "b1": "spot", "c1": "on-demand", "c2": "on-demand", "c3": "on-demand"}
+    nodes = {name: in_pool("main", labels={TYPE: kind}) for name, kind in kinds.items()}
+    advice = advise(nodes, packed(nodes), [MAIN], TYPE)
+    assert "5 today, 7 then" in advice.printed
+    assert [spec["nodeSelector"] for spec in advice.specs()] == [{TYPE: "on-demand"}] * 2
+
+
+def test_cluster_autoscaler_gets_minimum_sizes_and_an_empty_group_is_used(advise):
+    nodes = {f"{zone}{number}": in_group(f"web-{zone}") for zone in "ab" for number in (1, 2)}
+    sizes = {scaling_group(f"web-{zone}"): (0, 2 * (zone != "c"), 9) for zone in "abc"}
+    advice = advise(nodes, {"web": {"pods": dict.fromkeys(nodes, 8), "cpu": 1}}, [status(sizes)])
+    assert "4 today, 6 then" in advice.printed
+    assert "is taken to be like" in advice.readme
+    assert f"| `{scaling_group('web-c')}` | 2 |" in advice.readme
+
+
+def test_with_no_autoscaler_it_names_the_nodes_to_add(advise):
+    nodes = {name: {} for name in NODES}
+    workloads = {"web": {"pods": dict.fromkeys(nodes, 8), "cpu": 1}}
+    advice = advise(nodes, workloads, [])
+    assert advice.text is None
+    assert "Add 3 nodes instead" in advice.printed
+    assert "| 1 | b | 8 | 64 | **You**, like `b1` |" in advice.readme
+    roomy = advise(nodes, {"web": {"pods": dict.fromkeys(nodes, 5), "cpu": 1}}, [])
+    assert "No node needs adding" in roomy.printed
+
+
+def test_from_python_and_a_label_that_is_not_there(first, tmp_path):
+    frame = api.open(first.snapshot).reserve("zone", out=tmp_path / "advice")
+    assert frame.select("nodes", "least_nodes", "hourly").rows() == [(9, 9, None)]
+    assert (tmp_path / "advice/reserve.yaml").read_text() == first.text
+    refused = run("advise", first.snapshot, "--reserve", "rack", "--out", tmp_path / "x", code=2)
+    assert "--reserve: there is no node label 'rack'" in refused.output
