@@ -7,7 +7,7 @@ import jinja2
 from resettle.errors import InputError
 from resettle.files import whole_file
 
-_EXAMPLES = ("example-cluster.yaml", "two-pools.yaml")
+_EXAMPLES = ("example-cluster.yaml", "two-pools.yaml", "autoscaled.yaml")
 
 
 def write_examples(folder: Path) -> Path:
