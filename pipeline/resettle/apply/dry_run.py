@@ -11,6 +11,7 @@ from resettle.apply import brake
 from resettle.apply.executors.cordon import UNCORDONED
 from resettle.apply.identity import require_same_cluster
 from resettle.apply.informer import Informer
+from resettle.apply.joined import Joined
 from resettle.apply.journal import now, plan_mark
 from resettle.apply.lister import Lister
 from resettle.apply.objects import PLAN
@@ -69,6 +70,7 @@ def preview(run: Run) -> list[Preview]:
     expected = Counter[str | None](move.owner_uid for move in left if move.owner_uid)
     if reviewed.approved or reviewed.cordons:
         brake.check_health(lister, reviewed, plan.baseline, expected, reviewed.approved)
+    Joined(reviewed, lister).check()
     snapshot = informer.snapshot()
     skipped = {c.node: why for c in reviewed.cordons if (why := _why_lost(c, reviewed, lister))}
     skipped |= nodes_to_keep(snapshot, reviewed, reviewed.approved)

@@ -24,6 +24,7 @@ from resettle.apply.executors.evict import Evict
 from resettle.apply.executors.surge import Surge
 from resettle.apply.expectations import Expectations
 from resettle.apply.informer import Informer
+from resettle.apply.joined import Joined
 from resettle.apply.journal import Journal
 from resettle.apply.objects import EMPTY, Object
 from resettle.apply.options import Options
@@ -81,6 +82,7 @@ class Rounds:
             self._cordons,
             informer.snapshot,
         )
+        self._joined = Joined(self._reviewed, informer.lister)
         self._steerer = Steerer(patcher, informer.lister, self._journal, self._options)
         self._executors: dict[str, Executor] = {
             "evict": Evict(sender, informer.lister, *books),
@@ -106,6 +108,7 @@ class Rounds:
             if self._reviewed.cordons:
                 self._await_fresh_state()
                 self._ask_again()
+                self._joined.check()
         except Stop as stop:
             if not self._labels.withheld:
                 with suppress(ResettleError):
@@ -378,6 +381,7 @@ class Rounds:
     def _check_brake(self) -> None:
         brake.check_called_off(self._informer.lister, self._reviewed)
         self._checks.time()
+        self._joined.check()
         brake.check_pause(self._informer.lister.namespaces.values(), self._options.namespaces)
         expected = self._expectations.expected_pending()
         expected += Counter(move.owner_uid for move in self._started())

@@ -23,7 +23,15 @@ def judge(
     """A verdict for each move. One that nobody reviewed must be safe on the cluster as it is."""
     plan = reviewed.plan
     rules = reviewed.policy, plan.scheduler_config
-    verdicts = recheck(snapshot, *rules, moves, still_open, cordons, until_empty=plan.until_empty)
+    verdicts = recheck(
+        snapshot,
+        *rules,
+        moves,
+        still_open,
+        cordons,
+        until_empty=plan.until_empty,
+        drained=plan.drained,
+    )
     unsafe = {each.move.uid: why for each in verdicts if (why := _why_unsafe(each, reviewed))}
     if not unsafe:
         return verdicts

@@ -28,6 +28,7 @@ from resettle.planfile.harm import goes_dark
 from resettle.policy.model import Policy
 from resettle.policy.scheduler.model import SchedulerConfig
 from resettle.refusal import Refusal
+from resettle.selectors import Selector
 from resettle.snapshot.folder import Snapshot
 
 __all__ = [
@@ -158,6 +159,7 @@ def recheck(
     cordons: Sequence[Cordon] = (),
     *,
     until_empty: bool = False,
+    drained: Sequence[Selector] = (),
 ) -> list[Verdict]:
     """A verdict for each move, in order. At least one may go, or is skipped.
 
@@ -190,7 +192,7 @@ def recheck(
         # The cluster says which pods are siblings, since a plan can be edited.
         live = {id_: replace(m, workload=present[m.key].workload) for id_, m in approved.items()}
         scope = _Approved(policy, live, waiting, [*moves, *still_open])
-        scope.has_caps = not until_empty
+        scope.has_caps, scope.drained = not until_empty, drained
         findings = read_findings(database)
         state = PlanState(database, [f for f in findings if f.rule in scope.for_rule], scope)
         staying = _unemptiable(state, findings, [*moves, *still_open])
@@ -309,6 +311,10 @@ def _mending_nodes(state: PlanState) -> dict[int, Mask]:
             suitable = state.scheduler.filters.suitable(cluster.pods.replacement(step.pod))
             mending[step.pod] = suitable.copy()
             mending[step.pod][source] &= nodes[source]
+        # A node that was still joining cannot be judged, and no pod gets Ready on a broken one.
+        mending[step.pod] = mending[step.pod] | ~(
+            cluster.nodes.is_ready | cluster.nodes.is_unschedulable
+        )
         if step.shuns_spot:
             mending[step.pod] = mending[step.pod] & ~cluster.nodes.is_spot
     return mending

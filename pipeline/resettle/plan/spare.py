@@ -33,6 +33,7 @@ _NOT_YET_EMPTIED = """
     SELECT uid FROM nodes WHERE labels['resettle.io/cordoned'] IS DISTINCT FROM 'emptied'
 """
 _OPEN = "SELECT node_name FROM node_facts WHERE is_ready AND NOT is_unschedulable"
+_GROWING = "SELECT name FROM node_groups WHERE can_grow"
 _SHUT_OUT = f"""
     SELECT DISTINCT namespace || '/' || workload
     FROM pod_facts JOIN spec_facts ON spec_facts.spec_id = replacement_spec_id
@@ -51,15 +52,19 @@ def shuts_out(
     moves: Sequence[Move],
 ) -> str | None:
     """Why a drain must not close its nodes: none of the others that it counted on is open."""
-    if policy.settings.surge.wait_for_node_seconds or all(c.purpose != "drain" for c in cordons):
+    if all(cordon.purpose != "drain" for cordon in cordons):
         return None
     database = live_database(snapshot, policy, scheduler, cordons)
-    placed = [move.owner_uid for move in moves if move.replacement == "scheduled"]
-    why = None
-    if not database.values(_OPEN):
+    placed = [move for move in moves if move.replacement == "scheduled"]
+    why, may_wait = None, policy.settings.surge.wait_for_node_seconds
+    if may_wait:  # then only the groups that the plan named can be found wanting
+        growing = set(database.values(_GROWING))
+        placed = [move for move in placed if move.node_group and move.node_group not in growing]
+    if not (may_wait or database.values(_OPEN)):
         why = "no other node is open"
-    elif workloads := database.values(_SHUT_OUT, placed):
+    elif workloads := database.values(_SHUT_OUT, [move.owner_uid for move in placed]):
         why = f"no other open node suits {listed(workloads, MOST_NAMED)}"
+        why += f", and {placed[0].node_group} can add none" if may_wait else ""
     database.connection.close()
     return why
 
