@@ -46,7 +46,7 @@ def test_what_admission_injected_comes_again():
     made = replacement({"containers": [container(cpu=1)]}, injected)
     assert (made["requests"]["cpu"], made["container_count"]) == (1234, 2)
     assert [port["port"] for port in made["host_ports"]] == [15001]
-    assert made["local_volumes"] == [{"name": "envoy", "kind": "memory"}]
+    assert made["local_volumes"] == [{"name": "envoy", "kind": "memory", "mount_paths": []}]
 
 
 def test_an_injected_sidecar_keeps_its_place_before_an_init_container():

@@ -63,7 +63,9 @@ def verify(tmp_path):
         ({"outage": {"toleratedPercent": 100}}, {}, "resettle.outage.toleratedPercent"),
         ({"surge": {"criticalPods": True}}, {}, "resettle.surge.criticalPods"),
         ({"moveBystanders": 2}, {}, "resettle.moveBystanders"),
-        ({}, {"downtime": "forbid"}, "resettle.downtime"),
+        ({"downtime": "allow"}, {}, "resettle.downtime"),
+        ({"downtime": "full-eviction"}, {}, "resettle.downtime"),
+        ({"toSpot": "allow"}, {}, "resettle.toSpot"),
         ({}, {"maintenanceWindows": [NIGHT]}, "resettle.maintenanceWindows"),
         ({"steer": True}, {}, "resettle.steer"),
         ({}, {"toSpot": "forbid"}, "resettle.toSpot"),
@@ -109,7 +111,9 @@ def test_what_has_no_stricter_side_must_not_change(verify, changed, key):
     ],
 )
 def test_moves_beyond_an_untouched_policy_are_refused(verify, moves, cordons, cause):
-    policy = policy_of(top={"maxNoOfPodsToEvictPerNode": 1}, toSpot="forbid")
+    policy = policy_of(
+        top={"maxNoOfPodsToEvictPerNode": 1}, toSpot="forbid", surge={"when": "never"}
+    )
     assert cause in verify(plan_of(*moves, cordons=cordons, policy=policy), policy, 2)
 
 

@@ -71,7 +71,7 @@ def test_the_first_screen_gives_the_gains_and_names_each_risky_workload():
         "Has a disk": "`data/db` (StatefulSet)",
         "Critical pod": "`kube-system/dns`",
         "Past its budget": "`kube-system/dns`",
-        "On-demand to spot": "`shop/batch9`",
+        "Only on spot": "`shop/batch9`",
     }.items():
         assert any(f"**{name},**" in line and workload in line for line in first.splitlines())
     assert "A **surge** (1 pod)" in first and "`plans/prod/evictions/`" in first

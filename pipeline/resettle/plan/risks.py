@@ -23,7 +23,7 @@ _OF_PODS = """
         if(serving < replicas, 'degraded', NULL),
         if(pods.owner_kind = 'Job', 'job', NULL),
         if(is_primary(primary_labels, pods.labels), 'primary', NULL),
-        if(NOT is_daemon AND (
+        if(NOT is_daemon AND NOT is_waiting AND (
             uid IN (SELECT uid FROM pod_local_volumes WHERE NOT is_scratch)
             OR list_contains(unmodelled_volumes, 'ephemeral')
         ), 'loses-data', NULL),

@@ -223,7 +223,7 @@ class AutoMerge(Struct, frozen=True):
     max_per_day: Annotated[
         int, Named("maxMovesPerDay"), "Up to {} moves a day merge with no review."
     ] = 20
-    namespaces: Annotated[Names, "Outside namespaces like {}, every move needs a review."] = ("*",)
+    namespaces: Annotated[Names, "Only moves in namespaces like {} merge with no review."] = ("*",)
     tolerated_risks: Annotated[
         Names, ListOf(Choice(*UNSAFE_RISKS)), "The risks {} need no review."
     ] = ()
@@ -287,7 +287,7 @@ class Settings(Struct, frozen=True):
         Words(
             {
                 "allow": "A move may leave a workload only on spot nodes. The plan says so.",
-                "keep-one": "A workload that has a pod off spot nodes keeps one, but in a drain.",
+                "keep-one": "A workload with a pod off spot nodes keeps one, except in a drain.",
                 "forbid": "A pod leaves an on-demand node only if it is expected to land on one.",
             }
         ),
