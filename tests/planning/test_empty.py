@@ -5,8 +5,8 @@ import pytest
 from resettle.errors import InputError
 from resettle.plan.recheck import unemptiable
 from resettle.policy.scheduler.model import SchedulerConfig
-from tests.builders import HOST, ZONE, manifest, manifests, policy_of, snapshot_of
-from tests.planning.plans import plan_of
+from tests.builders import HOST, ZONE, manifest, manifests, policy_of, snapshot_of, template
+from tests.planning.plans import BY_HOST, plan_of
 from tests.planning.test_consolidation import closed, kept, pack
 from tests.planning.test_drains import NODES, WEB, again, drained, remaining
 
@@ -66,3 +66,72 @@ def test_a_retained_volume_or_a_daemons_opt_out_keeps_a_node_even_if_it_came_aft
     assert "the volume old of the claim shop/old" in kept(plan)["a3"]
     rules = snapshot_of(items), policy_of(pack()), SchedulerConfig()
     assert unemptiable(*rules, before.cordons, ()).keys() == {"a2", "a3"}
+
+
+def spared(nodes, workloads, objects=(), **options):
+    return plan_of(manifests(nodes, workloads, objects), pack(survive=["zone"]), **options)
+
+
+def cron_job(cpu):
+    job = {"spec": {"template": template("nightly", {"cpu": cpu})}}
+    return manifest("batch/v1", "CronJob", "nightly", "shop", spec={"jobTemplate": job})
+
+
+def test_a_cron_job_between_runs_keeps_a_node_that_is_large_enough_and_has_the_room():
+    nodes = {"a1": {}, "a2": {}, "a3": {"cpu": 64, "labels": {"size": "big"}}}
+    web = {"web": {"kind": "Pod", "pods": {"a1": 1}, "cpu": 4}}
+    prices = {"prices": [{"hourly": 20, "nodeSelector": "size=big"}, {"hourly": 0.2}]}
+    assert closed(spared(nodes, web, resettle=prices)) == ["a2", "a3"]
+
+    plan = spared(nodes, web, [cron_job(32)], resettle=prices)
+    assert closed(plan) == ["a2"]
+    assert "the next pod of shop/CronJob/nightly fits on" in kept(plan)["a3"]
+    assert len(closed(spared({name: {} for name in nodes}, web, [cron_job(6)]))) == 1
+
+
+def test_a_rollout_that_must_begin_with_a_new_pod_keeps_a_place_for_it():
+    nodes = {f"a{index}": {} for index in range(1, 6)}
+    web = {"kind": "Deployment", "pods": {"a1": 1, "a2": 1, "a3": 1}, "avoid": BY_HOST}
+    plan = spared(nodes, {"web": web})
+    assert len(closed(plan)) == 1
+    assert "the next rollout of shop/Deployment/web" in "".join(kept(plan).values())
+
+    web["ownerSpec"] = {"strategy": {"rollingUpdate": {"maxUnavailable": 1}}}
+    assert closed(spared(nodes, {"web": web})) == ["a4", "a5"]
+
+
+def test_a_daemons_budget_counts_the_nodes_that_earlier_plans_emptied():
+    nodes = {f"a{index}": {} for index in range(1, 6)}
+    store = {"kind": "DaemonSet", "pods": dict.fromkeys(nodes, 1), "budget": {"minAvailable": 3}}
+    plan = spared(nodes, {"store": store})
+    assert len(closed(plan)) == 2
+    assert set(kept(plan).values()) == {"the budget shop/store can spare no more daemon pods"}
+
+    nodes |= {name: {"unschedulable": True} for name in closed(plan)}
+    assert closed(spared(nodes, {"store": store})) == []
+
+
+def test_each_zone_keeps_a_node_of_a_tainted_pool_and_one_for_an_idle_disk():
+    reserved = {name: {"taints": ["reserved"]} for name in ("a1", "a2", "b1", "c1")}
+    reserved["a2"]["taints"].append("DeletionCandidateOfClusterAutoscaler")
+    claim = manifest("v1", "PersistentVolumeClaim", "data", "shop", spec={"volumeName": "data"})
+    items = manifests(reserved | {"d1": {}, "d2": {}}, {}, [claim, volume("data", ZONE, "d", CSI)])
+    plan = plan_of(items, pack())
+
+    assert [name[0] for name in closed(plan)] == ["a", "d"]
+    assert kept(plan)["b1"].endswith("in zone b of the pool with the taint reserved:NoSchedule")
+
+
+def test_the_charts_own_pod_keeps_no_node():
+    own = {"kind": "Job", "pods": {"a2": 1}, "labels": {"app.kubernetes.io/name": "resettle"}}
+    own["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    job = {"backoffLimit": 0, "template": template("own", own)}
+    workloads = {"web": WEB | {"pods": {"a1": 1, "b1": 1}}, "own": own}
+    items = manifests(NODES, workloads, [manifest("batch/v1", "Job", "own", "shop", spec=job)])
+    plugins = pack(survive=["zone"], leaveRunningJobs=True)
+    plan = plan_of(items, plugins)
+
+    assert (closed(plan), plan.moves) == (["a2"], ())
+    rules = snapshot_of(items), policy_of(plugins), SchedulerConfig()
+    assert unemptiable(*rules, plan.cordons, ()) == {}
+    assert remaining(drained(items, "a2")) == {}

@@ -30,7 +30,7 @@ _MEMBERS = f"""
         starts_with(pod_facts.uid, '{NEW_POD}') AS is_new,
         is_daemon,
         is_placeholder,
-        is_daemon OR is_static AS belongs_to_node,
+        is_daemon OR is_static OR is_own AS belongs_to_node,
         pod_id IN (FROM attached) AS has_attached_disk,
         pod_facts.owner_kind IS NOT DISTINCT FROM 'Job' AS is_job,
         coalesce(pod_facts.owner_kind <> 'Node', false) AS has_controller,

@@ -18,7 +18,7 @@ _PODS = """
         coalesce(pod_facts.node_id, -1) AS node_id,
         holds_room, is_live, is_waiting, is_daemon, is_placeholder,
         effective_priority, pod_facts.priority,
-        pod_facts.spec_id, pod_facts.replacement_spec_id, pod_shapes.* EXCLUDE (pod_id),
+        is_own, pod_facts.spec_id, pod_facts.replacement_spec_id, pod_shapes.* EXCLUDE (pod_id),
         min(pod_id) OVER (PARTITION BY coalesce(pod_facts.owner_uid, uid)) AS owner,
         coalesce(owner_kind IN ('ReplicaSet', 'StatefulSet', 'ReplicationController'), false)
             AS is_replicated,
@@ -75,6 +75,7 @@ class Pods:
         self.is_waiting: Mask = column(table, "is_waiting", np.bool_)
         self.is_daemon: Mask = column(table, "is_daemon", np.bool_)
         self.is_placeholder: Mask = column(table, "is_placeholder", np.bool_)
+        self.is_own: Mask = column(table, "is_own", np.bool_)
         self.is_replicated: Mask = column(table, "is_replicated", np.bool_)
         self.waits_for_old: Mask = column(table, "waits_for_old", np.bool_)
 

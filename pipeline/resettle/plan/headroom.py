@@ -6,25 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from resettle.model.arrays import Floats, Mask
-from resettle.model.constraints import HOSTNAME
 from resettle.model.specs import CPU, MEMORY, PODS
+from resettle.plan.needs import Needs
 from resettle.plan.peak import Peak
-from resettle.plan.rules.spread import SpreadRules
 from resettle.plan.state import PlanState
-from resettle.planfile.wording import counted
 from resettle.refusal import Reason, Refusal
 
 _RESOURCES = [CPU, MEMORY, PODS]
 _MOST_FAILURES = 16  # for which totals are kept
-_ELIGIBLE = """
-    SELECT workload, list(node_name)
-    FROM (SELECT eligibility_id, min(workload) AS workload FROM workload_eligibility GROUP BY ALL)
-    JOIN eligible_nodes USING (eligibility_id) GROUP BY eligibility_id, workload ORDER BY workload
-"""
-_MINIMUMS = """
-    SELECT title, min_nodes, list(node_name) FROM group_facts JOIN group_nodes ON node_group = name
-    WHERE min_nodes > 0 GROUP BY ALL ORDER BY title
-"""
 _REFILLED = """
     SELECT node_name FROM group_facts JOIN group_nodes ON node_group = name WHERE NOT is_fixed
 """
@@ -60,10 +49,10 @@ class Headroom:
         self._whole = allocatable - self._own
         self.offers: Floats = allocatable * (1 - percent / 100) - self._own
         self.offers[-1] = self._whole[-1]
-        self._percent = percent
+        self._percent, self._needs = percent, Needs(state)
         # An autoscaler would add a node again for the placeholders that a consolidation displaced.
         self._is_refilled = cluster.nodes.named(state.database.values(_REFILLED))
-        self._limits = [*self._of_pools(), *self._last_nodes(), *self._of_groups()]
+        self._limits = [*self._of_pools(), *self._of_quorums()]
         self._peak = Peak(cluster)
         self._slack = self._slack_of(self._limits)
 
@@ -97,7 +86,7 @@ class Headroom:
         for limit, slack in zip(self._limits[: len(self._pools)], self._slack, strict=False):
             if ((left @ (limit.nodes & ~closed) < -1e-6) & (slack >= 0)).any():
                 return limit.refusal
-        return self._peak.refusal(closed)
+        return self._needs.refusal(closed) or self._peak.refusal(closed)
 
     def _used(self) -> Floats:
         ledger = self._state.cluster.ledger
@@ -119,40 +108,13 @@ class Headroom:
             refusal = Refusal(Reason.NO_PLACE, f"{message}would have {left}", remedy)
             yield _Limit(nodes, self.offers, used @ nodes, refusal)
 
-    def _of_groups(self) -> Iterator[_Limit]:
-        """The autoscaler would not delete a node below the minimum, so it would only stand idle."""
-        each_node = np.ones_like(self.offers)
-        for title, least, names in self._state.database.sql(_MINIMUMS).fetchall():
-            message = f"the {title} keeps at least {counted(least, 'node')}"
-            refusal = Refusal(Reason.NO_GAIN, message, "lower that minimum")
-            nodes = self._state.cluster.nodes.named(names) & self.is_open
-            yield _Limit(nodes, each_node, np.full(len(_RESOURCES), least), refusal)
-        pods = self._state.cluster.pods
-        held = self._state.cluster.nodes.mask(pods.node[pods.is_placeholder & pods.is_live])
-        held &= self._is_refilled & self.is_open
-        yield _Limit(held, each_node, np.full(len(_RESOURCES), held.sum()), _HOLDS_PLACEHOLDER)
-
-    def _last_nodes(self) -> Iterator[_Limit]:
-        """Sets of nodes of which one must stay open."""
-        each_node, seen = np.ones_like(self.offers), set[bytes]()
-        for members, why in self._needed():
+    def _of_quorums(self) -> Iterator[_Limit]:
+        each_node, seen = np.ones_like(self.offers), set[tuple[bytes, int]]()
+        for members, fewest, refusal in self._needs.quorums():
             nodes = members & self.is_open
-            if nodes.tobytes() not in seen:
-                seen.add(nodes.tobytes())
-                refusal = Refusal(Reason.NO_GAIN, f"it is the last open node {why}")
-                yield _Limit(nodes, each_node, np.ones(len(_RESOURCES)), refusal)
-
-    def _needed(self) -> Iterator[tuple[Mask, str]]:
-        """A cordoned domain still counts as an empty one, or is lost to a spread not yet mended."""
-        state, nodes = self._state, self._state.cluster.nodes
-        yield nodes.all, "of the cluster"
-        for workload, names in state.database.mapping(_ELIGIBLE).items():
-            yield nodes.named(names), f"that {workload} can use"
-        family = next(each for each in state.agenda.families if isinstance(each, SpreadRules))
-        skews = {skew.topology: skew for skew in family.skews() if skew.is_hard or skew.cost()}
-        for topology, skew in skews.items():
-            for domain, name in enumerate(topology.names if topology.key != HOSTNAME else ()):
-                yield topology.of_node[:-1] == domain, f"of {name}, which {skew.name} counts"
+            if (key := (nodes.tobytes(), fewest)) not in seen:
+                seen.add(key)
+                yield _Limit(nodes, each_node, np.full(len(_RESOURCES), float(fewest)), refusal)
 
 
 class Slack:

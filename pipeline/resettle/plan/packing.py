@@ -7,7 +7,6 @@ import numpy as np
 
 from resettle.check.findings import read_findings
 from resettle.model.arrays import Floats, Mask
-from resettle.model.constraints import HOSTNAME
 from resettle.model.survival import Failures, Survival
 from resettle.plan.availability import outage
 from resettle.plan.goals import Goal
@@ -76,11 +75,11 @@ class Packing:
         self._prices: Floats = np.zeros(len(names))
         self._prices[[each.node_id for each in candidates]] = [each.hourly for each in candidates]
         pods, is_moved = solution.search.state.cluster.pods, solution.search.state.is_evicted
-        unmoved = pods.node[pods.is_live & ~(pods.is_daemon | pods.is_placeholder | is_moved)]
+        needs_no_move = pods.is_daemon | pods.is_placeholder | pods.is_own | is_moved
+        unmoved = pods.node[pods.is_live & ~needs_no_move]
         self._evictions = state.cluster.nodes.each.count(unmoved)  # that emptying each would add
         self._ranked = self._by_worth([each.node_id for each in candidates])
         self._never = self._never_emptied(candidates, solution)
-        self._spread = [row for row in self._spread_by_host() if self._has_place(row)]
         self._refused: dict[int, Refusal] = {}
         self._in_vain = 0
 
@@ -256,9 +255,6 @@ class Packing:
             return True
 
         def check() -> Refusal | None:
-            if stuck := next((row for row in self._spread if not self._has_place(row)), None):
-                message = "its hard spread over nodes would leave its next pod no place"
-                return self._of_pod(Refusal(Reason.NO_PLACE, message, pod=stuck))
             closed = cluster.nodes.changes.cordoned
             if (refusal := self._headroom.refusal(closed)) or failed or not survival:
                 return refusal
@@ -279,22 +275,6 @@ class Packing:
                 goes_on=reopen,
             )
         return failed, outcome if isinstance(outcome, Refusal) else None
-
-    def _spread_by_host(self) -> list[int]:
-        cluster = self._state.cluster
-        pods = cluster.pods.examples(cluster.pods.is_live & ~cluster.pods.is_placeholder)
-        rows = map(cluster.pods.replacement, pods)
-        return [
-            row
-            for row in rows
-            for each in cluster.constraints.spreads(
-                row, cluster.specs[row], cluster.profile(row), hard=True
-            )
-            if each.topology.key == HOSTNAME
-        ]
-
-    def _has_place(self, row: int) -> bool:
-        return bool(self._state.scheduler.filters.but_for_room(row).any())
 
     def _of_pod(self, refusal: Refusal) -> Refusal:
         pods = self._state.cluster.pods
