@@ -262,7 +262,9 @@ class Rounds:
             elif verdict.action == "go" and (pod := self._informer.lister.pod(move.uid)):
                 attempts.append(self._attempt(verdict, pod, nodes.get(move.owner_uid, ())))
         attempts = one_steering_per_owner(attempts)
-        if not attempts and all(map(self._expectations.is_open, moves)):
+        if attempts:
+            self._held_until.clear()  # their replacements will be new in their turn
+        elif all(map(self._expectations.is_open, moves)):
             if not (waits := [each.settling_seconds for each in verdicts if each.settling_seconds]):
                 raise halt("stuck", f"the recheck lets none of {len(moves)} evictions go ahead")
             self._wait(min(*waits, VERDICT_SECONDS))
