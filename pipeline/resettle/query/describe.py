@@ -73,11 +73,23 @@ def _markdown_lines() -> Iterator[str]:
         yield f"\n## {title}"
         for entry in (each for each in entries().values() if each.kind == kind):
             key = f" Key: {', '.join(f'`{column}`' for column in entry.key)}." if entry.key else ""
-            yield f"\n### {entry.name}\n\n{textwrap.fill(entry.doc + key, 100)}\n"
-            yield "| Column | Type | Meaning |\n|---|---|---|"
-            for column, sql_type, meaning in _columns(session, entry):
-                if column not in KEYS.names:
-                    yield f"| `{column}` | {sql_type} | {meaning} |"
+            yield f"\n### {entry.name}\n\n{textwrap.fill(entry.doc + key, 100)}"
+            columns = [row for row in _columns(session, entry) if row[0] not in KEYS.names]
+            yield from _markdown_columns(columns)
+
+
+def _markdown_columns(columns: list[tuple[str, str, str]]) -> Iterator[str]:
+    """A table of those that need explaining, and a sentence for the others."""
+    explained = [f"| `{name}` | {kind} | {meaning} |" for name, kind, meaning in columns if meaning]
+    if explained:
+        yield from ("\n| Column | Type | Meaning |\n|---|---|---|", *explained)
+    by_type: dict[str, list[str]] = {}
+    for name, kind, meaning in columns:
+        if not meaning:
+            by_type.setdefault(kind, []).append(f"`{name}`")
+    if by_type:
+        others = "; ".join(f"{', '.join(names)} ({kind})" for kind, names in by_type.items())
+        yield "\n" + textwrap.fill(f"{'Other columns' if explained else 'Columns'}: {others}.", 100)
 
 
 def reference_markdown() -> str:
