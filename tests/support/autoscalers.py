@@ -148,12 +148,13 @@ class Karpenter(Autoscaler):
     name = "karpenter"
 
     def _configure(self, pools, shrinks, closed_zones):
-        """It learns of a zone with no capacity from the cloud. Here the NodePools lose the zone."""
+        """A zone with no capacity has no offering, while the NodePools still list it."""
         self._install()
         for pool in pools:
-            self._put(f"{_KARPENTER}/nodepools", _node_pool(pool, shrinks, closed_zones))
+            self._put(f"{_KARPENTER}/nodepools", _node_pool(pool, shrinks))
         offers = self.cluster.home / "instance-types.json"
-        offers.write_text(json.dumps(list(map(_offer, CPUS))))
+        zones = [zone for zone in ZONES if zone not in closed_zones]
+        offers.write_text(json.dumps([_offer(cpus, zones) for cpus in CPUS]))
         self._read = self.log.stat().st_size if self.log.exists() else 0
         command = [
             _given("KARPENTER"),
@@ -279,11 +280,11 @@ def _among(key, values):
     return {"key": key, "operator": "In", "values": list(values)}
 
 
-def _offer(cpus):
+def _offer(cpus, zones):
     on_demand = _among("karpenter.sh/capacity-type", ["on-demand"])
     offerings = [
         {"Price": HOURLY_PER_CPU * cpus, "Requirements": [on_demand, _among(ZONE, [zone])]}
-        for zone in ZONES
+        for zone in zones
     ]
     return {
         "name": instance_type(cpus),
@@ -294,12 +295,11 @@ def _offer(cpus):
     }
 
 
-def _node_pool(pool, shrinks, closed_zones):
-    zones = [zone for zone in pool.zones if zone not in closed_zones] or ["nowhere"]
+def _node_pool(pool, shrinks):
     template = {
         "nodeClassRef": {"group": "karpenter.kwok.sh", "kind": "KWOKNodeClass", "name": "default"},
         "requirements": [
-            _among(ZONE, zones),
+            _among(ZONE, pool.zones),
             _among("node.kubernetes.io/instance-type", map(instance_type, pool.cpus)),
             _among("karpenter.sh/capacity-type", ["on-demand"]),
         ],
