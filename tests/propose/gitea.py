@@ -45,7 +45,8 @@ LEVEL = warn
 
 
 class Gitea:
-    def __init__(self, port):
+    def __init__(self, port, home):
+        self.repositories = home / "data/gitea-repositories"
         self.server = f"http://127.0.0.1:{port}"
         self.tokens = {}
 
@@ -74,7 +75,7 @@ def running_gitea(home, actions=False):
     config.write_text(_CONFIG.format(user=getpass.getuser(), home=home, port=port, actions=actions))
     command = [program("gitea"), "--config", config, "--work-path", home]
     environment = {"PATH": os.environ["PATH"], "HOME": str(home), "USER": getpass.getuser()}
-    gitea = Gitea(port)
+    gitea = Gitea(port, home)
 
     def admin(*arguments):
         done = subprocess.run(
@@ -105,6 +106,11 @@ class GiteaSite:
         fields = {"name": name, "private": private, "default_branch": "main"}
         gitea.call("platform", "POST", "/user/repos", fields)
         self.call("PUT", "/collaborators/resettle", {"permission": "write"})
+        # Each hook starts Gitea anew. These two only refuse pushes, so they wait for `protect`.
+        hooks = gitea.repositories / f"platform/{name}.git/hooks"
+        self._guards = hooks / "pre-receive", hooks / "update"
+        for hook in self._guards:
+            hook.rename(hook.with_suffix(".off"))
         self.url = f"{gitea.server}/platform/{name}.git"
         self.push_url = self.url.replace("://", f"://platform:{gitea.tokens['platform']}@")
         self.token = gitea.tokens["resettle"]
@@ -143,6 +149,8 @@ class GiteaSite:
 
     def protect(self, **more):
         """As the manual says to for auto-merge. CODEOWNERS must be on the branch already."""
+        for hook in self._guards:
+            hook.with_suffix(".off").rename(hook)
         rule = {"rule_name": "main", "block_on_official_review_requests": True}
         rule |= {"block_on_rejected_reviews": True, "dismiss_stale_approvals": True}
         rule |= {"enable_status_check": True, "status_check_contexts": ["verify"]}

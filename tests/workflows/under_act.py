@@ -70,7 +70,9 @@ def team(request, gitea, tmp_path, monkeypatch):
     """A repository with init's workflows for a forge, or with ours, which use the action."""
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    team = Team((AsGitHub if request.param == "github" else GiteaSite)(gitea), tmp_path)
+    site = (AsGitHub if request.param == "github" else GiteaSite)(gitea)
+    site.call("PATCH", "", {"has_actions": False})  # or Gitea reads each workflow at each push
+    team = Team(site, tmp_path)
     if request.param == "action":
         shutil.copytree(ROOT / ".github", team.desk / ".github", ignore=lambda *_: ["ci.yml"])
         for name in ("action.yml", "pyproject.toml"):
@@ -162,7 +164,7 @@ def statuses(team):
 
 
 def queued_applies(team):
-    pages = (team.site.call("GET", f"/actions/runs?page={page}") for page in range(1, 7))
+    pages = (team.site.call("GET", f"/actions/runs?page={page}") for page in range(1, 3))
     runs = [run for page in pages for run in page["workflow_runs"]]
     return [run["status"] for run in runs if run["path"].startswith("resettle-apply.yml")]
 
@@ -211,6 +213,7 @@ def test_two_clusters_go_from_drift_to_a_receipt_each_by_its_own_policy(team, cl
     head = team.heads()["resettle/test"]
     wait_for(lambda: head in git(team.desk, "ls-remote", "origin", "refs/pull/*"), "Gitea")
 
+    team.site.call("PATCH", "", {"has_actions": True})
     pulls = {pull["head"]["ref"]: pull["number"] for pull in team.site.call("GET", "/pulls")}
     number, other = (pulls[f"resettle/{name}"] for name in clusters)
     for count, (one, verdict) in enumerate({other: "1 to evict", number: "1 vetoed"}.items(), 1):
