@@ -115,6 +115,7 @@ class Growth:
         stopped, barred = left & ~self.offers(row), self._limits.barred()
         for among in (stopped & ~barred, stopped & barred):
             helpful = [t for t in self._choices(among) if self._fits(row, t, self._limits.open())]
+            helpful = [each for each in helpful if not self._group(each).is_capped] or helpful
             if found := list(dict.fromkeys(self._stop(row, each, among) for each in helpful)):
                 named = sorted(found, key=lambda each: each.reason != LIMIT)[:_GROUPS_NAMED]
                 return named[0]._replace(message=", and ".join(each.message for each in named))

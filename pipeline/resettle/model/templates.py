@@ -81,6 +81,11 @@ class Group(NamedTuple):
     used: dict[str, int]
     why_closed: str | None
 
+    @property
+    def is_capped(self) -> bool:
+        """Someone has closed it for good, by a limit of zero."""
+        return any(self.limits.get(each) == 0 for each in ("cpu", "memory", "nodes"))
+
 
 class Templates:
     def __init__(self, database: Database) -> None:

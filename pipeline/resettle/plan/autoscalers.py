@@ -76,7 +76,7 @@ def autoscaler_risks(solution: Solution, cordons: Sequence[Cordon]) -> Iterator[
         templates = Templates(database)
         refilling = templates.group[templates.matching_any(solution.drained)]
         for group in (templates.groups[each] for each in np.unique(refilling)):
-            if all(group.limits.get(each) != 0 for each in ("cpu", "memory", "nodes")):
+            if not group.is_capped:
                 yield (
                     f"A cordon does not close {group.title}, and the drain stops if it adds a node "
                     f"that --drain selects. To prevent that, {how_to_close(group)}."
