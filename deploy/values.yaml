@@ -25,7 +25,8 @@ repository:
 # A policy's text, to use in place of the repository's: --set-file policy=policy.yaml
 policy: ""
 
-# A ready name, such as gke-optimize-utilization, or a path in the repository.
+# A ready name, or a path in the repository. Prefer resettle.schedulerConfig in the policy, since
+# plans are held to that one, and no move merges by itself under another.
 schedulerConfig: ""
 
 rbac:

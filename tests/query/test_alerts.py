@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from resettle.apply.metrics import write_metrics
+from resettle.apply.metrics import MetricsFile
 from resettle.records.documents import CordonEntry, Entry, Receipt
 from tests.builders import find, manifests, snapshot_of
 from tests.groups import in_pool, node_pool, placeholders
@@ -34,17 +34,20 @@ def cluster(name, dns, cpu):
     return snapshot_of(items, name, NOW)
 
 
-def applied(file, name, state, outcome):
+def applied(file, name, *drains):
+    """The metrics of a job that went on with these drains, each a node's state and an outcome."""
+    metrics = MetricsFile(file)
     pod = {"namespace": "shop", "pod": "web-1", "uid": "1", "workload": "Deployment/web"}
-    receipt = Receipt(
-        format_version=1,
-        cluster=name,
-        status="deferred",
-        started_at=NOW,
-        evictions=(Entry(**pod, rule="DrainNodes", outcome=outcome),),
-        cordons=(CordonEntry(node="a1", purpose="drain", outcome="cordoned", state=state),),
-    )
-    write_metrics(plan_of("web-1", cluster=name), receipt, 1, file)
+    for state, outcome in drains:
+        receipt = Receipt(
+            format_version=1,
+            cluster=name,
+            status="deferred",
+            started_at=NOW,
+            evictions=(Entry(**pod, rule="DrainNodes", outcome=outcome),),
+            cordons=(CordonEntry(node="a1", purpose="drain", outcome="cordoned", state=state),),
+        )
+        metrics.add(plan_of("web-1", cluster=name), receipt, 1)
     return file.read_text()
 
 
@@ -72,8 +75,8 @@ def test_each_alert_fires_in_time_and_only_for_the_cluster_that_has_its_cause(tm
     clusters = cluster("ill", {"a1": 2}, 6), cluster("well", {"a1": 1, "b1": 1}, 1)
     checked = run("check", store_of(tmp_path, *clusters), "--format", "prometheus").stdout
     subprocess.run([promtool(), "check", "metrics"], input=checked, text=True, check=True)
-    ill = applied(tmp_path / "ill.prom", "ill", "stuck", "failed")
-    well = applied(tmp_path / "well.prom", "well", "emptying", "evicted")
+    ill = applied(tmp_path / "ill.prom", "ill", ("stuck", "failed"), ("emptying", "evicted"))
+    well = applied(tmp_path / "well.prom", "well", ("emptying", "evicted"))
     own, others = ({one.name for one in text_string_to_metric_families(t)} for t in (checked, ill))
     assert own.isdisjoint(others)
 

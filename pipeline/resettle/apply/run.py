@@ -16,7 +16,7 @@ from resettle.apply.identity import require_same_cluster, user_name
 from resettle.apply.informer import Informer
 from resettle.apply.journal import Journal, Say, now
 from resettle.apply.lease import Leases
-from resettle.apply.metrics import write_metrics
+from resettle.apply.metrics import MetricsFile
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
 from resettle.apply.rounds import Checks, Rounds
@@ -76,7 +76,10 @@ class Run:
     _rounds: Rounds | None = None
 
     def apply(
-        self, metrics_file: Path | None, report: Callable[[Receipt], None], calls_off: bool = False
+        self,
+        metrics: MetricsFile | None,
+        report: Callable[[Receipt], None],
+        calls_off: bool = False,
     ) -> None:
         """Whatever the end, a receipt that was written goes to `report` and the metrics file."""
         started = time.monotonic()
@@ -90,9 +93,8 @@ class Run:
                 receipt = self._journal.receipt
                 with suppress(BrokenPipeError):  # which must not replace the run's own exit code
                     report(receipt)
-                if metrics_file:
-                    seconds = time.monotonic() - started
-                    write_metrics(self.reviewed.plan, receipt, seconds, metrics_file)
+                if metrics:
+                    metrics.add(self.reviewed.plan, receipt, time.monotonic() - started)
 
     def _apply(self) -> None:
         applier, reviewed = self.applier, self.reviewed

@@ -20,6 +20,7 @@ from resettle.cli.common import (
 from resettle.errors import InputError
 
 if TYPE_CHECKING:
+    from resettle.apply.metrics import MetricsFile
     from resettle.apply.run import Applier
 
 _DAY = 24 * 3600
@@ -31,6 +32,12 @@ def _tuning(flag: str, field: str, kind: Any, unit: str, text: str) -> Callable[
     source = "the policy's resettle.pace, else " if field in _PACE else ""
     text = f"{text} Default: {source}{getattr(Options, field):g}."
     return click.option(flag, field, type=kind, metavar=unit, help=text)
+
+
+def _metrics(_: click.Context, __: click.Parameter, path: Path | None) -> MetricsFile | None:
+    from resettle.apply.metrics import MetricsFile
+
+    return MetricsFile(path) if path else None
 
 
 _OPTIONS = (
@@ -46,7 +53,12 @@ _OPTIONS = (
     click.option(
         "--dry-run", is_flag=True, help="Say what would happen, and write nothing at all."
     ),
-    click.option("--metrics-file", type=PATH, help="Write the outcome here as Prometheus text."),
+    click.option(
+        "--metrics-file",
+        type=PATH,
+        callback=_metrics,
+        help="Write the outcome here as Prometheus text.",
+    ),
     _tuning("--rate", "rate", click.FloatRange(min=0.001), "N", "Eviction requests a second."),
     _tuning(
         "--concurrency", "concurrency", click.IntRange(min=1), "N", "Pods on the move at once."
@@ -114,7 +126,7 @@ def apply_plan(
     folder: Path,
     policy_file: Path | None,
     dry_run: bool,
-    metrics_file: Path | None,
+    metrics_file: MetricsFile | None,
     call_off: bool = False,
     unattended: bool = False,
     **flags: Any,

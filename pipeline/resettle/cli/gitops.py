@@ -1,7 +1,7 @@
 """resettle gitops"""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -17,6 +17,9 @@ from resettle.cli.propose import (
     summary_option,
 )
 from resettle.errors import InputError, ResettleError
+
+if TYPE_CHECKING:
+    from resettle.apply.metrics import MetricsFile
 
 cluster_option = click.option("--cluster", required=True, help="The name given to `export`.")
 
@@ -123,7 +126,7 @@ def apply(
     summary: Path | None,
     policy_file: Path | None,
     dry_run: bool,
-    metrics_file: Path | None,
+    metrics_file: "MetricsFile | None",
     **flags: Any,
 ) -> None:
     """Apply each merged plan not yet finished, record it, and comment.

@@ -76,7 +76,8 @@ def command(
     name = "the one that each snapshot was stored under" if is_store(source) else "recommended"
     if plan:
         planned = from_document(plan.plan.policy, str(plan_folder))
-        if policy and to_document(policy) != to_document(planned):
+        own = policy and policy.for_cluster(plan.plan.cluster.name)
+        if own and to_document(own) != to_document(planned):
             warn(f"{plan_folder} was made under another policy, so its findings may differ")
         policy, name = policy or planned, _ready_name(planned) or "the plan's own"
         scheduler = scheduler if scheduler_config else plan.plan.scheduler_config
