@@ -64,10 +64,13 @@ def _set_up(cluster, nodes, cases):
         return all(each and each.get("used", {}).keys() == each["hard"].keys() for each in quotas)
 
     cluster.create(manifest("scheduling.k8s.io/v1", "PriorityClass", "high", value=100))
-    for item in (item for case in cases for item in case.surroundings):
-        cluster.create(item)
+    # A quota that is made while pods are may miss one, until it is next counted.
+    for is_quota in (False, True):
+        for item in (item for case in cases for item in case.surroundings):
+            if (item["kind"] == "ResourceQuota") == is_quota:
+                cluster.create(item)
+        cluster.settle(1)
     wait_for(has_counted, "quotas")
-    cluster.settle(1)
     for item in (item for case in cases for item in case.before):
         cluster.create(item)
     cluster.settle(QUIET_SECONDS)

@@ -3,6 +3,7 @@
 import json
 
 from tests.builders import ZONE, manifest, template
+from tests.groups import in_pool, node_pool
 from tests.manifests.shapes import (
     BY_HOST,
     as_built,
@@ -259,9 +260,25 @@ def test_scaled_workloads_argo_and_budgets_that_cannot_be_counted(tmp_path):
             ("borrower", "fit"): "1 of 3 pods would not start: required anti-affinity",
             ("web", "budget"): "would block every drain: maxUnavailable is 1",
             ("mixed", "budget"): "would let too many pods go",
-            ("cron", "budget"): "leaves out CronJob/nightly, or give it minAvailable: 1",
+            ("cron", "budget"): "leaves out CronJob/nightly, or give it minAvailable: 1 instead",
         },
     )
+
+
+def test_a_node_group_supplies_what_fits_nowhere(tmp_path):
+    nodes = {"a1": in_pool("main"), "b1": in_pool("main")}
+    running = {"web": deployment({"a1": 1, "b1": 1}, avoid=BY_HOST)}
+    objects = [node_pool("main", limits={"cpu": "32"}), storage_class("fast")]
+    snapshot = snapshot_in(tmp_path, nodes, running, objects)
+    surging = [workload("web", 2, container=NEW_IMAGE, avoid=BY_HOST)]
+    assert judged(snapshot, surging) == {}
+    assert list(judged(snapshot, surging, "--no-new-nodes")) == [("web", "rollout")]
+    assert_found(judged(snapshot, [stateful("db", 5, "fast", cpu=6)]), {("db", "fit"): "32 cpu"})
+
+    documents = [stateful("db", 3, "fast", cpu=6)]
+    assert judged(snapshot, documents) == {}
+    lost = judged(snapshot, documents, "--lose-each", "zone", "--only-new")
+    assert_found(lost, {("db", "survival"): "it stays 2 of 3 pods short: its volume cannot be"})
 
 
 def test_removing_nodes_names_the_workloads_at_zero_that_need_them(tmp_path):

@@ -23,16 +23,16 @@ _COVERED = f"""
     WITH covered AS (
         SELECT pod_budgets.namespace, budget, workload, is_daemon,
             list(budget ORDER BY budget) OVER (PARTITION BY pod_id) AS budgets,
-            contains(workload, 'Job/') AND starts_with(uid, '{UNMADE}') AS is_to_come
+            NOT is_finished AND NOT (contains(workload, 'Job/') AND starts_with(uid, '{UNMADE}')) AS runs
         FROM pod_budgets JOIN pod_facts USING (pod_id)
-        WHERE NOT is_finished AND NOT is_terminating AND {_COUNTS}
+        WHERE NOT is_terminating AND {_COUNTS}
     ),
     scalers AS (
         SELECT namespace, workload, sum(greatest(min_replicas, 1))::BIGINT AS least, min(scaler) AS scaler
         FROM scaled_workloads GROUP BY ALL
     )
     SELECT namespace, budget, workload, is_daemon, min_available, max_unavailable, scaler,
-        least(count(*) FILTER (NOT is_to_come), "least") AS pods,
+        least(count(*) FILTER (runs), "least") AS pods,
         arg_max(budgets, len(budgets)) AS budgets
     FROM covered
     JOIN (SELECT namespace, name AS budget, min_available, max_unavailable FROM budgets) USING (namespace, budget)
@@ -76,7 +76,9 @@ def blocking_budgets(deploy: Deploy, budgets: Mapping[Key, Manifest]) -> Iterato
         stranger, is_bare = uncounted.get((namespace, name), (None, False))
         fault = _miscounted(covered, stranger, is_bare) if stranger else _too_strict(covered)
         drained = [each for each in covered if not each.is_daemon]
-        for each in [each for each in drained if each.workload != stranger] or drained:
+        for each in list(filter(_has_replicas, drained)) or [
+            e for e in drained if e.pods or stranger
+        ]:
             key = Key(namespace, each.workload)
             for names, words in (((name,), fault), (tuple(each.budgets), _overlap(each))):
                 if words:
@@ -121,8 +123,8 @@ def _too_strict(covered: list[_Covered]) -> tuple[str, str] | None:
     pods = f"{count} pod{'s' * (count != 1)}" + (f" at the minimum of {scaler}" if scaler else "")
     start = f"the budget {first.budget} would block every drain"
     is_countable = all(_has_replicas(each) for each in covered)
-    remedy = "give it maxUnavailable: 1" if is_countable else f"give it minAvailable: {count - 1}"
-    return f"{start}: it selects {pods}, and {_setting(first)}", remedy
+    limit = "maxUnavailable: 1" if is_countable else f"minAvailable: {count - 1}"
+    return f"{start}: it selects {pods}, and {_setting(first)}", f"give it {limit} instead"
 
 
 def _has_replicas(given: _Covered) -> bool:
@@ -140,7 +142,7 @@ def _miscounted(covered: list[_Covered], stranger: str, is_bare: bool) -> tuple[
     )
     count = managed or sum(each.pods for each in covered)
     narrow = f"narrow its selector so that it leaves out {stranger}, or " * bool(managed)
-    return message, f"{narrow}give it minAvailable: {max(count - 1, 0)}"
+    return message, f"{narrow}give it minAvailable: {max(count - 1, 0)} instead"
 
 
 def _overlap(given: _Covered) -> tuple[str, str] | None:

@@ -12,7 +12,7 @@ from resettle.export.objects.interning import SpecInterner
 from resettle.export.objects.owners import CapturedOwner
 from resettle.export.priorities import Priorities
 from resettle.manifests.findings import Finding, refused
-from resettle.manifests.quotas import count_of
+from resettle.manifests.quotas import ObjectQuotas, count_of
 from resettle.manifests.reading import Manifest, Manifests
 from resettle.manifests.recognition import BUDGET, WORKLOADS, word_at
 from resettle.manifests.surroundings import Surroundings, rows_of
@@ -83,12 +83,7 @@ def change_of(database: Database, manifests: Manifests) -> Change:
     installed = {each.namespace for each in given} - {key.namespace for key in running}
     refusals = [*reader.refused.values(), *surroundings.admit(manifests.others, installed)]
     for key, each in list(workloads.items()):
-        costs = (
-            {} if each.running or each.owner.kind == "Pod" else count_of(BY_NAME[each.owner.kind])
-        )
-        if each.owner.kind == "Deployment" and each.is_changed and not each.owner.is_paused:
-            costs |= count_of(BY_NAME["ReplicaSet"])
-        if each.manifest and (why := surroundings.quotas.admit(key.namespace, costs, "it")):
+        if each.manifest and (why := _beyond_quota(each, surroundings.quotas)):
             refusals.append(refused(each.manifest, why))
             del workloads[key]
 
@@ -105,6 +100,18 @@ def change_of(database: Database, manifests: Manifests) -> Change:
         {key: each for key, each in others.items() if each.kind.name == BUDGET},
         refusals,
     )
+
+
+def _beyond_quota(workload: Workload, quotas: ObjectQuotas) -> Refusal | None:
+    """The object is counted, and what its controller makes on the way to a pod."""
+    owner, is_new = workload.owner, workload.running is None
+    counted = {owner.kind: "it"} if is_new and owner.kind != "Pod" else {}
+    if owner.kind == "Deployment" and workload.is_changed and not owner.is_paused:
+        counted["ReplicaSet"] = "its new ReplicaSet"
+    elif owner.kind == "CronJob" and is_new and not owner.is_paused:
+        counted["Job"] = "its Job"
+    refusals = (quotas.admit(owner.namespace, count_of(BY_NAME[k]), w) for k, w in counted.items())
+    return next(filter(None, refusals), None)
 
 
 def _key(manifest: Manifest) -> Key:

@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -108,6 +109,8 @@ class Deploy:
     def _refusal(self, workload: Workload) -> Finding | None:
         """What stands in the way of all its pods, or of knowing where they would go."""
         pods = self._pods(workload, Revision.NEXT) or self._pods(workload, Revision.THIS)
+        if workload.owner.kind == "DaemonSet":
+            pods = list(islice(filter(self.sandbox.suits, pods), 1))
         found = (workload.refusal or self.sandbox.refusals.get(pods[0])) if pods else None
         if found is None:
             return self._missing_claim(workload) if pods else None
@@ -123,15 +126,17 @@ class Deploy:
         for claim in workload.template.claims if self._claims is not None else ():
             if (workload.key.namespace, claim) not in (self._claims or ()):
                 message = f"its pods would not start: the claim {claim} does not exist"
-                remedy = "add the claim to the manifests, or mend its name"
+                remedy = "have the claim created, or mend its name"
                 return Finding(
                     workload.key, Check.FIT, message, remedy, workload.manifest, subject=claim
                 )
         return None
 
     def _controller(self, workload: Workload) -> Controller:
-        pods = self._running(workload)
-        pods += [pod for pod in self._pods(workload, Revision.OLD) if not self.sandbox.make(pod)]
+        missing = self._pods(workload, Revision.OLD)
+        for pod in missing:  # one that is refused still counts among the old ReplicaSet's replicas
+            self.sandbox.make(pod)
+        pods = self._running(workload) + missing
         old, current = (pods, []) if workload.rolls_out else ([], pods)
         kind = CONTROLLERS.get(workload.owner.kind, Deployment)
         unmade, stranded = self._pods(workload, Revision.THIS), self.sandbox.stranded[workload.key]

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from resettle.manifests.findings import COLUMNS, Finding
 from resettle.manifests.judge import Verdict
 from resettle.manifests.reading import ACCEPT, STANDARD_INPUT, counted
+from resettle.manifests.recognition import WORKLOADS
 from resettle.manifests.workloads import SHORT_LIVED, Workload
 from resettle.markdown import code, escape
 from resettle.output import print_rows, print_text, printable
@@ -85,7 +86,10 @@ def _way_on(finding: Finding) -> str:
 
 def _summary(verdict: Verdict) -> str:
     counts = Counter(each.status for each in verdict.findings)
-    parts = [f"Workloads: {len(verdict.workloads)}.", f"Findings: {counts['failed'] or 'none'}."]
+    refused = {e.key for e in verdict.findings if e.manifest and e.manifest.title == e.key.workload}
+    keys = {key for key in refused if key.workload.partition("/")[0] in WORKLOADS}
+    keys |= {each.key for each in verdict.workloads}
+    parts = [f"Workloads: {len(keys)}.", f"Findings: {counts['failed'] or 'none'}."]
     others = {
         "Accepted": counts["accepted"],
         "Not judged": counts["unknown"],

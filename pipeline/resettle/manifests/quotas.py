@@ -137,7 +137,7 @@ def spend(spent: Counter[Account], charges: Collection[_Charge], what: str) -> R
     """Add the charges to `spent`, or say why they are refused."""
     for each in charges:
         if each.requirement:
-            return Refusal("unstated", each.requirement, "state it there")
+            return Refusal("unstated", each.requirement, "state that in the template")
         if spent[each.account] + each.cost > each.room:
             return _used_up(each.quota, each.resource, what)
     spent.update({each.account: each.cost for each in charges})

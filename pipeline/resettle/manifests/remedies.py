@@ -162,8 +162,8 @@ def _of_template(deploy: Deploy, workload: Workload, cause: Refusal) -> Iterator
                 yield _templated("make the rule a preferred one", pod_affinity=tuple(terms))
         case "PodTopologySpread":
             for words, fields in (
-                ("set nodeTaintsPolicy: Honor on it", {"node_taints_policy": "Honor"}),
-                ("make it ScheduleAnyway", {"when_unsatisfiable": "ScheduleAnyway"}),
+                ("set nodeTaintsPolicy: Honor on the constraint", {"node_taints_policy": "Honor"}),
+                ("make the constraint ScheduleAnyway", {"when_unsatisfiable": "ScheduleAnyway"}),
             ):
                 constraints = tuple(changed(each, **fields) for each in spec.spread_constraints)
                 if constraints != spec.spread_constraints:
@@ -175,7 +175,7 @@ def _of_template(deploy: Deploy, workload: Workload, cause: Refusal) -> Iterator
             words = "copy the nodeSelector and tolerations of its RuntimeClass into its template"
             yield _Edit(words, lambda w: replace(w, template=template, is_changed=True))
         case "NodeAffinity" if not spec.runtime_class_name:
-            words = "widen its node selector and node affinity"
+            words = "widen its nodeSelector and node affinity"
             yield _templated(words, node_selector={}, required_node_affinity=None)
         case "TaintToleration":
             everything = rows.Toleration(operator="Exists")

@@ -141,6 +141,8 @@ class Sandbox(Playout):
         return None
 
     def delete(self, pod: int) -> None:
+        if self._is_added(pod) and not self.exists(pod):
+            return
         self._cluster.ledger.terminate(self.rows.get(pod, pod))
         self._terminating.append(pod)
         self.disks.note(pod)

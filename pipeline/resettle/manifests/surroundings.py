@@ -52,7 +52,7 @@ class Surroundings:
         self._known = {table: self._fetch(table) for table in self._rows}
         self._quotas = self._counted_quotas()
         self.quotas = quotas.ObjectQuotas(self._quotas)
-        self.database = self._laid_over()
+        self.database = with_rows(database, self._tables())
 
     def admit(self, others: Sequence[Manifest], new_in: Collection[str]) -> Iterator[Finding]:
         """A snapshot does not show which of the `others` exist. They are taken to be new in the
@@ -75,10 +75,12 @@ class Surroundings:
                 if not is_known and each.namespace not in new_in:
                     message = f"{refusal.message}, if it is new"
                     refusal = refusal._replace(reason=Reason.UNKNOWN, message=message)
+                elif each.kind.name == CLAIM and not before:
+                    del self._rows["claims"][name]
                 yield refused(each, refusal)
 
     def with_what_was_admitted(self) -> Database:
-        return with_rows(self.database, {"quotas": self._quotas})
+        return with_rows(self._before, {**self._tables(), "quotas": self._quotas})
 
     def _fetch(self, table: str) -> dict[_Name, Any]:
         found: list[Any] = fetch(self._before, rows.TABLES[table], f"FROM {table}")
@@ -96,7 +98,7 @@ class Surroundings:
             quota.used = {r: max(quota.used.get(r, 0), counted.get(r, 0)) for r in quota.hard}
         return list(found.values())
 
-    def _laid_over(self) -> Database:
+    def _tables(self) -> dict[str, list[Any]]:
         """A manifest does not unbind a claim, nor take away the labels that others gave."""
         tables: dict[str, list[Any]] = defaultdict(list)
         for table, objects in self._rows.items():
@@ -107,7 +109,7 @@ class Surroundings:
                     made[0].is_deleting = before.is_deleting
                 if not (before and table in ("claims", "volumes")):
                     tables[table] += made
-        return with_rows(self._before, tables)
+        return tables
 
 
 def _costs(manifest: Manifest, row: object, default_class: str | None) -> quotas.Costs:

@@ -112,8 +112,8 @@ def _summary(outcome: Outcome) -> str:
     }
     lines = [f"Nodes: {outcome.nodes} gone."] if outcome.nodes else []
     for noun, counts in (("Pods", pods), ("Workloads", workloads)):
-        parts = [f"{count} {words}" for words, count in counts.items() if count]
-        lines.append(f"{noun}: {', '.join(parts)}.")
+        if parts := [f"{count} {words}" for words, count in counts.items() if count]:
+            lines.append(f"{noun}: {', '.join(parts)}.")
     if at_risk := sum(each.at_risk > 0 for each in impacts):
         lines.append(
             f"That is one order of arrival. Room runs out, and another order could leave pods "
