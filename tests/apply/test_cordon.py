@@ -123,7 +123,8 @@ def test_an_emptied_node_is_opened_for_a_replacement_that_has_no_other(stage, ro
     stage.on_eviction(lambda: set_cordon(stage, "b1", True))
     stage.apply("--ready-timeout", "2")
     assert stage.outcomes == {"api-0": ("failed", "replacement-pending")}
-    assert (cordons(stage), closed(stage)) == ({"a1": ("lifted", None)}, {"b1": (True, None)})
+    assert cordons(stage) == {"a1": ("lifted", "node-stays")}
+    assert closed(stage) == {"b1": (True, None)}
 
 
 def test_a_later_run_leaves_open_a_node_that_someone_has_uncordoned(stage, role):

@@ -19,6 +19,19 @@ def column(table: pa.Table, name: str, dtype: type[Any] = np.int64) -> NDArray[A
     return np.array(table[name].to_numpy(), dtype=dtype)
 
 
+def has_any(mask: Mask) -> bool:
+    """On a few thousand items, `any` takes five times as long. So do `max` and `min`."""
+    return bool(np.count_nonzero(mask))
+
+
+def most(values: Floats | Ints) -> float:
+    return float(values.item(values.argmax()))
+
+
+def least(values: Floats | Ints) -> float:
+    return float(values.item(values.argmin()))
+
+
 def among(rows: Ints, ordered: Ints) -> Mask:
     if not len(ordered):
         return np.zeros(len(rows), np.bool_)

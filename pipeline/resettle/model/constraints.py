@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Groups, Ints, distinct
+from resettle.model.arrays import NOWHERE, Groups, Ints, distinct
 from resettle.model.ledger import Ledger
 from resettle.model.nodes import Nodes, Topology
 from resettle.model.pods import Pods
@@ -57,6 +57,7 @@ class Spread(NamedTuple):
     min_domains: int
     selector_id: int | None  # None for a default constraint
     has_empty_selector: bool = False  # it then counts no placed pod, but all nominated ones
+    reads_hash: bool = True  # its selector reads pod-template-hash
 
     @property
     def topology(self) -> Topology:
@@ -84,6 +85,9 @@ class Constraints:
             self._spreads.setdefault((each.shape_id, each.is_hard), []).append(each)
 
         self.terms = {term.term_id: term for term in database.rows(Term, _TERMS)}
+        self.has_preferences = any(
+            t.weight is not None or not t.is_anti for t in self.terms.values()
+        )
         declared = database.mapping(_DECLARED).items()
         self._terms_of = {shape: [self.terms[each] for each in ids] for shape, ids in declared}
         self._selecting: dict[int, list[Term]] = defaultdict(list)
@@ -97,6 +101,7 @@ class Constraints:
         self.tally, self._shared = lru_cache(_KEPT)(self._tally), cache(self._tally)
         self.barring = lru_cache(_KEPT // 4)(self._find_barring)
 
+        self._is_tied: dict[int, bool] = {}
         self._services = frozenset(database.values("SELECT selector_id FROM service_selectors"))
         self._owner_selectors: dict[int, int] = database.mapping(_OWNERS)
         self._peers = lru_cache(_KEPT)(self._find_peers)
@@ -126,25 +131,53 @@ class Constraints:
     def spreads(
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
     ) -> list[Spread]:
-        if not spec.has_spread:
-            return self._defaults(row, spec, profile, hard)
-        given = self._spreads.get((self._pods.shape_id.item(row), hard), ())
+        """A pod that is live beside its replacement is being surged, and has lost its hash."""
+        known = self._nodes.changes.remember(self._known_spreads)
+        if (found := known.get(key := (self._pods.shape_id.item(row), hard))) is None:
+            find = self._declared if spec.has_spread else self._defaults
+            found = known[key] = find(row, spec, profile, hard)
+        pod = row - self._pods.count
+        if not found or pod < 0 or self._ledger.live.item(pod) == NOWHERE:
+            return found
+        return [
+            each._replace(
+                tally=Tally(self._ledger, each.counted[each.counted != pod], each.topology)
+            )
+            if each.reads_hash
+            else each
+            for each in found
+        ]
+
+    def is_tied(self, row: int) -> bool:
+        """Whether it has a required term, or another row's required anti-affinity matches it."""
+        shape = self._pods.shape_id.item(row)
+        if (is_tied := self._is_tied.get(shape)) is None:
+            has_own = any(term.weight is None for term in self.terms_of(row))
+            is_tied = self._is_tied[shape] = has_own or bool(
+                self.barring(self._pods.selectors(row))
+            )
+        return is_tied
+
+    def _known_spreads(self) -> dict[tuple[int, bool], list[Spread]]:
+        """By shape and hardness."""
+        return {}
+
+    def _declared(
+        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
+    ) -> list[Spread]:
         return [
             Spread(
-                self._counted(
-                    row,
-                    self.tally(
-                        each.selector_id, self._nodes.pool_topology(each.topology_key, each.pool_id)
-                    ),
-                    each.reads_hash,
+                self.tally(
+                    each.selector_id, self._nodes.pool_topology(each.topology_key, each.pool_id)
                 ),
                 each.selector_id in self._pods.selectors(row),
                 each.max_skew,
                 each.min_domains,
                 each.selector_id,
                 each.has_empty_selector,
+                each.reads_hash,
             )
-            for each in given
+            for each in self._spreads.get((self._pods.shape_id.item(row), hard), ())
         ]
 
     def _defaults(
@@ -173,16 +206,9 @@ class Constraints:
                 spec.tolerations_id if each.node_taints_policy == "Honor" else None,
                 keys,
             )
-            tally = self._counted(row, self._peers(owner, services, topology), reads_hash=True)
+            tally = self._peers(owner, services, topology)
             spreads.append(Spread(tally, True, each.max_skew, each.min_domains, None))
         return spreads
-
-    def _counted(self, row: int, tally: Tally, reads_hash: bool) -> Tally:
-        """A pod that is live beside its replacement is being surged, and has lost its hash."""
-        pod = self._pods.pod_of(row)
-        if reads_hash and pod != row and self._ledger.live[pod] >= 0:
-            return Tally(self._ledger, tally.rows[tally.rows != pod], tally.topology)
-        return tally
 
     def _tally(self, selector_id: int, topology: Topology) -> Tally:
         pods = self._pods

@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Container, Hashable, Iterator, Sequence
-from enum import Enum, auto
+from contextlib import suppress
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Mask
+from resettle.model.arrays import NOWHERE, Mask, has_any
 from resettle.model.controllers import Controllers, Member
 from resettle.model.pending import ROOM, why_pending
 from resettle.model.playout import Playout
+from resettle.model.queue import ChoiceMattersError
 from resettle.model.scheduler import Scheduler
 from resettle.refusal import Refusal
 
@@ -45,7 +47,7 @@ DISK_ATTACHED = _LATE._replace(
 )
 
 
-class State(Enum):
+class State(IntEnum):
     PLACED = auto()
     PENDING = auto()
     NOT_MADE = auto()
@@ -76,6 +78,9 @@ def play_out(
     cluster = scheduler.cluster
     with cluster.what_if():
         cluster.nodes.change(lost=lost, removed=removed)
+        with cluster.what_if(), suppress(ChoiceMattersError):
+            if fates := Failure(scheduler, controllers).play_unscored(waiting):
+                return fates
         with cluster.what_if():
             (first := Failure(scheduler, controllers)).play(waiting)
             fates = first.fates()
@@ -122,6 +127,31 @@ class Failure(Playout):
             self.schedule()
             self._late = dict.fromkeys(left.difference(self._unplaced()), _LATE) | self._late
 
+    def play_unscored(self, waiting: Sequence[int]) -> dict[int, Fate] | None:
+        """The fates of a few rows on a large cluster, where any node will do for each."""
+        cluster, changes = self._cluster, self._cluster.nodes.changes
+        gone = cluster.ledger.rows_on(changes.lost | changes.removed)
+        rows = [*waiting, *(cluster.pods.replacement(cluster.pods.pod_of(row)) for row in gone)]
+        if 2 * len(rows) > cluster.nodes.listed or cluster.nominated or self._interact(rows):
+            return None
+        with self._scheduler.queue.unscored(len(rows)):
+            self.play(waiting)
+        return self.fates()
+
+    def _interact(self, rows: list[int]) -> bool:
+        """Whether one's landing could bear on another's places, on other nodes than its own."""
+        cluster, constraints, together = self._cluster, self._cluster.constraints, np.array(rows)
+        for row in rows:
+            spreads = constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
+            tallies = [each.tally for each in spreads]
+            for term in constraints.terms_of(row):
+                topology = cluster.nodes.topology(term.topology_key)
+                if term.weight is None and not (term.is_anti and topology.widest == 1):
+                    tallies.append(constraints.tally(term.incoming_selector_id, topology))
+            if any(np.count_nonzero(each.has(together)) > (row in each) for each in tallies):
+                return True
+        return False
+
     def fates(self) -> dict[int, Fate]:
         known: dict[Hashable, Refusal] = {}
         return {
@@ -146,7 +176,7 @@ class Failure(Playout):
             roomy, suitable = filters.roomy(row), filters.suitable(row)
             if 2 * np.count_nonzero(roomy) > np.count_nonzero(suitable):
                 continue
-            if (allowed := filters.but_for_room(row)).any() and not (allowed & roomy).any():
+            if has_any(allowed := filters.but_for_room(row)) and not has_any(allowed & roomy):
                 if own := [pod for pod in pods if self.node_of(pod) != NOWHERE]:
                     placed[alike] = own
                 if own := [p for p in pods if (r := fates[p].refusal) and r.reason == ROOM]:

@@ -6,7 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Ints, Mask
+from resettle.model.arrays import NOWHERE, Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.specs import PODS
 from resettle.policy.scheduler.model import SchedulerProfile
@@ -17,15 +17,17 @@ FilterResults = Iterator[tuple[str, Mask]]
 class Filters:
     def __init__(self, cluster: ClusterModel) -> None:
         self._cluster = cluster
+        self.lowest_priority = int(cluster.pods.priority.min(initial=2**31))
         self._examples: dict[Hashable, int] = {}
         self._roomy: dict[Hashable, Mask] = {}
         self._roomy_version: Hashable = None
+        self._fit_names: dict[str, list[str | None]] = {}
         self._last_spread: tuple[Hashable, list[tuple[str, Mask]]] = None, []
 
     def feasible(self, row: int) -> Mask:
         """The nodes on which a row that is not placed could be placed now."""
         nodes = self.roomy(row)
-        if not nodes.any():
+        if not has_any(nodes):
             return nodes
         return _all_of(self._rest(row), nodes)
 
@@ -39,8 +41,7 @@ class Filters:
         return bool(
             cluster.volumes.claims(row)
             or constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
-            or any(term.weight is None for term in constraints.terms_of(row))
-            or constraints.avoiding(row)
+            or constraints.is_tied(row)
         )
 
     def rejected(self, row: int) -> dict[str, Mask]:
@@ -48,8 +49,8 @@ class Filters:
         rejected: dict[str, Mask] = {}
         for stage in (self._suitability, self._resources, self._rest):
             for name, passing in stage(row):
-                rejected[name] = ~passing | rejected.get(name, False)
-        return {name: nodes for name, nodes in rejected.items() if nodes.any()}
+                rejected[name] = ~passing | rejected[name] if name in rejected else ~passing
+        return {name: nodes for name, nodes in rejected.items() if has_any(nodes)}
 
     def rejections(self, row: int, among: Mask) -> dict[str, int]:
         """How many of these nodes each filter is the first to reject, as the scheduler reports."""
@@ -75,13 +76,14 @@ class Filters:
         if self._roomy_version != version:
             self._roomy, self._roomy_version = {}, version
         key = self.room_key(row)
-        if key not in self._roomy:
-            self._roomy[key] = _all_of(self._resources(row), self.suitable(row))
-        return self._roomy[key]
+        if (nodes := self._roomy.get(key)) is None:
+            nodes = self._roomy[key] = _all_of(self._resources(row), self.suitable(row))
+        return nodes
 
     def checked_resources(self, row: int) -> list[int]:
-        specs, profile = self._cluster.specs, self._cluster.profile(row)
-        return [r for r, _ in specs[row].requests if not _is_ignored(specs.resources[r], profile)]
+        spec = self._cluster.specs[row]
+        checked = self._checked(spec.scheduler_name, row)
+        return [resource for resource, _ in spec.requests if checked[resource]]
 
     def room_key(self, row: int) -> Hashable:
         """Equal for rows that have the same `roomy` nodes."""
@@ -92,14 +94,17 @@ class Filters:
         cluster = self._cluster
         if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
             return ~cluster.nodes.all
-        priority = cluster.pods.priority.item(row)
+        if (priority := cluster.pods.priority.item(row)) <= self.lowest_priority:
+            return ~cluster.nodes.all
         hosts: Mask = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
-        if not hosts.any():
+        with cluster.ledger.preempted_by(priority):
+            hosts = _all_of(self._resources(row), hosts)
+        if not has_any(hosts):
             return hosts
         hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner
         hosts = _all_of(self._spread_after_preemption(row), hosts)
         with cluster.ledger.preempted_by(priority):
-            stages = (self._resources, self._ports, cluster.volumes.filters, self._anti_affinity)
+            stages = (self._ports, cluster.volumes.filters, self._anti_affinity)
             return _all_of(chain(*(stage(row) for stage in stages)), hosts)
 
     def _spread_after_preemption(self, row: int) -> FilterResults:
@@ -131,23 +136,37 @@ class Filters:
             yield "NodeName", nodes.mask(nodes.ids[pin]) if pin in nodes.ids else ~nodes.all
 
     def _resources(self, row: int) -> FilterResults:
-        cluster = self._cluster
-        profile = cluster.profile(row)
-        for resource, amount in cluster.specs[row].requests:
-            if not _is_ignored(name := cluster.specs.resources[resource], profile):
-                yield f"NodeResourcesFit ({name})", cluster.ledger.free[resource] >= amount
+        spec, free = self._cluster.specs[row], self._cluster.ledger.free
+        checked = self._checked(spec.scheduler_name, row)
+        for resource, amount in spec.requests:
+            if name := checked[resource]:
+                yield name, free[resource] >= amount
+
+    def _checked(self, scheduler: str, row: int) -> list[str | None]:
+        """The name of the filter of each resource, unless the row's scheduler ignores it."""
+        if scheduler not in self._fit_names:
+            profile = self._cluster.profile(row)
+            self._fit_names[scheduler] = [
+                None if _is_ignored(name, profile) else f"NodeResourcesFit ({name})"
+                for name in self._cluster.specs.resources
+            ]
+        return self._fit_names[scheduler]
 
     def _rest(self, row: int) -> FilterResults:
-        yield from self._ports(row)
-        yield from self._cluster.volumes.filters(row)
+        cluster = self._cluster
+        if cluster.specs[row].ports:
+            yield from self._ports(row)
+        if cluster.volumes.claims(row):
+            yield from cluster.volumes.filters(row)
         # Both phases of a termination ask for the same spread.
-        state = row, self._cluster.ledger.history.version, self._cluster.nodes.changes
+        state = row, cluster.ledger.history.version, cluster.nodes.changes
         if self._last_spread[0] != state:
             self._last_spread = state, self._spread(row)
         yield from self._last_spread[1]
-        yield from self._affinity(row)
-        yield from self._anti_affinity(row)
-        if self._cluster.nominated:
+        if cluster.constraints.is_tied(row):
+            yield from self._affinity(row)
+            yield from self._anti_affinity(row)
+        if cluster.nominated:
             yield from self._nominated(row)
 
     def _nominated(self, row: int) -> FilterResults:

@@ -1,7 +1,8 @@
 """What a failure does to each workload."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import cache
 from typing import NamedTuple
 
 from resettle.model.controllers import Controllers, Member
@@ -11,6 +12,7 @@ from resettle.refusal import Refusal
 
 Workload = tuple[str, str]  # its namespace, and Kind/name
 
+_STATES = tuple(State)
 _AT_RISK = Refusal(
     "order",
     "room runs out, and the order of arrival decides which of these stay Pending",
@@ -71,106 +73,117 @@ class Outcome(NamedTuple):
         return sum(getattr(impact, name) for impact in self.impacts)
 
 
-def outcome_of(
-    failure: str, nodes: int, fates: Mapping[int, Fate], controllers: Controllers
-) -> Outcome:
-    """A placeholder is there to be lost, so it is left out."""
-    fates = {
-        pod: fate for pod, fate in fates.items() if not controllers.members[pod].is_placeholder
-    }
-    stranded, unsure = Counter[Workload](), Counter[Workload]()
-    for pod, fate in fates.items():
-        lacks_node = fate.refusal is not None and fate.refusal.reason in LACK_OF_NODES
-        if lacks_node or fate.is_at_risk:
-            member = controllers.members[pod]
-            (stranded if lacks_node else unsure)[member.namespace, member.workload] += 1
-    return Outcome(failure, nodes, list(_impacts(failure, fates, controllers)), stranded, unsure)
+class Outcomes:
+    """Sums fates up by workload. The work is in proportion to the fates, not to the workloads."""
+
+    def __init__(self, controllers: Controllers) -> None:
+        self._controllers = controllers
+        self._standing = cache(self._find_standing)
+
+    def of(self, failure: str, nodes: int, fates: Mapping[int, Fate]) -> Outcome:
+        """An impact for each workload that lost a pod, was to gain one, or had one placed.
+
+        A placeholder is there to be lost, so it is left out.
+        """
+        controllers = self._controllers
+        touched: dict[Workload, list[tuple[Member, Fate]]] = defaultdict(list)
+        stranded, unsure, charged = Counter[Workload](), Counter[Workload](), list[int]()
+        for pod, fate in fates.items():
+            if (member := controllers.members[pod]).is_placeholder:
+                continue
+            key = member.namespace, member.workload
+            if fate.refusal and fate.refusal.reason in LACK_OF_NODES:
+                stranded[key] += 1
+            elif fate.is_at_risk:
+                unsure[key] += 1
+            has_changed = member.is_new or fate.state in (State.PLACED, State.UNKNOWN)
+            if fate.is_lost or (has_changed and not member.belongs_to_node):
+                touched[key].append((member, fate))
+            if fate.is_lost and member.is_ready:
+                charged += controllers.budgets_of.get(pod, ())
+        budgets = controllers.budgets
+        broken = {each for each, pods in Counter(charged).items() if pods > budgets[each].spare}
+        impacts = (self._impact(failure, key, own, broken) for key, own in touched.items())
+        return Outcome(failure, nodes, list(filter(None, impacts)), stranded, unsure)
+
+    def _find_standing(self, key: Workload) -> tuple[int, int]:
+        """How many of its pods are Ready, and how many Pending, before the change."""
+        members = self._controllers.workloads[key]
+        return sum(each.is_ready for each in members), sum(map(_was_pending, members))
+
+    def _impact(
+        self, failure: str, key: Workload, fates: list[tuple[Member, Fate]], broken: set[int]
+    ) -> Impact | None:
+        """`broken` has the budgets that the failure breaks. None: only daemon pods are gone."""
+        controllers, (ready, pending_before) = self._controllers, self._standing(key)
+        states = dict.fromkeys(_STATES, 0)
+        ready_left, still_pending, lost, at_risk = ready, pending_before, 0, 0
+        lasting, waits = list[Refusal](), list[Refusal]()
+        groups, preemptors, below = list[str](), list[int](), list[str]()
+        for member, (state, refusal, is_lost, preemptor, is_at_risk, group) in fates:
+            states[state] += 1
+            lost, at_risk = lost + is_lost, at_risk + is_at_risk
+            still_pending -= _was_pending(member)
+            if is_lost and member.is_ready:
+                ready_left -= 1
+                if own := broken.intersection(controllers.budgets_of.get(member.pod_id, ())):
+                    below.append(controllers.budgets[max(own)].name)
+            if refusal:
+                (waits if state is State.PLACED else lasting).append(refusal)
+            if group and state is State.PLACED:
+                groups.append(group)
+            if preemptor is not None:
+                preemptors.append(preemptor)
+        members, placed = controllers.workloads[key], states[State.PLACED]
+        goes_dark = bool(ready) and not ready_left and not members[0].is_job
+        is_short = placed + states[State.WITH_NODE] < len(fates)
+        is_finding = any((goes_dark, below, is_short, at_risk, DISK_ATTACHED in waits))
+        if not is_finding and not placed:
+            return None
+        impact = Impact(
+            failure,
+            *key,
+            replicas=len(members),
+            ready=ready,
+            lost=lost,
+            preempted=len(preemptors),
+            ready_left=ready_left,
+            placed=placed,
+            waits_for_deletion=len(waits),
+            pending=states[State.PENDING] + still_pending,
+            pending_before=pending_before,
+            not_recreated=states[State.NOT_MADE],
+            unknown=states[State.UNKNOWN],
+            goes_dark=goes_dark,
+            stays_dark=goes_dark and not placed and not states[State.UNKNOWN],
+            below_budget=min(below) if below else None,
+            is_finding=is_finding,
+            why="",
+            remedy="",
+            at_risk=at_risk,
+            waits_for_node=len(groups),
+            node_group=", ".join(sorted(set(groups))) if groups else None,
+        )
+        causes = [_AT_RISK] * bool(at_risk) + lasting + waits  # the gravest first
+        if preemptors:
+            by = controllers.members[preemptors[0]]
+            message = f"it is preempted for {by.namespace}/{by.workload}"
+            causes.insert(0, Refusal("preempted", message, "add nodes, or raise its priority"))
+        elif (goes_dark or below) and not (lasting or DISK_ATTACHED in waits):
+            causes.insert(0, Refusal("exposed", *_exposure(impact)))
+        return _explained(impact, causes) if causes else impact
 
 
-def _impacts(failure: str, fates: Mapping[int, Fate], controllers: Controllers) -> Iterator[Impact]:
-    """One for each workload that lost a pod, was to gain one, or had a Pending one placed."""
-    touched: dict[Workload, dict[int, Fate]] = defaultdict(dict)
-    charged: Counter[int] = Counter()
-    for pod, fate in fates.items():
-        member = controllers.members[pod]
-        has_changed = member.is_new or fate.state in (State.PLACED, State.UNKNOWN)
-        if fate.is_lost or (has_changed and not member.belongs_to_node):
-            touched[member.namespace, member.workload][pod] = fate
-        if fate.is_lost and member.is_ready:
-            charged.update(controllers.budgets_of.get(pod, ()))
-    budgets = controllers.budgets
-    broken = {
-        pod: budgets[budget].name
-        for budget, pods in charged.items()
-        if pods > budgets[budget].spare
-        for pod in budgets[budget].pods
-    }
-    for key, own in touched.items():
-        impact = _impact(failure, controllers.workloads[key], own, broken)
-        if impact.is_finding or any(fate.state != State.WITH_NODE for fate in own.values()):
-            refusals = list(_refusals(impact, own, controllers))
-            yield impact._replace(
-                why="; ".join(dict.fromkeys(each.message for each in refusals)),
-                remedy="; ".join(dict.fromkeys(each.remedy for each in refusals)),
-            )
+def _was_pending(member: Member) -> bool:
+    return member.node_name is None and not member.is_new
 
 
-def _impact(
-    failure: str, members: list[Member], fates: Mapping[int, Fate], broken: Mapping[int, str]
-) -> Impact:
-    """`broken` has the pods of each budget that the failure breaks."""
-    states = Counter(fate.state for fate in fates.values())
-    waiting = {each.pod_id for each in members if each.node_name is None and not each.is_new}
-    ready = {each.pod_id for each in members if each.is_ready}
-    lost = {pod for pod, fate in fates.items() if fate.is_lost}
-    goes_dark = bool(ready) and ready <= lost and not members[0].is_job
-    below_budget = min((broken[pod] for pod in ready & lost if pod in broken), default=None)
-    at_risk = sum(fate.is_at_risk for fate in fates.values())
-    waits = [f.refusal for f in fates.values() if f.state == State.PLACED and f.refusal]
-    is_short = states[State.PLACED] + states[State.WITH_NODE] < len(fates)
-    groups = [f.group for f in fates.values() if f.state == State.PLACED and f.group]
-    limits = {f.refusal.limit for f in fates.values() if f.refusal and f.refusal.limit}
-    return Impact(
-        failure=failure,
-        namespace=members[0].namespace,
-        workload=members[0].workload,
-        replicas=len(members),
-        ready=len(ready),
-        lost=len(lost),
-        preempted=sum(fate.preemptor is not None for fate in fates.values()),
-        ready_left=len(ready - lost),
-        placed=states[State.PLACED],
-        waits_for_deletion=len(waits),
-        pending=states[State.PENDING] + len(waiting - fates.keys()),
-        pending_before=len(waiting),
-        not_recreated=states[State.NOT_MADE],
-        unknown=states[State.UNKNOWN],
-        goes_dark=goes_dark,
-        stays_dark=goes_dark and not states[State.PLACED] and not states[State.UNKNOWN],
-        below_budget=below_budget,
-        is_finding=any((goes_dark, below_budget, is_short, at_risk, DISK_ATTACHED in waits)),
-        why="",
-        remedy="",
-        at_risk=at_risk,
-        waits_for_node=len(groups),
-        node_group=", ".join(sorted(set(groups))) or None,
-        limit="; ".join(sorted(limits)) or None,
+def _explained(impact: Impact, causes: list[Refusal]) -> Impact:
+    return impact._replace(
+        why="; ".join({each.message: None for each in causes}),
+        remedy="; ".join({each.remedy: None for each in causes}),
+        limit="; ".join(sorted({each.limit for each in causes if each.limit})) or None,
     )
-
-
-def _refusals(
-    impact: Impact, fates: Mapping[int, Fate], controllers: Controllers
-) -> Iterator[Refusal]:
-    """The gravest first."""
-    lasting = [f.refusal for f in fates.values() if f.refusal and f.state != State.PLACED]
-    waits = [f.refusal for f in fates.values() if f.refusal and f.state == State.PLACED]
-    if preemptors := [fate.preemptor for fate in fates.values() if fate.preemptor is not None]:
-        by = controllers.members[preemptors[0]]
-        message = f"it is preempted for {by.namespace}/{by.workload}"
-        yield Refusal("preempted", message, "add nodes, or raise its priority")
-    elif (impact.goes_dark or impact.below_budget) and not (lasting or DISK_ATTACHED in waits):
-        yield Refusal("exposed", *_exposure(impact))
-    yield from [_AT_RISK] * bool(impact.at_risk) + lasting + waits
 
 
 def _exposure(impact: Impact) -> tuple[str, str]:

@@ -1,5 +1,7 @@
 """Where every pod is. One ledger serves all rules, so that room is promised only once."""
 
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -7,13 +9,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Ints, Mask
+from resettle.model.arrays import NOWHERE, Ints, Mask, distinct
 from resettle.model.nodes import Nodes
 from resettle.model.pods import Pods
-from resettle.model.specs import CPU, MEMORY, Specs
+from resettle.model.specs import CPU, MEMORY, PODS, Specs
 
 _Result = TypeVar("_Result")
 _RESULTS_KEPT = 1024  # each may be as long as there are nodes
+_FEW_CHANGES = 40
 
 
 class History(NamedTuple):
@@ -44,7 +47,10 @@ class Ledger:
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._priority = pods.priority
         self._placeholders: Ints = np.flatnonzero(pods.is_placeholder)
-        self._below: dict[int, Ints] = {}
+        self._pods = pods
+        self._arrivals: dict[int, set[int]] = defaultdict(set)  # rows ever placed on each node
+        self._levels: list[int] = []  # the priorities, once `_below` is kept for each and one more
+        self._below = np.empty((0, *self.free.shape), np.int64)
         self.preemptor: int | None = None
         self._undo: list[tuple[int, int, int]] | None = None
         self._results = lru_cache(_RESULTS_KEPT)(lambda _, find, *given: find(*given))
@@ -55,6 +61,7 @@ class Ledger:
         return result
 
     def place(self, row: int, node: int) -> None:
+        self._arrivals[node].add(row)
         self._set(row, node, node)
 
     def terminate(self, row: int) -> None:
@@ -84,8 +91,11 @@ class Ledger:
             yield
         finally:
             self._undo = None
-            for change in reversed(changes):
-                self._set(*change)
+            if len(changes) > _FEW_CHANGES:
+                self._restore(np.array(changes))
+            else:
+                for change in reversed(changes):
+                    self._set(*change)
             self._undo, (self.version, self.history) = outer, versions
 
     def rows_on(self, nodes: Mask) -> list[int]:
@@ -102,10 +112,26 @@ class Ledger:
 
     def held_below(self, priority: int) -> Ints:
         """What the live rows of lower priority hold: a line per resource."""
-        if priority not in self._below:
-            lesser = np.flatnonzero((self._priority < priority) & (self.live >= 0))
-            self._below[priority] = self.held_by(lesser)
-        return self._below[priority]
+        held: Ints = self._by_level()[bisect_left(self._levels, priority)]
+        return held
+
+    def _by_level(self) -> Ints:
+        if not self._levels:
+            self._levels = distinct(self._priority).tolist()
+            self._below = np.zeros((len(self._levels) + 1, *self.free.shape), np.int64)
+            self._count_below(np.arange(len(self.live)), 1)
+        return self._below
+
+    def lowest_level(self, nodes: Ints) -> Ints:
+        """A number that rises with the lowest priority that is live on each."""
+        levels: Ints = (self._by_level()[:, PODS, nodes] == 0).sum(axis=0)
+        return levels
+
+    def live_on(self, node: int) -> Ints:
+        """The rows, in ascending order."""
+        rows = np.array(sorted(self._arrivals[node].union(self._pods.on_node[node].tolist())), int)
+        here: Ints = rows[self.live[rows] == node]
+        return here
 
     @contextmanager
     def preempted_by(self, priority: int) -> Iterator[None]:
@@ -140,14 +166,37 @@ class Ledger:
                 self.history = last.before
             else:
                 self.history = History(self.clock, row, live_before, live, last)
-            for priority, held in self._below.items():
-                if self._priority[row] < priority:
-                    self._shift(held, row, live_before, live)
+            if self._levels:
+                above = bisect_right(self._levels, self._priority.item(row))
+                self._shift(self._below[above:], row, live_before, live)
         self.bound_node[row], self.live[row] = bound_node, live
         (self.terminating.discard if bound_node == live else self.terminating.add)(row)
 
+    def _restore(self, changes: Ints) -> None:
+        """Put each row back as it was before the first of its changes."""
+        rows, bound_node, live = changes[np.unique(changes[:, 0], return_index=True)[1]].T
+        self.clock += 1
+        for nodes, sign in ((self.bound_node[rows], 1), (bound_node, -1)):
+            is_placed = nodes != NOWHERE
+            np.add.at(self.free.T, nodes[is_placed], sign * self._specs.amounts(rows[is_placed]))
+            self.changed_at[nodes] = self.clock
+        self._count_below(rows, -1)
+        self.bound_node[rows], self.live[rows] = bound_node, live
+        self._count_below(rows, 1)
+        self.terminating.difference_update(rows.tolist())
+        self.terminating.update(rows[bound_node != live].tolist())
+
+    def _count_below(self, rows: Ints, sign: int) -> None:
+        if self._levels:
+            rows = rows[self.live[rows] != NOWHERE]
+            nodes, places = np.unique(self.live[rows], return_inverse=True)
+            held = np.zeros((len(self._below), len(nodes), len(self.free)), np.int64)
+            above = np.searchsorted(self._levels, self._priority[rows], "right")
+            np.add.at(held, (above, places), sign * self._specs.amounts(rows))
+            self._below[..., nodes] += held.cumsum(axis=0).transpose(0, 2, 1)
+
     def _shift(self, amounts: Ints, row: int, source: int, target: int) -> None:
         if source != NOWHERE:
-            amounts[:, source] -= self._specs.amounts(row)
+            amounts[..., source] -= self._specs.amounts(row)
         if target != NOWHERE:
-            amounts[:, target] += self._specs.amounts(row)
+            amounts[..., target] += self._specs.amounts(row)

@@ -41,6 +41,10 @@ class Topology:
         return self.of_node[:-1] < self.size
 
     @cached_property
+    def covers_all(self) -> bool:
+        return bool(self.covered.all())
+
+    @cached_property
     def widest(self) -> int:
         """How many nodes the largest domain has."""
         return int(np.bincount(self.of_node)[:-1].max(initial=1))

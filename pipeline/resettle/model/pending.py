@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from resettle.model.arrays import Mask
+from resettle.model.arrays import Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import ZONE
 from resettle.model.growth import LIMIT
@@ -78,20 +78,21 @@ def why_pending(scheduler: Scheduler, row: int) -> Refusal:
 def _why_no_node(scheduler: Scheduler, row: int) -> Refusal:
     cluster, changes = scheduler.cluster, scheduler.cluster.nodes.changes
     left = ~(changes.lost | changes.removed)
-    if not left.any():
+    if not has_any(left):
         return Refusal("nodes", "no node is left", "add nodes elsewhere")
     rejected = scheduler.filters.rejected(row)
     refusal = _first_obstacle(cluster, row, left, dict(rejected))
-    others = [nodes for name, nodes in rejected.items() if _BY_FILTER.get(name) is not _DISK]
-    if refusal.reason == _DISK.reason or not (left & ~np.any(others, axis=0)).any():
+    if refusal.reason == _DISK.reason or not cluster.volumes.claims(row):
         return refusal
-    return _tied(cluster, row, left, refusal)
+    others = [nodes for name, nodes in rejected.items() if _BY_FILTER.get(name) is not _DISK]
+    return (
+        _tied(cluster, row, left, refusal) if has_any(left & ~np.any(others, axis=0)) else refusal
+    )
 
 
 def _tied(cluster: ClusterModel, row: int, left: Mask, there: Refusal) -> Refusal:
     """Some node would take it but for its volumes."""
-    if not (claims := cluster.volumes.claims(row)):
-        return there
+    claims = cluster.volumes.claims(row)
     claim = min(claims, key=lambda each: np.count_nonzero(cluster.volumes.reach_of(each)))
     nodes, zones = (
         np.flatnonzero(left & cluster.volumes.reach_of(claim)),
@@ -111,8 +112,9 @@ def _first_obstacle(
     cluster: ClusterModel, row: int, left: Mask, rejected: dict[str, Mask]
 ) -> Refusal:
     for name, refusal in _BY_FILTER.items():
-        passing = left & ~rejected.pop(name, ~cluster.nodes.all)
-        if not passing.any():
+        if name not in rejected:
+            continue
+        if not has_any(passing := left & ~rejected.pop(name)):
             if name == "PodTopologySpread" and _counts_lost_domain(cluster, row):
                 refusal = _COUNTS_LOST_DOMAIN
             elif name == "NodePorts":
@@ -150,12 +152,12 @@ def _no_room(cluster: ClusterModel, row: int, allowed: Mask, rejected: dict[str,
     lacking = [
         name
         for name in cluster.specs.resources
-        if (allowed & rejected.get(f"NodeResourcesFit ({name})", False)).any()
+        if has_any(allowed & rejected.get(f"NodeResourcesFit ({name})", False))
     ]
     message = f"no node that it may use has the {' or '.join(lacking) or 'room'} to spare"
     resources = [resource for resource, _ in cluster.specs[row].requests]
-    offered = cluster.ledger.allocatable[resources].T
-    fitting = (offered // cluster.specs.amounts(row)[resources]).min(axis=1) * allowed
+    offered = cluster.ledger.allocatable[resources]
+    fitting = (offered // cluster.specs.amounts(row)[resources, None]).min(axis=0) * allowed
     fitting = fitting[: cluster.nodes.listed]
     if not fitting.any():
         return Refusal(ROOM, message, "add a larger node, or lower its requests")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Ints, Mask
+from resettle.model.arrays import Ints, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 
@@ -42,12 +42,17 @@ class Preemption:
         beyond_budget: Callable[[list[int]], Container[int]],
     ) -> Victims | None:
         """It spares budgets, then high priorities, then old pods."""
-        if not (nodes := self._filters.after_preemption(row)).any():
+        if not has_any(nodes := self._filters.after_preemption(row)):
             return None
-        priority = self._cluster.pods.priority
+        ledger, priority = self._cluster.ledger, self._cluster.pods.priority
+
+        def lesser_on(node: int) -> Ints:
+            rows = ledger.live_on(node)
+            return rows.compress(priority[rows] < priority[row])
 
         def choices() -> Iterator[Victims]:
-            for host in self._hosts(row, np.flatnonzero(priority < priority[row]), nodes):
+            hosts = nodes.nonzero()[0]
+            for host in self._hosts(row, hosts, ledger.lowest_level(hosts), lesser_on):
                 ranked = sorted(host.sizes, key=lambda each: (-priority.item(each), started(each)))
                 guarded = beyond_budget(ranked)
                 gone = self._reprieve(row, host, sorted(ranked, key=lambda r: r not in guarded))
@@ -63,7 +68,7 @@ class Preemption:
     def fewest(self, row: int, pods: Ints, most: int = 2**31) -> Victims | None:
         """The fewest of these pods, and of as many the least important."""
         best: Victims | None = None
-        for host in self._hosts(row, pods, self._filters.suitable(row), most):
+        for host in self._hosts(row, *self._roomy_without(row, pods, most)):
             for order in self._orders(host):
                 if 0 < len(rows := sorted(self._reprieve(row, host, order))) <= most:
                     found = Victims(self._loss(rows), host.node, rows)
@@ -90,9 +95,11 @@ class Preemption:
         for pod in enough[:1]:
             yield sorted(ranked, key=pod.__eq__)
 
-    def _hosts(self, row: int, rows: Ints, nodes: Mask, most: int = 2**31) -> Iterator[_Host]:
-        """The nodes that the row would fit on without these rows, the most promising first."""
-        cluster, ledger = self._cluster, self._cluster.ledger
+    def _roomy_without(
+        self, row: int, rows: Ints, most: int
+    ) -> tuple[Ints, Ints, Callable[[int], Ints]]:
+        """For `_hosts`: the nodes that have room once `most` of these rows have left."""
+        cluster, ledger, nodes = self._cluster, self._cluster.ledger, self._filters.suitable(row)
         rows = rows[np.append(nodes, False)[ledger.live[rows]]]
         resources = self._filters.checked_resources(row)
         homes, sizes = ledger.live[rows], cluster.specs.amounts(rows)[:, resources]
@@ -102,17 +109,24 @@ class Preemption:
         np.maximum.at(largest, homes, sizes)
         is_host = cluster.nodes.mask(homes) & (room >= 0).all(axis=1)
         is_host &= (short <= largest * float(most)).all(axis=1)
-        contested = ~self._filters.but_for_room(row)
-        if any(not t.is_anti and t.weight is None for t in cluster.constraints.terms_of(row)):
-            contested = is_host  # its partner may be among the victims
         lowest = np.full(cluster.nodes.count, 2**31)
         np.minimum.at(lowest, homes, cluster.pods.priority[rows])
-        order = np.lexsort((contested, lowest))
-        for node in order[is_host[order]].tolist():
-            here = homes == node
-            held = dict(zip(rows[here].tolist(), sizes[here].tolist(), strict=True))
+        return is_host.nonzero()[0], lowest[is_host], lambda node: rows[homes == node]
+
+    def _hosts(
+        self, row: int, nodes: Ints, lowest: Ints, rows_on: Callable[[int], Ints]
+    ) -> Iterator[_Host]:
+        """Those that the row would fit on without their rows, by their `lowest` priority."""
+        cluster, resources = self._cluster, self._filters.checked_resources(row)
+        contested = ~self._filters.but_for_room(row)
+        if any(not t.is_anti and t.weight is None for t in cluster.constraints.terms_of(row)):
+            contested = cluster.nodes.all  # its partner may be among the victims
+        for node in map(int, nodes[np.argsort(2 * lowest + contested[nodes], kind="stable")]):
+            sizes = cluster.specs.amounts(rows := rows_on(node))
+            room = cluster.ledger.free[:, node] + sizes.sum(axis=0) - cluster.specs.amounts(row)
+            held = dict(zip(rows.tolist(), sizes[:, resources].tolist(), strict=True))
             if not contested[node] or self._fits_without(row, node, set(held)):
-                yield _Host(node, held, room[node].tolist(), contested[node])
+                yield _Host(node, held, room[resources].tolist(), contested[node])
 
     def _reprieve(self, row: int, host: _Host, order: Sequence[int]) -> set[int]:
         """Put back, in this order, each pod that still leaves a place. The rest are the victims."""

@@ -1,14 +1,19 @@
 """The scheduling queue: Pending pods, which take room before any replacement does."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE
+from resettle.model.arrays import NOWHERE, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 from resettle.model.scores import Scores
+
+
+class ChoiceMattersError(Exception):
+    """A row has so few places that another's landing could take the last."""
 
 
 class Queue:
@@ -16,7 +21,7 @@ class Queue:
         self._cluster, self._filters, self._scores = cluster, filters, scores
         self._classes: dict[Hashable, list[int]] = defaultdict(list)
         self.rows: list[int] = []
-        self._lowest_priority = int(cluster.pods.priority.min(initial=2**31))
+        self._plenty: int | None = None
         for pod in np.flatnonzero(cluster.pods.is_waiting & ~cluster.pods.is_placeholder).tolist():
             is_modelled = cluster.profile(pod).unmodelled is None
             if is_modelled and not cluster.specs[pod].has_scheduling_gates:
@@ -57,6 +62,18 @@ class Queue:
                         break
         return placed
 
+    @contextmanager
+    def unscored(self, rows: int) -> Iterator[None]:
+        """Take the first node that passes, for some rows that can each spoil only their own node.
+
+        Whether each is placed is then as it would be with scores, or ChoiceMattersError is raised.
+        """
+        self._plenty = rows
+        try:
+            yield
+        finally:
+            self._plenty = None
+
     def assume_all(self) -> list[int]:
         """Place every waiting row that fits, highest priority first, and return those placed."""
         return self._assume(self._classes.values())
@@ -85,7 +102,7 @@ class Queue:
 
     def _is_invited(self, row: int, pod: int) -> bool:
         ledger, priority = self._cluster.ledger, self._cluster.pods.priority.item(row)
-        if ledger.bound_node[row] != NOWHERE or priority <= self._lowest_priority:
+        if ledger.bound_node[row] != NOWHERE or priority <= self._filters.lowest_priority:
             return False
         with ledger.preempted_by(priority):
             may_gain = self._may_gain(row, pod)
@@ -118,7 +135,18 @@ class Queue:
             with cluster.ledger.what_if():
                 cluster.ledger.delete(pod)
                 return self._node_for(row)
-        nodes = np.flatnonzero(self._filters.feasible(row))
+        if self._plenty is not None:
+            return self._any_node_for(row, self._plenty)
+        (nodes,) = self._filters.feasible(row).nonzero()
         if row in cluster.nominated and cluster.nominated[row] in nodes:
             return cluster.nominated[row]
         return int(nodes[self._scores.total(row, nodes).argmax()]) if len(nodes) else NOWHERE
+
+    def _any_node_for(self, row: int, plenty: int) -> int:
+        filters, changes = self._filters, self._cluster.nodes.changes
+        count = np.count_nonzero(feasible := filters.feasible(row))
+        if count >= plenty and not (changes.added or has_any(feasible & changes.lost)):
+            return int(feasible.argmax())
+        if count or has_any(filters.but_for_room(row) | filters.after_preemption(row)):
+            raise ChoiceMattersError
+        return NOWHERE

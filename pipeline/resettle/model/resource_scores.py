@@ -35,6 +35,7 @@ class ResourceScores:
     def __init__(self, cluster: ClusterModel) -> None:
         self._cluster = cluster
         self._sizes: dict[Hashable, _Size] = {}
+        self._last: tuple[int, _Size] | None = None
         self._scores_the_change = (cluster.minor_version or 0) >= 36
 
     def fit(self, row: int, nodes: Ints) -> Floats:
@@ -44,7 +45,10 @@ class ResourceScores:
         return self._current(row).balance.take(nodes)
 
     def _current(self, row: int) -> _Size:
-        spec, ledger = self._cluster.specs[row], self._cluster.ledger
+        ledger = self._cluster.ledger
+        if self._last and self._last[0] == row and self._last[1].as_of == ledger.clock:
+            return self._last[1]
+        spec = self._cluster.specs[row]
         key = spec.scheduler_name, spec.requests, spec.incoming
         if (size := self._sizes.get(key)) is None:
             if len(self._sizes) >= _SIZES_KEPT:
@@ -60,6 +64,7 @@ class ResourceScores:
             if len(offered) > fits:
                 size.balance[changed] = self._balance(offered[fits:], used[fits:], free[fits:])
             size.as_of = ledger.clock
+        self._last = row, size
         return size
 
     def _size_of(self, row: int) -> _Size:

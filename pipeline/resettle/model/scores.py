@@ -6,13 +6,14 @@ far below 2**53, so flooring a quotient gives what Go's integer division does.
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
+from operator import and_, iadd
 
 import numpy as np
 
-from resettle.model.arrays import Floats, Ints, Mask
+from resettle.model.arrays import Floats, Ints, Mask, least, most
 from resettle.model.cluster import ClusterModel
-from resettle.model.constraints import HOSTNAME
+from resettle.model.constraints import HOSTNAME, Spread
 from resettle.model.resource_scores import ResourceScores
 from resettle.policy.scheduler.model import DEFAULT_WEIGHTS, SchedulerProfile
 
@@ -43,7 +44,10 @@ class Scores:
 
     def total(self, row: int, nodes: Ints, steered: Mask | None = None) -> Floats:
         """The weighted total of each of these nodes, up to a constant."""
-        return sum(self.by_plugin(row, nodes, steered).values(), np.zeros(len(nodes)))
+        first, *rest = self.by_plugin(row, nodes, steered).values() or [np.zeros(len(nodes))]
+        for scores in rest:
+            first += scores
+        return first
 
     def by_plugin(self, row: int, nodes: Ints, steered: Mask | None = None) -> dict[str, Floats]:
         """The weighted scores, but for those that are sure to be equal on all these nodes.
@@ -57,7 +61,7 @@ class Scores:
         for name, weight in (DEFAULT_WEIGHTS if weights is None else weights).items():
             plugin = plugins.get(name)
             if plugin and len(nodes) > 1 and (score := plugin(row, nodes)) is not None:
-                scores[name] = weight * score
+                scores[name] = score if weight == 1 else weight * score
         return scores
 
     def _taints(self, row: int, nodes: Ints) -> Floats | None:
@@ -77,30 +81,37 @@ class Scores:
         spreads = cluster.constraints.spreads(row, spec, profile, hard=False)
         if not spreads:
             return None
-        has_all: Mask | slice = slice(None)
+        has_all: Mask | None = None
         if spec.has_spread or profile.default_constraints is not None:
-            has_all = np.all([spread.topology.covered[nodes] for spread in spreads], axis=0)
-        scored = nodes[has_all]
+            has_all = reduce(and_, (spread.topology.covered for spread in spreads)).take(nodes)
+        scored = nodes if has_all is None else nodes[has_all]
         if not len(scored):
             return None
-        raw = np.zeros(len(scored))
-        for spread in spreads:
-            topology, placed = spread.topology, cluster.ledger.live[spread.counted]
-            if topology.key == HOSTNAME:
-                counts = cluster.nodes.each.count(placed).take(scored)
-                cost = counts * math.log(len(scored) + 2) + (spread.max_skew - 1)
-                raw += cost * topology.covered.take(scored)
-            else:
-                domains = topology.of_node.take(scored)
-                size = np.count_nonzero(np.bincount(domains))
-                cost = topology.count(placed) * math.log(size + 2) + (spread.max_skew - 1)
-                cost[-1] = 0
-                raw += cost.take(domains)
-        raw = np.floor(raw + 0.5)
-        most = raw.max()
-        scores = np.zeros(len(nodes))
-        scores[has_all] = np.floor(100 * (most + raw.min() - raw) / most) if most else 100
-        return scores
+        raw = reduce(iadd, (self._spread_cost(spread, scored) for spread in spreads))
+        raw += 0.5
+        np.floor(raw, out=raw)
+        if highest := most(raw):
+            scores = np.floor((100 * (highest + least(raw)) - 100 * raw) / highest)
+        else:
+            scores = raw + 100
+        if has_all is None:
+            return scores
+        everywhere = np.zeros(len(nodes))
+        everywhere[has_all] = scores
+        return everywhere
+
+    def _spread_cost(self, spread: Spread, scored: Ints) -> Floats:
+        topology, placed = spread.topology, self._cluster.ledger.live.take(spread.counted)
+        if topology.key == HOSTNAME:
+            counts = np.bincount(placed + 1, minlength=len(topology.of_node))[1:].take(scored)
+            cost: Floats = counts.astype(np.float64) * math.log(len(scored) + 2)
+            cost += spread.max_skew - 1
+            return cost if topology.covers_all else cost * topology.covered.take(scored)
+        domains = topology.of_node.take(scored)
+        size = np.count_nonzero(np.bincount(domains))
+        costs: Floats = topology.count(placed).astype(np.float64) * math.log(size + 2)
+        costs[:-1] += spread.max_skew - 1
+        return costs.take(domains)
 
     def _pod_affinity(self, row: int, nodes: Ints) -> Floats | None:
         cluster, constraints = self._cluster, self._cluster.constraints
@@ -110,7 +121,9 @@ class Scores:
             for term in constraints.terms_of(row)
             if term.weight is not None
         ]
-        if pulls or not profile.ignore_preferred_terms_of_existing_pods:
+        if constraints.has_preferences and (
+            pulls or not profile.ignore_preferred_terms_of_existing_pods
+        ):
             pulls += [
                 (
                     term,
@@ -127,7 +140,7 @@ class Scores:
             topology = cluster.nodes.topology(term.topology_key)
             counts = topology.count(cluster.ledger.bound_node[rows])[topology.of_node[nodes]]
             raw += counts * (-weight if term.is_anti else weight)
-        low, high = raw.min(), raw.max()
+        low, high = least(raw), most(raw)
         return np.floor(100 * ((raw - low) / (high - low))) if high > low else None
 
     def _images(self, row: int, nodes: Ints) -> Floats | None:
@@ -141,5 +154,5 @@ class Scores:
 
 
 def _share_of_most(values: Ints) -> Floats:
-    share: Floats = np.floor(100 * values / max(int(values.max()), 1))
+    share: Floats = np.floor(100 * values / max(most(values), 1))
     return share

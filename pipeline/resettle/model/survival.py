@@ -5,12 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cache, cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from resettle.check.selection import failure_domains
 from resettle.model.arrays import NOWHERE, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.controllers import Controllers
 from resettle.model.failure import play_out
-from resettle.model.impact import Impact, Outcome, Workload, outcome_of
+from resettle.model.impact import Impact, Outcome, Outcomes, Workload
 from resettle.model.scheduler import Scheduler
 from resettle.sql.database import Database
 
@@ -29,10 +31,14 @@ class Failures:
     def controllers(self) -> Controllers:
         return Controllers(self.database)
 
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        return Outcomes(self.controllers)
+
     def play(self, failure: str, lost: Mask, removed: Mask, waiting: Sequence[int] = ()) -> Outcome:
         fates = play_out(self.scheduler, self.controllers, lost & ~removed, removed, waiting)
         self.pods_played += len(fates)
-        return outcome_of(failure, int((lost | removed).sum()), fates, self.controllers)
+        return self._outcomes.of(failure, int(np.count_nonzero(lost | removed)), fates)
 
     def left_by(self, workload: Workload, removed: Mask) -> list[int]:
         """The closed nodes from which pods of a workload have been moved."""
