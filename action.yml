@@ -96,9 +96,10 @@ runs:
       if: inputs.command == 'verify'
       shell: bash
       run: |
-        resettle policy check "$POLICY"
         trusted=$(mktemp -d)
         git worktree add --quiet --detach "$trusted" "origin/$BASE"
+        if [ "$POLICY" = policy.yaml ] && [ ! -e policy.yaml ] && [ ! -e "$trusted/policy.yaml" ]; then POLICY=recommended; fi
+        resettle policy check "$POLICY"
         cd "$trusted"
         resettle gitops verify "origin/$BASE" --repo "$OLDPWD" --policy "${POLICY#"$GITHUB_WORKSPACE"/}"
       env:

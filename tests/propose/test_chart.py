@@ -185,6 +185,8 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
             create("Pod", "plain", spec={"containers": [{"name": "plain", "image": "plain"}]})
         create("Secret", "resettle", stringData={"RESETTLE_TOKEN": f"{team.site.token}\n"})
         resettle("init", team.desk, "--forge=gitea", "--source=/srv/resettle")
+        policy = (team.desk / "policy.yaml").read_text()
+        (team.desk / "policy.yaml").unlink()  # so that the jobs follow `recommended`
         team.push("main")
 
         install("install")
@@ -192,7 +194,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
 
         install(
             "upgrade",
-            policy=(team.desk / "policy.yaml").read_text(),
+            policy=policy,
             schedulerConfig="eks-most-allocated",
             rbac={"surge": True, "cordon": True, "steer": True, "kubeSystem": False},
             repository={"requireApproval": True},
@@ -202,7 +204,7 @@ def test_it_installs_under_restricted_and_its_jobs_do_the_loop_with_their_accoun
             metrics={"volume": {"persistentVolumeClaim": {"claimName": "metrics"}}},
         )
         team.check_out("main")
-        (team.desk / "policy.yaml").unlink()
+        (team.desk / "policy.yaml").write_text("not the policy that the jobs are to read")
         team.push("main")
         run_pod(cluster, admitted("second", "propose"), team.home)
         assert "test" in resettle("store", "list", team.home / "history/store").stdout
