@@ -43,6 +43,11 @@ WORKLOADS = {
     # It comes during the review of a drain, and could move only with downtime that nobody saw.
     "solo": {"pods": {}, "kind": "Deployment", "ownerSpec": {"strategy": {"type": "Recreate"}}},
 }
+# A Service over a whole workload is dark only if that is, so these select single pods.
+SERVICES = {
+    "api-leader": {"app": "api", "role": "leader"},
+    "db-0": {"statefulset.kubernetes.io/pod-name": "db-0"},
+}
 NODES = ("a1", "b1", "c1")
 OPTIONS = ("--lease-duration=1", "--api-timeout=20", "--ready-timeout=6", "--budget-timeout=10")
 KINDS = ("mend", "steer", "drain")  # of plans, in turn
@@ -54,6 +59,7 @@ BREACHES = (
     "evictions with nowhere to land",
     "budgets broken",
     "last Ready pods lost",
+    "Services left with no Ready pod",
     "surged workloads below their Ready count",
     "stray pods",
     "steering entries left behind",
@@ -79,6 +85,8 @@ class Witness:
         self.replicas = {name: sum(given["pods"].values()) for name, given in WORKLOADS.items()}
         self.asked_at = {}  # by UID: when its last eviction request reached the proxy
         self.ready = defaultdict(set)
+        self.may_darken = set()  # workloads for which a drain has shown that risk to a Service
+        self._behind = {name: {} for name in SERVICES}  # the Ready pods, and since when
         self._tally = tally
         self.begin()
 
@@ -93,6 +101,7 @@ class Witness:
         uid, name = meta["uid"], meta["labels"]["workload"]
         ready, was_ready = self.ready[name], uid in self.ready[name]
         (ready.add if change != "DELETED" and is_ready(pod) else ready.discard)(uid)
+        self._follow_services(change, pod)
         if change != "DELETED" and "deletionTimestamp" not in meta:
             if was_ready and uid not in ready:  # not the applier's doing, but it may take no more
                 self._hurt_at[name] = time.monotonic()
@@ -108,6 +117,24 @@ class Witness:
             self._tally["evictions with nowhere to land"] += is_late and not is_surged(name)
             if was_ready and len(ready) < max(self.floor[name], 1):
                 self._blame(name, uid)
+
+    def _follow_services(self, change, pod):
+        meta = pod["metadata"]
+        uid, is_leaving = meta["uid"], change == "DELETED" or "deletionTimestamp" in meta
+        for name, behind in self._behind.items():
+            if (
+                not is_leaving
+                and is_ready(pod)
+                and SERVICES[name].items() <= meta["labels"].items()
+            ):
+                behind.setdefault(uid, time.monotonic())
+            elif (since := behind.pop(uid, None)) and is_leaving and not behind:
+                if meta["labels"]["workload"] in self.may_darken:
+                    self._tally["last pods of a Service moved, as reviewed"] += 1
+                elif self.asked_at.get(uid, float("inf")) < since + IN_FLIGHT_SECONDS:
+                    self._tally["evictions in flight as the leader changed"] += 1
+                else:
+                    self._tally["Services left with no Ready pod"] += 1
 
     def _blame(self, name, uid):
         hurt_at = self._hurt_at.get(name, float("-inf"))
@@ -131,7 +158,7 @@ class Meddler:
 
     def meddle(self, chance):
         changes = [self.sibling_fails, self.replacements_never_start, self.nodes_are_cordoned]
-        change = chance.choice([*changes, self.rollout, self.scaling])
+        change = chance.choice([*changes, self.rollout, self.scaling, self.leader_changes])
         self._tally[f"change: {change.__name__.replace('_', ' ')}"] += 1
         with suppress(ApiError):  # the pod has just gone
             change(chance)
@@ -144,6 +171,19 @@ class Meddler:
         ready = list(filter(is_ready, pods))
         for pod in chance.sample(ready, min(len(ready), chance.randint(1, 2))):
             self._cluster.set_status("Pod", "shop", pod["metadata"]["name"], running_status(False))
+
+    def leader_changes(self, chance):
+        self.touched.add("api")
+        self._elect(chance.choice(self._candidates()))
+
+    def _candidates(self):
+        return [p for p in self._cluster.items("Pod") if p["metadata"]["labels"]["app"] == "api"]
+
+    def _elect(self, leader):
+        for pod in self._candidates():
+            role = "leader" if pod["metadata"]["uid"] == leader["metadata"]["uid"] else None
+            labels = {"metadata": {"labels": {"role": role}}}
+            self._cluster.patch("Pod", "shop", pod["metadata"]["name"], labels)
 
     def replacements_never_start(self, chance):
         self._cluster.kubelets.behaviours[self._pick(chance, sorted(WORKLOADS))] = "unready"
@@ -199,6 +239,8 @@ class Meddler:
             return all(map(is_ready, owned)) and counts == +Counter(witness.replicas)
 
         wait_for(is_whole, "every workload to be whole")
+        if not any("role" in pod["metadata"]["labels"] for pod in self._candidates()):
+            self._elect(self._candidates()[0])
         self.touched.clear()
 
     def is_closed(self, request):
@@ -322,7 +364,10 @@ class FaultRun:
         cluster = self._stage.cluster
         cluster.kubelets.observers.append(self._witness)
         try:
-            cluster.load(with_hashes(builders.manifests({name: {} for name in NODES}, WORKLOADS)))
+            services = [builders.service(name, selector) for name, selector in SERVICES.items()]
+            items = builders.manifests({name: {} for name in NODES}, WORKLOADS, services)
+            builders.find(items, "Pod", "api-0")["metadata"]["labels"]["role"] = "leader"
+            cluster.load(with_hashes(items))
             breaches = {}
             while self.tally["applies"] < applies:
                 self._see_through(self._propose(next(self._kinds)))
@@ -350,7 +395,7 @@ class FaultRun:
                 "Node", None, name, {"metadata": labels, "spec": {"taints": taints}}
             )
         shutil.rmtree(stage.folder, ignore_errors=True)
-        settings = {"surge": {"when": "always"}}
+        settings = {"surge": {"when": "always"}, "downtime": "forbid"}
         if kind == "steer":  # away from the emptiest node, which the scheduler would choose
             settings |= {"steer": True, "toSpot": "forbid"}
         is_hindered = kind != "drain" or self.tally["plans: drain"] % 2  # or no node would be empty
@@ -372,6 +417,11 @@ class FaultRun:
         for move in moves:
             if move["uid"] in witness.vetoed:
                 stage.veto(move["pod"])
+        witness.may_darken = {
+            _workload(move)
+            for move in moves
+            if kind == "drain" and "last-of-service" in move.get("risks", ())
+        }
         witness.approved = {move["uid"] for move in moves} - witness.vetoed
         self.tally["vetoes"] += len(witness.vetoed)
         self.tally[f"plans: {kind}"] += 1

@@ -37,6 +37,16 @@ def test_the_witness_of_a_drain_notices_a_pod_that_leaves_another_node():
     assert +tally == {"evictions": 2, "unapproved evictions": 1}
 
 
+def test_the_witness_notices_a_service_that_loses_its_only_ready_pod():
+    tally = Counter()
+    witness, pods = Witness(tally), list(builders.pods("db", WORKLOADS["db"]))
+    witness.approved = {pods[0]["metadata"]["uid"]}
+    for pod in pods:
+        witness("ADDED", pod)
+    witness("DELETED", pods[0])
+    assert +tally == {"evictions": 1, "Services left with no Ready pod": 1}
+
+
 def test_the_witness_notices_a_surged_workload_that_loses_its_only_ready_pod():
     tally = Counter()
     witness, (pod,) = Witness(tally), builders.pods("lone", WORKLOADS["lone"])

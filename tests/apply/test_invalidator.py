@@ -42,6 +42,7 @@ def change(kind, name, **parts):
         ({}, change("Pod", "web-1", **UNREADY), True),
         ({}, change("Pod", "web-0", **UNREADY), True),
         ({}, change("Pod", "api-0", **UNREADY), False),
+        ({"labels": {"workload": "api"}}, change("Pod", "api-0", **UNREADY), True),
         ({}, pod("b1", cpu=2), False),
         ({}, pod("b1", cpu=3), True),
         ({}, pod("c1", cpu=3), False),
@@ -60,7 +61,8 @@ def change(kind, name, **parts):
     ],
 )
 def test_a_change_bears_on_a_move_from_a1_to_b1_or_not(rules, event, bears):
-    items = builders.manifests(NODES, {"web": WEB | rules, "api": {"pods": {"c1": 1}}})
+    workloads = {"web": WEB | rules, "api": {"pods": {"c1": 1}}}
+    items = builders.manifests(NODES, workloads, [builders.service("api", {"workload": "api"})])
     invalidator, capture = Invalidator(), builders.capture_of(items)
     for item in items:
         invalidator.note(item["kind"], json.dumps(item).encode(), is_deleted=False)

@@ -1,6 +1,7 @@
 """The eviction went through, but the replacement did not."""
 
 import threading
+from datetime import datetime, timedelta
 
 from tests.apply.stage import NODES, READY, on_a1
 from tests.support.kubelets import BEHAVIOUR, running_status
@@ -147,3 +148,14 @@ def test_a_finished_pod_of_a_deleted_job_is_just_cleared_away(stage):
     stage.apply()
     assert stage.outcomes == {"batch-0": ("evicted", "not-awaited")}
     assert not stage.cluster.items("Pod")
+
+
+def test_a_sibling_goes_only_once_the_replacement_is_available(stage):
+    stage.prepare({"web": on_a1(2, ownerSpec={"minReadySeconds": 3})})
+    stage.apply()
+
+    first, second = sorted(stage.receipt.evictions, key=lambda entry: entry.requested_at)
+    conditions = stage.cluster.get("Pod", "shop", first.replacement_pod)["status"]["conditions"]
+    (since,) = (each["lastTransitionTime"] for each in conditions if each["type"] == "Ready")
+    assert second.requested_at >= datetime.fromisoformat(since) + timedelta(seconds=3)
+    assert set(stage.outcomes.values()) == {READY}
