@@ -35,8 +35,11 @@ held AS (
     SELECT
         node_name,
         min(namespace || '/' || name) FILTER (is_terminating AND NOT (is_daemon OR is_placeholder)) AS terminating,
-        min(namespace || '/' || name) FILTER (owner_kind = 'Job') AS job
+        min(namespace || '/' || name) FILTER (owner_kind = 'Job') AS job,
+        avg((qos_class = 'BestEffort')::INTEGER) FILTER (NOT (is_daemon OR is_static OR is_placeholder)) > 0.5
+            AS is_unmeasured
     FROM pod_facts
+    JOIN pod_specs USING (spec_id)
     WHERE holds_room AND NOT is_own
     GROUP BY node_name
 )
@@ -63,6 +66,7 @@ SELECT
             THEN 'it is younger than minNodeAge (' || duration_text(min_node_age_seconds) || ')'
         WHEN terminating IS NOT NULL THEN 'the pod ' || terminating || ' is still terminating there'
         WHEN leave_running_jobs AND job IS NOT NULL THEN 'the pod ' || job || ' of a Job is running there'
+        WHEN is_unmeasured THEN 'most of its pods request no cpu or memory, so the room that they need is unknown'
         WHEN pod IS NOT NULL THEN 'the Pending pod ' || pod || ' asks for nodes like it'
     END AS why_kept
 FROM node_facts

@@ -122,6 +122,16 @@ def test_each_zone_keeps_a_node_of_a_tainted_pool_and_one_for_an_idle_disk():
     assert kept(plan)["b1"].endswith("in zone b of the pool with the taint reserved:NoSchedule")
 
 
+def test_a_node_stays_if_most_of_its_pods_request_nothing():
+    workloads = {
+        "web": {"pods": {"a1": 1, "a2": 1, "a3": 1}},
+        "vague": {"pods": {"a2": 1, "a3": 3}, "container": {"resources": {}}},
+    }
+    plan = spared({name: {} for name in ("a1", "a2", "a3")}, workloads)
+    assert closed(plan) == ["a1", "a2"]
+    assert "request no cpu or memory" in kept(plan)["a3"]
+
+
 def test_the_charts_own_pod_keeps_no_node():
     own = {"kind": "Job", "pods": {"a2": 1}, "labels": {"app.kubernetes.io/name": "resettle"}}
     own["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}

@@ -12,7 +12,8 @@ _WAITS = """
     WITH young AS (
         SELECT
             pod_id,
-            greatest(direct.min_ready_seconds, top.min_ready_seconds, balancer) AS needed,
+            greatest(direct.min_ready_seconds, top.min_ready_seconds, coalesce(balancer, $3))
+                AS needed,
             needed + 1 - epoch(taken_at) + epoch(coalesce(
                 [c.changed_at FOR c IN conditions IF c.type = 'Ready'][1], started_at, created_at
             )) AS seconds
@@ -40,7 +41,8 @@ _WAITS = """
 def settling_seconds(database: Database, pods: Collection[int]) -> dict[int, float]:
     """For those with a new Ready pod beside them, in their workload or in one of their Services.
 
-    That pod counts after its minReadySeconds, and once a load balancer has had time to take it up.
+    That pod counts after its minReadySeconds, and after as long as a surge would give it.
     """
-    balancer = database.policy.settings.surge.settle_for(["load-balancer"])
-    return database.mapping(_WAITS, list(pods), balancer) if pods else {}
+    settle_for = database.policy.settings.surge.settle_for
+    waits = settle_for(["load-balancer"]), settle_for([])
+    return database.mapping(_WAITS, list(pods), *waits) if pods else {}
