@@ -3,6 +3,8 @@
 import json
 import time
 from collections import Counter, defaultdict
+from contextlib import ExitStack
+from itertools import count
 
 from tests.builders import manifest
 from tests.manifests.cases import random_case
@@ -25,7 +27,12 @@ def disagreements(cluster, seeds, folder):
     """Each seed's differences between what was foretold and what happened, and what happened."""
     cases = [random_case(seed) for seed in seeds]
     (folder / "scheduler.json").write_text(json.dumps(IMPATIENT_SCHEDULER))
-    with cluster.scheduling_with(folder / "scheduler.json"), Nodes(cluster).running() as nodes:
+    with ExitStack() as stack, Nodes(cluster).running() as nodes:
+
+        def restart_scheduler():
+            stack.enter_context(cluster.scheduling_with(folder / "scheduler.json"))
+
+        restart_scheduler()
         _set_up(cluster, nodes, cases)
         run("export", "--kubeconfig", cluster.exporter, "--out", folder / "snapshot")
         foretold = _foretell(folder, cases)
@@ -34,7 +41,7 @@ def disagreements(cluster, seeds, folder):
         seen = {case.name: set(_deploy(cluster, case)) for case in cases}
         sticks = {case.name: bool(foretold[case.name] & _WOULD_STICK) for case in cases}
         deployed = [case for case in cases if "sticks" not in seen[case.name]]
-        for name in _stuck(cluster, deployed, sticks):
+        for name in _stuck(cluster, deployed, sticks, restart_scheduler):
             seen[name].add("sticks")
         for namespace, _ in fillers - _fillers(cluster, nodes):
             seen[namespace].add("preemption")
@@ -47,7 +54,7 @@ def disagreements(cluster, seeds, folder):
             restart = {"spec": {"template": {"metadata": {"annotations": {"restarted": "yes"}}}}}
             cluster.patch(case.kind, case.name, "app", restart)
         again = {case.name: "next-rollout" in foretold[case.name] for case in finished}
-        for name in _stuck(cluster, finished, again):
+        for name in _stuck(cluster, finished, again, restart_scheduler):
             seen[name].add("next-rollout")
 
     differences = {}
@@ -121,10 +128,16 @@ def _has_a_faulty_budget(cluster, case):
     return not status["disruptionsAllowed"] or status["currentHealthy"] > status["expectedPods"]
 
 
-def _stuck(cluster, cases, expected):
-    """Their names. A rollout that is only slow gets more time, if it was to finish."""
+def _stuck(cluster, cases, expected, restart_scheduler):
+    """Their names. A rollout that is only slow gets more time, if it was to finish.
+
+    Once the pod whose anti-affinity kept another out has gone, the scheduler of 1.34 takes five
+    minutes to try that one again. A new scheduler does so at once.
+    """
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
+    for attempt in count(1):
+        if attempt % 4 == 0:
+            restart_scheduler()
         cluster.settle(QUIET_SECONDS)
         pods = defaultdict(list)
         for pod in cluster.items("Pod"):
@@ -157,4 +170,4 @@ def has_finished(owner):
     else:
         wanted, counts = owner["spec"]["replicas"], ("replicas", "updatedReplicas", "readyReplicas")
     is_seen = status.get("observedGeneration") == owner["metadata"]["generation"]
-    return is_seen and all(status.get(count, 0) == wanted for count in counts)
+    return is_seen and all(status.get(each, 0) == wanted for each in counts)

@@ -101,10 +101,10 @@ def test_storage(tmp_path):
         {
             ("missing", "fit"): "names the storage class gone, which does not exist",
             ("defaulted", "fit"): "the cluster has no default one",
-            ("confined", "fit"): "its claim data-confined-0 ties it to zone b, and there no node",
+            ("confined", "fit"): "data-confined-0 can be used only in zone b, where no node suits",
             ("by-hand", "fit"): "1 of 2 pods would not start: its claim data-by-hand-1 needs a",
             ("backup", "fit"): "two together. require pod affinity to the pods of Deployment/held",
-            ("far", "fit"): "its claim far ties it to zone a",
+            ("far", "fit"): "the volume of its claim far can be used only in zone a, where no node",
             ("first", "next-rollout"): "0 of 1. set the strategy Recreate; or use storage that",
             ("held", "admission"): "its storage class cannot be changed, from old to fast",
         },

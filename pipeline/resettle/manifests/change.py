@@ -18,7 +18,7 @@ from resettle.manifests.recognition import BUDGET, WORKLOADS, word_at
 from resettle.manifests.surroundings import Surroundings, rows_of
 from resettle.manifests.tables import fetch
 from resettle.manifests.templates import REVISION_LABELS, Template, admitted, edited, with_webhooks
-from resettle.manifests.updates import refused_update, selector_text
+from resettle.manifests.updates import refused_update
 from resettle.manifests.validation import validated
 from resettle.manifests.workloads import (
     SHORT_LIVED,
@@ -30,6 +30,7 @@ from resettle.manifests.workloads import (
     find_running,
     scales,
 )
+from resettle.policy.syntax.selector_text import format_selector
 from resettle.refusal import Reason, Refusal
 from resettle.selectors import Selector
 from resettle.snapshot import rows
@@ -246,7 +247,7 @@ class _WorkloadReader:
         asked = list(msgspec.to_builtins(selector))
         if not self._database.values(_SELECTS, asked, list(labels), list(labels.values()))[0]:
             own = ",".join(f"{key}={value}" for key, value in labels.items()) or "none"
-            cause = f"{selector_text(selector)} does not match the labels of the template: {own}"
+            cause = f"{format_selector(selector)} does not match the labels of the template: {own}"
             raise written.error(cause)
 
     def _patched(

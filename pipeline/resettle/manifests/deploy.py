@@ -127,8 +127,9 @@ class Deploy:
             if (workload.key.namespace, claim) not in (self._claims or ()):
                 message = f"its pods would not start: the claim {claim} does not exist"
                 remedy = "have the claim created, or mend its name"
+                subject = workload.may_roll_out, claim
                 return Finding(
-                    workload.key, Check.FIT, message, remedy, workload.manifest, subject=claim
+                    workload.key, Check.FIT, message, remedy, workload.manifest, subject=subject
                 )
         return None
 

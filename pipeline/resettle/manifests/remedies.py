@@ -25,6 +25,14 @@ _LABELS = "SELECT coalesce(replacement_labels, labels) FROM pods WHERE uid = ?"
 _DOWN = "SELECT count(*) FROM nodes WHERE NOT is_ready"
 
 
+class _Fault(NamedTuple):
+    """Findings that one edit would mend, such as all the preemptions by one workload."""
+
+    key: Key
+    check: Check
+    is_at_peak: bool
+
+
 class _Edit(NamedTuple):
     words: str
     make: Callable[[Workload], Workload]
@@ -34,65 +42,64 @@ class _Edit(NamedTuple):
 
 
 def with_remedies(database: Database, deploy: Deploy, found: Sequence[Finding]) -> list[Finding]:
-    """`deploy` was played on `database`. All findings try their next edit in the same round."""
+    """`deploy` was played on `database`. All faults try their next edit in the same round."""
     workloads = {each.key: each for each in deploy.workloads}
     untried = {
-        index: _edits(deploy, workloads[each.key], each, each.cause)
-        for index, each in enumerate(found)
+        _fault(each): _edits(deploy, workloads[each.key], each, each.cause)
+        for each in found
         if each.cause and each.status == "failed"
     }
-    mended = [_for_the_cluster(deploy, each) for each in found]
-    while trials := _next_trials(found, untried):
-        tried = workloads | {key: edit.make(workloads[key]) for key, (_, edit) in trials.items()}
-        left = Deploy(database, list(tried.values()), deploy.grows).together()
-        for key, (index, edit) in trials.items():
-            if not any(each.key == key and _spoils(each, found[index], found) for each in left):
-                remedy = "; or ".join(filter(None, (edit.words, mended[index].remedy)))
-                mended[index] = replace(mended[index], remedy=remedy)
-                del untried[index]
-    return mended
+    known, working = set(map(_fault, found)), dict[_Fault, str]()
+    while trials := _next_trials(untried):
+        tried = workloads | {f.key: edit.make(workloads[f.key]) for f, edit in trials.items()}
+        played = Deploy(database, list(tried.values()), deploy.grows).together()
+        left = {_fault(each) for each in played if not each.is_unknown}
+        # A deploy that was stuck never came to its peak, so what fails there is not the edit's.
+        brought = {each.key for each in left - known if not each.is_at_peak}
+        for fault, edit in trials.items():
+            if fault not in left and fault.key not in brought:
+                working[fault] = edit.words
+                del untried[fault]
+
+    def remedy(finding: Finding) -> str:
+        ways = working.get(_fault(finding)), _for_the_cluster(deploy, finding)
+        return "; or ".join(filter(None, ways))
+
+    return [replace(each, remedy=remedy(each)) if each.cause else each for each in found]
 
 
-def _next_trials(
-    found: Sequence[Finding], untried: Mapping[int, Iterator[_Edit]]
-) -> dict[Key, tuple[int, _Edit]]:
+def _fault(finding: Finding) -> _Fault:
+    return _Fault(finding.key, finding.check, finding.subject == PEAK)
+
+
+def _next_trials(untried: Mapping[_Fault, Iterator[_Edit]]) -> dict[_Fault, _Edit]:
     """At most one for each workload."""
-    trials = {}
-    for index, edits in untried.items():
-        if found[index].key not in trials and (edit := next(edits, None)):
-            trials[found[index].key] = index, edit
-    return trials
-
-
-def _spoils(left: Finding, mended: Finding, found: Sequence[Finding]) -> bool:
-    """Whether it is the same finding, or one that the edit has brought."""
-    if left.is_unknown or (left.subject == PEAK and mended.subject != PEAK):
-        return False
-    others = (each for each in found if each is not mended)
-    return left.identity not in {each.identity for each in others}
+    trials: dict[Key, tuple[_Fault, _Edit]] = {}
+    for fault, edits in untried.items():
+        if fault.key not in trials and (edit := next(edits, None)):
+            trials[fault.key] = fault, edit
+    return dict(trials.values())
 
 
 def _filter_of(cause: Refusal) -> str:
     return next(iter(cause.filters or ()), cause.reason)
 
 
-def _for_the_cluster(deploy: Deploy, finding: Finding) -> Finding:
-    """With only the remedy that leaves the manifest as it is. A daemon needs no other node."""
-    cause = finding.cause
+def _for_the_cluster(deploy: Deploy, finding: Finding) -> str:
+    """The remedy that leaves the manifest as it is. Another node is of no use to a daemon pod."""
+    cause, sandbox = finding.cause, deploy.sandbox
     if cause is None or not (cause.filters or cause.reason == ROOM):
-        return finding
-    remedy, sandbox = finding.remedy.partition(", or ")[0], deploy.sandbox
-    if finding.key.workload.startswith("DaemonSet/"):
-        if cause.pod is None or cause.reason == ROOM:
-            node = "its nodes" if cause.pod is None else sandbox.pinned_node(cause.pod)
-            remedy = f"free room on {node}"
-        elif (holder := sandbox.key(cause.pod)) != finding.key:
-            remedy = f"move {'/'.join(holder)} off that port"
-        elif _filter_of(cause) == "NodePorts":
-            remedy = "delete its old pods by hand"
-        else:
-            remedy = f"keep it off {sandbox.pinned_node(cause.pod)}"
-    return replace(finding, remedy=remedy)
+        return finding.remedy
+    if not finding.key.workload.startswith("DaemonSet/"):
+        return finding.remedy.partition(", or ")[0]
+    if cause.pod is None:
+        return "free room on its nodes"
+    if _filter_of(cause) == "NodePorts":
+        holder = sandbox.key(cause.pod)
+        is_own = holder == finding.key
+        return "delete its old pods by hand" if is_own else f"move {'/'.join(holder)} off that port"
+    node = sandbox.pinned_node(cause.pod)
+    return f"free room on {node}" if cause.reason == ROOM else f"keep it off {node}"
 
 
 def _edits(deploy: Deploy, workload: Workload, finding: Finding, cause: Refusal) -> Iterator[_Edit]:

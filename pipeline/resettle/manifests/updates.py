@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from resettle.manifests.reading import Manifest
 from resettle.manifests.recognition import word_at
 from resettle.manifests.workloads import SHORT_LIVED, Running
+from resettle.policy.syntax.selector_text import format_selector
 from resettle.refusal import Reason, Refusal
-from resettle.selectors import Selector
 from resettle.snapshot import rows
 
 _CLAIM_FIELDS = {
@@ -81,15 +81,6 @@ def is_made_anew(manifest: Manifest) -> bool:
     )
 
 
-def selector_text(selector: Selector) -> str:
-    return ",".join(
-        f"{each.key}={each.values[0]}"
-        if each.operator == "In" and len(each.values) == 1
-        else " ".join([each.key, each.operator, *each.values])
-        for each in selector
-    )
-
-
 def _fixed(what: str, before: object, now: object) -> str:
     return f"{what} cannot be changed, from {before or 'none'} to {now or 'none'}"
 
@@ -98,7 +89,7 @@ def _changes(owner: rows.Owner, stated: rows.PodSpec, running: Running) -> Itera
     before = running.owner
     is_reselected = before.selector and before.selector != owner.selector
     if is_reselected and owner.kind not in (*SHORT_LIVED, "ReplicationController"):
-        yield _fixed("its selector", *(selector_text(e.selector or ()) for e in (before, owner)))
+        yield _fixed("its selector", *(format_selector(e.selector or ()) for e in (before, owner)))
     if owner.kind == "StatefulSet" and before.selector:
         yield from _changes_of_set(owner, before)
     if owner.kind == "Job" and running.template_as_stated:

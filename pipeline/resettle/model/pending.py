@@ -92,20 +92,19 @@ def _why_no_node(scheduler: Scheduler, row: int) -> Refusal:
 
 def _tied(cluster: ClusterModel, row: int, left: Mask, there: Refusal) -> Refusal:
     """Some node would take it but for its volumes."""
-    claims = cluster.volumes.claims(row)
-    claim = min(claims, key=lambda each: np.count_nonzero(cluster.volumes.reach_of(each)))
-    nodes, zones = (
-        np.flatnonzero(left & cluster.volumes.reach_of(claim)),
-        cluster.nodes.topology(ZONE),
-    )
+    volumes, zones = cluster.volumes, cluster.nodes.topology(ZONE)
+    claim = min(volumes.claims(row), key=lambda each: np.count_nonzero(volumes.reach_of(each)))
+    nodes = np.flatnonzero(left & volumes.reach_of(claim))
     names = [zones.names[each] for each in np.flatnonzero(zones.count(nodes))]
     is_zonal = len(nodes) > 1 or np.count_nonzero(zones.of_node == zones.of_node[nodes[0]]) == 1
-    place = f"zone {' or '.join(names)}" if names and is_zonal else cluster.nodes.names[nodes[0]]
-    message = (
-        f"its claim {claim.name.partition('/')[2]} ties it to {place}, and there {there.message}"
-    )
-    remedy = f"add a node that suits it in {place}, or move its data" if there.filters else ""
-    return there._replace(message=message, remedy=remedy if is_zonal and remedy else there.remedy)
+    place = f"in zone {' or '.join(names)}"
+    if not (names and is_zonal):
+        place, is_zonal = f"on {cluster.nodes.names[nodes[0]]}", False
+    why = "no node suits it" if there.message == _UNSUITED.message else there.message
+    volume = f"the volume of its claim {claim.name.partition('/')[2]}"
+    if is_zonal and there.filters:
+        there = there._replace(remedy=f"add a node that suits it {place}, or move its data")
+    return there._replace(message=f"{volume} can be used only {place}, where {why}")
 
 
 def _first_obstacle(
