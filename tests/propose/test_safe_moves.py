@@ -77,7 +77,7 @@ def test_an_unsafe_plan_is_refused_only_where_nobody_reviews_it(
             verify_plan(place, kept(auto_merge), unattended=flag)
 
 
-def test_a_scheduler_configuration_other_than_the_default_needs_a_review(folder):
+def test_a_scheduler_configuration_other_than_the_policys_needs_a_review(folder):
     def verify(**fields):
         config = SchedulerConfig((SchedulerProfile("default-scheduler", **fields),))
         write_plan(plan_of("web-1", settings=SURGES, scheduler_config=config), folder)
@@ -90,7 +90,7 @@ def test_a_scheduler_configuration_other_than_the_default_needs_a_review(folder)
         {"added_affinity": ()},
         {"default_constraints": (SpreadConstraint("zone"),)},
     ):
-        with pytest.raises(InputError, match="is not the default one"):
+        with pytest.raises(InputError, match="is not the policy's"):
             verify(**edit)
 
 

@@ -53,7 +53,7 @@ def _remedy(exposed: list[_Exposed], is_spreading: bool) -> str:
         "The policy's spread constraints do not part them. Give their pods "
         "topologySpreadConstraints of their own, with a maxSkew of 1."
         if is_spreading
-        else "To spread them, leave out `--policy`, or put `resettle: {extends: recommended}` "
-        "in your policy."
+        else "To spread them, use the policy `recommended`, or put "
+        "`resettle: {extends: recommended}` in yours."
     )
     return f"{how}{disks} The view `single_points_of_failure` lists them all."

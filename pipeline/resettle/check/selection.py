@@ -65,6 +65,18 @@ def chosen_namespaces(
     return chosen
 
 
+def narrowed_to_cluster(
+    database: Database, chosen: frozenset[str] | None, selector: str | None
+) -> frozenset[str] | None:
+    """Of the namespaces chosen across clusters, those that have the labels in this one."""
+    if chosen is None or selector is None:
+        return chosen
+    try:
+        return chosen & _matching(database, "namespace", selector, "--namespace-selector")
+    except InputError:  # none has
+        return frozenset()
+
+
 def chosen_nodes(
     source: Source,
     arguments: Iterable[str],

@@ -52,7 +52,7 @@ def command(
     from resettle.check.findings import read_caveats, read_findings
     from resettle.check.listing import Listing
     from resettle.check.notices import read_notices
-    from resettle.check.selection import chosen_namespaces
+    from resettle.check.selection import chosen_namespaces, narrowed_to_cluster
     from resettle.query.sources import narrowed, open_parts
     from resettle.store.location import is_store
 
@@ -68,14 +68,7 @@ def command(
     listing, has_findings = Listing(style, details, is_fleet), False
     for part in parts:
         database = part.database(policy)
-        chosen = anywhere
-        if anywhere and namespace_selector is not None:  # labels differ from cluster to cluster
-            try:
-                chosen = anywhere.intersection(
-                    chosen_namespaces(database, (), namespace_selector) or ()
-                )
-            except InputError:
-                chosen = frozenset()
+        chosen = narrowed_to_cluster(database, anywhere, namespace_selector)
         findings = [f for f in read_findings(database) if chosen is None or f.namespace in chosen]
         listing.add(database, findings, chosen)
         where = f"{part.key[0]}: " if is_fleet else ""
