@@ -18,11 +18,11 @@ NODES = {f"{zone}{number}": in_pool("main") for zone in "abc" for number in (1, 
 MAIN = node_pool("main", zones="abc")
 
 
-def packed(nodes=NODES, cpu=1):
-    """Each node holds a pod of 5 cpu and three of `cpu`."""
+def packed(nodes=NODES):
+    """Each node holds a pod of 5 cpu and three of 1."""
     return {
         "large": {"pods": dict.fromkeys(nodes, 1), "cpu": 5},
-        "web": {"pods": dict.fromkeys(nodes, 3), "cpu": cpu},
+        "web": {"pods": dict.fromkeys(nodes, 3), "cpu": 1},
     }
 
 
@@ -103,7 +103,7 @@ def test_it_takes_a_node_a_zone_and_keeps_the_large_pods_room_longest(first):
         spec["containers"][0]["resources"]["requests"]["cpu"]: values[spec["priorityClassName"]]
         for spec in first.specs()
     }
-    assert ranks == {"5000m": -3, "1000m": -10}
+    assert ranks == {"5000m": -3, "500m": -10}
     assert first.replicas("large") == 3
     assert {spec["nodeSelector"][ZONE] for spec in first.specs()} == {*"abc"}
 
@@ -113,6 +113,8 @@ def test_a_second_run_changes_nothing_and_a_pod_less_changes_nothing_either(firs
     assert second.text == first.text
     assert "no change" in second.printed
     assert stranded(second) == (0, [])
+    drain = ("--drain", "a-new-0", "--out", second.snapshot.with_name("plan"))
+    assert "will not be emptied" not in run("plan", second.snapshot, *drain).stdout
     fewer = packed()
     fewer["web"]["pods"]["a1"] = 2
     assert advise(NODES, fewer, [MAIN], more=first.at_rest()).text == first.text
@@ -124,6 +126,8 @@ def test_a_reserve_that_is_outgrown_is_found_and_enlarged(first, advise):
     assert stranded(grown)[1] == [("ReserveTooSmall",)]
     printed = run("check", grown.snapshot, "--details", "--fail-on-findings", code=3).stdout
     assert f"losing {ZONE}=a would leave at least 2 pods" in " ".join(printed.split())
+    run("plan", grown.snapshot, "--out", plan := grown.snapshot.with_name("plan"))
+    assert "the reserve is too small" in (plan / "README.md").read_text().lower()
     assert grown.replicas("large") == 4
     assert "10 today, 11 then" in grown.printed
 
@@ -199,7 +203,7 @@ def test_replicas_that_keep_apart_get_nodes_of_their_own(advise):
     assert HOST in advice.text
 
 
-def test_for_one_namespace_it_is_smaller_and_says_who_could_take_it(first, advise):
+def test_for_one_namespace_it_is_smaller_and_says_who_could_take_it(advise):
     workloads = packed()
     workloads["web"]["namespace"] = "bank"
     advice = advise(NODES, workloads, [MAIN], "zone", "-n", "bank")
@@ -241,6 +245,14 @@ def test_with_no_autoscaler_it_names_the_nodes_to_add(advise):
     assert "| 1 | b | 8 | 64 | **You**, like `b1` |" in advice.readme
     roomy = advise(nodes, {"web": {"pods": dict.fromkeys(nodes, 5), "cpu": 1}}, [])
     assert "No node needs adding" in roomy.printed
+
+
+def test_the_lower_bound_knows_that_pods_cannot_be_split(advise):
+    """By their totals, three more nodes in each zone would do."""
+    nodes = {f"{zone}{number}": in_pool("main") for zone in "ab" for number in range(6)}
+    workloads = {name: {"pods": dict.fromkeys(nodes, 1), "cpu": 3} for name in ("web", "api")}
+    advice = advise(nodes, workloads, [node_pool("main")])
+    assert "12 today, 24 then; the lower bound is 24" in advice.printed
 
 
 def test_from_python_and_a_label_that_is_not_there(first, tmp_path):

@@ -4,8 +4,9 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -32,12 +33,14 @@ from resettle.selectors import NodeSelectorTerm, Requirement
 from resettle.snapshot import rows
 
 _SMALL_SHARE, _MEDIUM_SHARE = 1 / 8, 1 / 4  # of a usual node
+_FILLER_SHARES = {SMALL: 1 / 16, TIED: 1 / 8}  # finer ones pack better, but take more pod slots
 _SIZES_PER_DOUBLING = 3  # of large pods
 _RANK_NAMES = {SMALL: "small", MEDIUM: "medium", TIED: "tied", APART: "apart"}
 _VOLUME_SELECTIONS = (
     "SELECT volume_name, list(DISTINCT selection_id) FROM volume_terms GROUP BY ALL"
 )
 _UNLIMITED = 2**60
+_STEPS, _MOST_SIZES = 4000, 12  # that bound the work of _Packable
 
 Terms = tuple[NodeSelectorTerm, ...]
 
@@ -110,17 +113,18 @@ class Sorter:
         return may and cluster.pods.priority.item(row) > LOWEST_PRIORITY + rank
 
     def shape(self, tier: Tier, amounts: Ints) -> Ints:
-        """That of the largest pod, or for smaller pods their mix, in a fixed share of a node."""
+        """That of the largest pod, or for the smaller ranks their pods' mix."""
         site, nodes = self._site, tier.reach.whole.nodes
         room, shape = np.maximum(site.usual_room(nodes), 1), amounts.max(axis=0)
         if tier.size < APART and not tier.reach.devices:
             mean = amounts.mean(axis=0)
             shares = mean / room
-            share = _MEDIUM_SHARE if tier.size == MEDIUM else _SMALL_SHARE
+            scarcest = shares.argmax()
+            share = _FILLER_SHARES.get(tier.size, shape[scarcest] / room[scarcest])
             # Where pod slots run out first, each pod needs a placeholder of its own.
-            scale = 1 if shares.argmax() == PODS else share / shares.max()
+            scale = 1 if scarcest == PODS else share / shares[scarcest]
             steps = np.where(np.arange(len(room)) == CPU, 10, 2**20)
-            shape = (mean * scale // steps * steps).astype(np.int64)
+            shape = ((mean * scale + 1e-6) // steps * steps).astype(np.int64)
             shape[PODS] = 1
         rooms = site.whole[site.offered(nodes) if site.offered(nodes).any() else nodes]
         nearest = rooms[(shape / np.maximum(rooms, 1)).max(axis=1).argmin()]
@@ -271,20 +275,42 @@ class Need(NamedTuple):
     nodes: Mask
     wanted: Floats  # a line for each domain
     pod: Ints  # a usual one of those that need it
-    counts_places: bool = False  # for that pod, and else the resources themselves
+    measure: Callable[[Ints], Floats]  # a line for each line of amounts
 
     def nothing(self) -> Floats:
         """No room: a line for each domain, and a last one for the nodes that never fail."""
         return np.zeros((len(self.wanted) + 1, self.wanted.shape[1]))
 
-    def measure(self, amounts: Ints) -> Floats:
-        """A line for each line of amounts."""
-        return _places(amounts, self.pod) if self.counts_places else amounts.astype(float)
+
+def _as_they_are(amounts: Ints) -> Floats:
+    return amounts.astype(float)
 
 
-def _places(amounts: Ints, place: Ints) -> Floats:
+def _places(place: Ints, amounts: Ints) -> Floats:
     places: Floats = (amounts[:, place > 0] // place[place > 0]).min(axis=1, keepdims=True) * 1.0
     return places
+
+
+class _Packable:
+    """Of cpu and of memory, and for a few sizes: the most of some room that pods of at least that
+    size can fill. Two pods of 3 cpu fill only 6 of 7.9, and a gap of 2.9 is of no use to them."""
+
+    def __init__(self, pods: Ints, most: Ints) -> None:
+        self._tables: list[tuple[int, int, Ints]] = []
+        for resource in (CPU, MEMORY):
+            step = max(np.gcd.reduce(pods[:, resource]), most[resource] // _STEPS + 1).item()
+            sizes: list[int] = sorted(set((pods[:, resource] // step).tolist()) - {0}, reverse=True)
+            is_sum = np.arange(most[resource] // step + 1) == 0
+            for index, size in enumerate(sizes):
+                for doubling in range(len(is_sum).bit_length()):
+                    is_sum[size << doubling :] |= is_sum[: -(size << doubling)].copy()
+                if (len(sizes) - 1 - index) % (len(sizes) // _MOST_SIZES + 1) == 0:
+                    filled = np.maximum.accumulate(is_sum * np.arange(len(is_sum)))
+                    self._tables.append((resource, step, filled))
+
+    def __call__(self, amounts: Ints) -> Floats:
+        columns = [table[amounts[:, at] // step] for at, step, table in self._tables]
+        return np.column_stack([amounts, *columns]).astype(float)
 
 
 class Demand:
@@ -307,12 +333,14 @@ class Demand:
         members, shape = np.concatenate([self._members[t] for t in rivals]), self.shapes[tier]
         if tier.size >= APART:
             shapes = [np.tile(self.shapes[t], (len(self._members[t]), 1)) for t in rivals]
-            places = _places(np.concatenate(shapes), shape)
-            return Need(tier.reach.nodes, self._summed(members, places), shape, True)
+            places = partial(_places, shape)
+            wanted = self._summed(members, places(np.concatenate(shapes)))
+            return Need(tier.reach.nodes, wanted, shape, places)
         room = np.maximum(self._site.usual_room(tier.reach.whole.nodes), 1)
         counts = shape > 0
         counts[PODS] = (shape / room).argmax() == PODS
-        return Need(tier.reach.nodes, self._summed(members, self._amounts[members] * counts), shape)
+        wanted = self._summed(members, self._amounts[members] * counts)
+        return Need(tier.reach.nodes, wanted, shape, _as_they_are)
 
     def of_nodes(self) -> Iterator[Need]:
         """What any answer must meet, the narrowest first: in all, and by size of large pod."""
@@ -322,10 +350,12 @@ class Demand:
             members = np.concatenate([self._members[tier] for tier in rivals])
             amounts = self._amounts[members]
             usual = amounts.sum(axis=0) // len(amounts)
-            yield Need(reach.nodes, self._summed(members, amounts), usual)
+            packable = _Packable(amounts, self._site.whole.max(axis=0))
+            yield Need(reach.nodes, self._summed(members, packable(amounts)), usual, packable)
             own = [t for t in rivals if t.reach.whole is reach and t.size >= LARGE]
             for place in (self._amounts[self._members[tier]].min(axis=0) for tier in own):
-                yield Need(reach.nodes, self._summed(members, _places(amounts, place)), place, True)
+                places = partial(_places, place)
+                yield Need(reach.nodes, self._summed(members, places(amounts)), place, places)
 
     def _summed(self, members: Ints, amounts: Floats | Ints) -> Floats:
         sums = np.zeros((len(self._site.domains), amounts.shape[1]))

@@ -60,16 +60,6 @@ class Layout:
         self.landed.setdefault(placeholder, []).append(node)
         self.free[node] -= placeholder.amounts
 
-    def lift(self, placeholder: Placeholder, node: int) -> None:
-        self.landed[placeholder].remove(node)
-        self.free[node] += placeholder.amounts
-        if not self.landed[placeholder]:
-            del self.landed[placeholder]
-
-    def fullness(self, node: int) -> float:
-        whole = self._site.whole[self.like[node]]
-        return 1 - float((self.free[node, whole > 0] / whole[whole > 0]).min())
-
     def drop(self, placeholder: Placeholder) -> None:
         np.add.at(self.free, self.landed.pop(placeholder), placeholder.amounts)
 
@@ -145,6 +135,40 @@ class Layout:
             self.like[node] = min([was, *kin], key=lambda at: site.cost.item(at))
             self.free[node] = site.whole[self.like[node]] - used
             self._charge(self.like.item(node), 1)
+
+    def top_up(self, fillers: Sequence[Placeholder], slack: Ints) -> None:
+        """Fill the largest gaps, until the fillers' nodes have no more than `slack` free in all."""
+        suits = np.array([each.nodes[self.like] for each in fillers]) & self.is_present
+        nodes, choice = np.flatnonzero(suits.any(axis=0)), suits.argmax(axis=0)
+        amounts = np.array([each.amounts for each in fillers])[choice[nodes]]
+        asked = amounts.any(axis=0)
+        while (self.free[nodes].sum(axis=0) > slack)[asked].all():
+            places = (self.free[nodes] // np.maximum(amounts, 1))[:, asked].min(axis=1)
+            if not places.any():
+                return
+            node = nodes.item(places.argmax())
+            self.put(fillers[choice[node]], node)
+
+    def level(
+        self, nodes: list[int], fillers: Sequence[Placeholder], least: float, most: float
+    ) -> None:
+        """Fill each node to `least`, and leave each domain's emptiest new one at `most`."""
+        for node in nodes:
+            for each in (each for each in fillers if each.nodes[self.like[node]]):
+                while self._fullness(node) < least and (self.free[node] >= each.amounts).all():
+                    self.put(each, node)
+        added = sorted((n for n in nodes if self.is_added[n]), key=self._fullness, reverse=True)
+        for node in {self.domain_of(node).item(): node for node in added}.values():
+            here = [each for each, homes in self.landed.items() for at in homes if at == node]
+            for each in sorted(here, key=lambda each: each.rank):
+                if each.rank < APART and self._fullness(node) > most:
+                    self.landed[each].remove(node)
+                    self.free[node] += each.amounts
+        self.landed = {each: homes for each, homes in self.landed.items() if homes}
+
+    def _fullness(self, node: int) -> float:
+        whole = self._site.whole[self.like[node]]
+        return 1 - float((self.free[node, whole > 0] / whole[whole > 0]).min())
 
     def _size(self, sample: int) -> Counter[str]:
         return Counter(self._site.nodes[sample].capacity | {"nodes": 1})

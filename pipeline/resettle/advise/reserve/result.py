@@ -83,6 +83,7 @@ class Reserve:
     changes_scope: bool  # the reserve that exists is for other namespaces
     additions: list[Addition]
     left_out: list[LeftOut]
+    is_lucky: bool  # large pods come back only if small ones do not come first
     crowded_out: int  # the most pods that those of other namespaces could leave with no room
     rivals: list[str]  # those namespaces
     min_sizes: dict[str, int]  # that would do in its place
@@ -130,6 +131,7 @@ def reserve_for(database: Database, given: str, namespaces: Collection[str] | No
         changes_scope,
         _additions(site, layout),
         list(_left_out(site, search, tried)),
+        tried.is_lucky,
         *_rivalry(site, search, tried),
         _min_sizes(site, search, layout),
         sorted(site.groups.keys() - {offer.node_group for offer in site.offers}),
@@ -189,7 +191,7 @@ def _why(site: Site, search: Search, layout: Layout, missing: Missing) -> Refusa
 
 def _rivalry(site: Site, search: Search, tried: Tried) -> tuple[int, list[str]]:
     """What happens if the pods of the other namespaces are replaced first."""
-    if site.scope.namespaces is None or not tried.layout.landed:
+    if site.scope.namespaces is None:
         return 0, []
     trial, most, rivals = tried.trial, 0, set()
     cluster, members = trial.cluster, trial.controllers.members

@@ -18,15 +18,17 @@ _MOST_ROUNDS = 20
 # Each failure is played in several orders of arrival, as many as this many pods allow. A reserve
 # that exists has to pass fewer, so that one that only just passed is not changed back and forth.
 _PODS_PLAYED, _MOST_ORDERS, _ORDERS_TO_KEEP = 6000, 12, 4
-# Of the last node that is added in a domain. An autoscaler might do without an emptier one, and
-# might need another beside a fuller one.
-_LEAST_FILL, _MOST_FILL = 0.6, 0.8
+# Of the last node that is added in a domain. Cluster Autoscaler might do without an emptier one,
+# and might need another beside a fuller one.
+_LEAST_FILL, _MOST_FILL = 0.55, 0.7
+_MOST_SLACK = 0.9  # in nodes; with more free room in all, Karpenter might pack one node away
 
 
 class Tried(NamedTuple):
     layout: Layout
     trial: Trial
     missing: dict[int, list[Missing]]  # by domain, in the worst order of arrival
+    is_lucky: bool  # only the likeliest order was played, since the others took too many nodes
 
 
 class Search:
@@ -184,36 +186,32 @@ class Search:
     def _settle(self, layout: Layout) -> None:
         """Leave the autoscaler no doubt about which nodes to have."""
         layout.tidy()
-        site, last = self._site, {}
-        fillers = [
-            each
-            for tier, shape in reversed(self.demand.shapes.items())
-            if tier.reach.is_automatic and tier.rank < APART
-            for each in self._choices(layout, tier, shape)
-        ]
+        site = self._site
         is_own = layout.is_present & (site.is_sample | site.is_spare)[layout.like]
-        own = set(np.flatnonzero(is_own).tolist()) - layout.ordered
-        for node in sorted(own, key=lambda node: (-layout.fullness(node), node)):
-            like = layout.like[node]
-            filler = next((each for each in fillers if each.nodes[like]), None)
-            while filler and layout.fullness(node) < _LEAST_FILL:
-                if (layout.free[node] < filler.amounts).any():
-                    break
-                layout.put(filler, node)
-            last[site.nodes[like].pool, site.domain_of[like]] = node
-        for node in last.values():
-            here = (p for p, nodes in layout.landed.items() for at in nodes if at == node)
-            for each in sorted(here, key=lambda each: each.rank):
-                if each.rank < APART and layout.fullness(node) > _MOST_FILL:
-                    layout.lift(each, node)
+        is_own[list(layout.ordered)] = False
+        smallest = {t.reach.whole: t for t in self.demand.shapes if t.rank < APART}
+        for reach, tier in smallest.items():
+            own = np.flatnonzero(is_own & reach.nodes[layout.like]).tolist()
+            if not (own and reach.is_automatic):
+                continue
+            fillers = self._choices(layout, Tier(reach, tier.size), self.demand.shapes[tier])
+            groups = (site.group_of[layout.like[node]] for node in own)
+            if any(group and group.autoscaler == "karpenter" for group in groups):
+                layout.top_up(fillers, _MOST_SLACK * site.usual_room(reach.nodes))
+            else:
+                layout.level(own, fillers, _LEAST_FILL, _MOST_FILL)
 
     def _complete(
         self, layout: Layout, rounds: int = _MOST_ROUNDS, *, uses_placeholders: bool = True
     ) -> Tried:
         """Add what the stranded pods need. What strands them a second time gets a new node."""
-        seen = set[Tier]()
+        seen, orders = set[Tier](), self._orders
+        # Without placeholders, small pods may spoil new node after new node for a large one.
+        most_ordered = len(layout.ordered) + max(3, 0.1 * layout.is_present.sum())
         for _ in range(rounds):
-            tried = self._try(layout, self._orders)
+            if uses_placeholders and len(layout.ordered) > most_ordered:
+                orders = 0
+            tried = self._try(layout, orders)
             stranded, first_new, bulk = self._stranded(tried), len(layout.like), layout.bulk
             for tier, shape in stranded.shapes.items():
                 need = stranded.of_placeholders(tier, alone=True)
@@ -238,7 +236,7 @@ class Search:
             if uses_placeholders:
                 self._fill_gaps(layout)
                 self._settle(layout)
-        return self._try(layout, self._orders)
+        return self._try(layout, orders)
 
     def _stranded(self, tried: Tried) -> Demand:
         """The missing pods that a new node would take."""
@@ -262,7 +260,7 @@ class Search:
         landed = [(each, names[node]) for each, nodes in layout.landed.items() for node in nodes]
         database = without_reserve(site.database, site.scope.label, gone)
         trial = Trial(database, site.scope, site.offers, added, landed)
-        late = list(self._late_comers(trial, orders))
+        late = list(self._late_comers(trial, orders)) or [set()]
         missing = {
             index: max(
                 (trial.missing(domain, last) for last in late),
@@ -271,7 +269,7 @@ class Search:
             for index, domain in enumerate(site.domains)
             if domain in trial.domains
         }
-        return Tried(layout, trial, missing)
+        return Tried(layout, trial, missing, not orders)
 
     def _late_comers(self, trial: Trial, orders: int) -> Iterator[set[Hashable]]:
         """For each order, the equivalence classes that arrive last: those of the higher ranks,
