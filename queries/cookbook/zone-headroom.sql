@@ -1,5 +1,5 @@
 -- If a zone fails, do the others have room for its pods?
--- Daemon and static pods do not move.
+-- Daemon and static pods do not move, and placeholders yield.
 -- Caveat: This only compares totals. Taints, disks, spread constraints and the size of each node can
 --   still leave pods Pending: `resettle simulate --lose-each zone` says which.
 -- Reads: the last snapshot of each cluster
@@ -8,7 +8,14 @@ WITH displaced AS (
     FROM pod_facts
     JOIN pods USING (cluster, taken_at, uid, node_name)
     JOIN node_utilization USING (cluster, taken_at, node_name)
-    WHERE is_live AND NOT is_daemon AND NOT is_static
+    WHERE is_live AND NOT is_daemon AND NOT is_static AND NOT is_placeholder
+    GROUP BY ALL
+),
+
+yielding AS (
+    SELECT cluster, taken_at, node_name,
+        sum(yielding) FILTER (resource = 'cpu') AS cpu, sum(yielding) FILTER (resource = 'memory') AS memory
+    FROM node_usage
     GROUP BY ALL
 ),
 
@@ -17,11 +24,12 @@ free AS (
         cluster,
         taken_at,
         zone,
-        coalesce(sum(greatest(allocatable_cpu_millicores - requested_cpu_millicores, 0))
+        coalesce(sum(greatest(allocatable_cpu_millicores - requested_cpu_millicores + yielding.cpu, 0))
             FILTER (is_ready AND NOT is_unschedulable), 0) AS cpu,
-        coalesce(sum(greatest(allocatable_memory_bytes - requested_memory_bytes, 0))
+        coalesce(sum(greatest(allocatable_memory_bytes - requested_memory_bytes + yielding.memory, 0))
             FILTER (is_ready AND NOT is_unschedulable), 0) AS memory
     FROM node_utilization
+    JOIN yielding USING (cluster, taken_at, node_name)
     GROUP BY ALL
 ),
 

@@ -18,7 +18,7 @@ from tests.planning.test_consolidation import closed, kept, pack
 from tests.planning.test_drains import drained, remaining
 
 FOUR = ("a1", "a2", "b1", "b2")
-WEB = {"kind": "Deployment", "pods": {"a1": 1, "b1": 1}, "cpu": 4}
+WEB = {"pods": {"a1": 1, "b1": 1}, "cpu": 4}
 
 
 def test_no_node_is_emptied_below_its_groups_minimum():
@@ -33,7 +33,7 @@ def test_no_node_is_emptied_below_its_groups_minimum():
 )
 def test_the_peak_keeps_its_room_unless_a_group_adds_it_again(most, pools, emptied):
     nodes = dict.fromkeys(FOUR, in_pool("main"))
-    plan = plan_for(nodes, {"web": WEB}, pack(), [hpa("web", most), *pools])
+    plan = plan_for(nodes, {"web": WEB}, pack(), [hpa("web", most, kind="ReplicaSet"), *pools])
     assert len(closed(plan)) == emptied
     assert pools or any("at its maximum" in why for why in kept(plan).values())
 

@@ -3,6 +3,7 @@
 from resettle.simulate.run import Question, simulate
 from tests.builders import ZONE, manifest
 from tests.groups import (
+    POOL,
     hpa,
     in_group,
     in_pool,
@@ -144,3 +145,24 @@ def test_the_peak_wakes_what_keda_has_scaled_to_zero_and_placeholders_only_yield
     assert {name: each.placed for name, each in found.items()} == {"web": 2, "worker": 3}
     assert sum(each.waits_for_node for each in found.values()) == 2
     assert list(impacts_of(database, lose=["b1"])) == []
+
+
+def test_karpenter_spreads_over_the_zones_of_all_its_pools():
+    """It sizes a node for the one pod that its skew allows, and the scheduler adds a second."""
+    nodes = {"a1": in_pool("main", 4, taints=["full"]), "a2": in_pool("main", 32, taints=["full"])}
+    spread = {"spread": [{"topologyKey": "zone"}], "spec": {"nodeSelector": {POOL: "main"}}}
+    pools = [node_pool("main", "a", ["m4", "m32"]), node_pool("other", "b", ["m4"])]
+    database = database_of(nodes, {"web": spread | {"pending": 1, "cpu": 2}}, pools)
+    web = impacts_of(database, scale={"shop/web": 9})["web"]
+    assert fields(web, *FATE) == (2, 2, 7, 0)
+    assert "the domains of all NodePools" in web.why
+
+
+def test_a_spread_that_needs_a_lost_zone_out_of_the_pools_is_unknown():
+    nodes = POOLED | {"c1": in_pool("main"), "c2": in_pool("main")}
+    honours = [{"topologyKey": "zone", "nodeTaintsPolicy": "Honor"}]
+    web = {"pods": {"a1": 2, "b1": 2, "c1": 2, "c2": 1}, "cpu": 4, "spread": honours}
+    database = database_of(nodes, {"web": web}, [node_pool("main", "abc")])
+    found = impacts_of(database, lose=LOSE_A)["web"]
+    assert fields(found, *FATE) == (0, 0, 0, 2)  # the second fits on c2, but only after the first
+    assert found.remedy == "take that domain out of every NodePool"

@@ -190,7 +190,7 @@ class Sandbox(Playout):
         """Why the node of one of these may not come."""
         if (growth := self._scheduler.growth) is None:
             return None
-        return next(filter(None, (growth.doubt(self.node_of(p)) for p in pods)), None)
+        return next(filter(None, (growth.doubt(self.rows.get(p, p)) for p in pods)), None)
 
     def uid(self, pod: int) -> str:
         return self._cluster.pods.identity(pod).uid

@@ -276,7 +276,7 @@ class Failure(Playout):
         if node != NOWHERE and self._cluster.nodes.changes.lost[node]:
             return State.PENDING, _ON_LOST_NODE
         if growth := self._scheduler.growth:
-            doubt = doubt or growth.doubt(node)
+            doubt = doubt or growth.doubt(self.rows[pod])
         if doubt and (node != NOWHERE or doubt.reason == "claim"):
             return State.UNKNOWN, doubt
         if node != NOWHERE:

@@ -49,9 +49,17 @@ class GrowingNodes(Nodes):
         self.changes = replace(self.changes, barred=self.templates.matching_any(selectors))
 
     def add(self, template: int, is_sure: bool) -> None:
-        node, unsure = self.listed + len(self.changes.added), self.changes.unsure
-        self.changes = replace(self.changes, unsure=unsure - {node} if is_sure else unsure | {node})
+        if not is_sure:
+            node = self.listed + len(self.changes.added)
+            self.changes = replace(self.changes, unsure=self.changes.unsure | {node})
         self.set_added([*self.changes.added, template])
+
+    def doubt(self, rows: Iterable[int]) -> None:
+        self.changes = replace(self.changes, doubted=self.changes.doubted.union(rows))
+
+    def clear(self) -> None:
+        self.changes = replace(self.changes, unsure=frozenset(), doubted=frozenset())
+        self.set_added(())
 
     def added(self) -> Ints:
         return self.changes.remember(self._added)

@@ -5,17 +5,18 @@ allow, and shrinks to the smallest size that holds its pods once no more come. W
 limit may pay for another round.
 """
 
-from collections.abc import Callable, Hashable, Iterator
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
 from resettle.model.arrays import NOWHERE, Groups, Ints, Mask
 from resettle.model.cluster import ClusterModel
-from resettle.model.constraints import HOSTNAME, ZONE
+from resettle.model.constraints import HOSTNAME
 from resettle.model.filters import Filters, global_minimum
 from resettle.model.growing import GrowingNodes
 from resettle.model.limits import Limits
+from resettle.model.queue import Queue
 from resettle.model.specs import CPU, MEMORY, SCORING_CPU
 from resettle.model.templates import KARPENTER, Group
 from resettle.refusal import Refusal
@@ -23,10 +24,16 @@ from resettle.refusal import Refusal
 LIMIT = "limit"
 _GROUPS_NAMED = 3
 _EXPENDABLE_BELOW = -10  # Cluster Autoscaler adds no node for a pod of lower priority
-_SPREADS = """
-    SELECT (shape_id, topology_key), tolerations_id FROM shape_spreads
-    WHERE source = 'pod' AND when_unsatisfiable = 'DoNotSchedule'
+_SPREADS = f"""
+    SELECT shape_id, map(list(topology_key), list(tolerations_id))
+    FROM (
+        SELECT DISTINCT ON (shape_id, topology_key) * FROM shape_spreads
+        WHERE source = 'pod' AND when_unsatisfiable = 'DoNotSchedule'
+            AND topology_key <> '{HOSTNAME}'
+    )
+    GROUP BY shape_id
 """
+_Waiting = Callable[[], Iterable[Sequence[int]]]
 _OTHER_DOMAINS = Refusal(
     "spread",
     "Karpenter counts the domains of all NodePools for its hard spread, even those it cannot use",
@@ -46,22 +53,41 @@ class Growth:
         self._is_of_pool = templates.run_by(KARPENTER)
         # Group by group, and in each the largest first.
         self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
-        self._declared: dict[tuple[int, str], int | None] = cluster.database.mapping(_SPREADS)
+        # By shape: the keys of its hard spreads, each with the tolerations that it honours.
+        self._spread_keys: dict[int, dict[str, int | None]] = cluster.database.mapping(_SPREADS)
         self._suiting: dict[Hashable, Mask] = {}
 
-    def supply(self, schedule: Callable[[Callable[[int], int]], object]) -> None:
-        """Have `schedule` place rows, with a function that adds a node for one or gives NOWHERE.
+    def supply(self, queue: Queue, waiting: _Waiting, make_room: Callable[[int], int]) -> None:
+        """Go on with the queue's loop, and add a node for each row that still fits nowhere.
 
         Rows whose spread decides the zone go first. Nodes that may not come go last, so that no
         row is in doubt that need not be.
         """
-        stages = partial(self._add_for, is_sure=True), partial(self._add_for, is_sure=False)
-        for add in (self._add_for_spread, *stages) if self._declared else stages:
+
+        def grow(add: Callable[[int, bool], int], is_sure: bool) -> None:
+            def asked_for() -> Iterator[Sequence[int]]:
+                rows = chain.from_iterable(waiting())
+                return ([row] for row in rows if self._is_provided_for(row, is_sure))
+
+            def find(row: int) -> int:
+                return node if (node := make_room(row)) != NOWHERE else add(row, is_sure)
+
             while True:
                 first = len(self._nodes.changes.added)
-                schedule(add)
-                if len(self._nodes.changes.added) == first or not self._shrink(first):
-                    break
+                queue.schedule(asked_for, find)
+                if len(self._nodes.changes.added) == first:
+                    return
+                self._shrink(first)
+                if self._spread_keys:  # the others take what is left over
+                    queue.schedule(waiting, make_room)
+
+        if self._spread_keys:
+            grow(self._add_for_spread, True)
+        grow(self._add_for, True)
+        before = self._cluster.ledger.bound_node.copy()
+        grow(self._add_for, False)
+        if self._nodes.changes.unsure:
+            self._nodes.doubt(np.flatnonzero(self._cluster.ledger.bound_node != before).tolist())
 
     def supplier(self, node: int) -> Group | None:
         """The group that added a node. None for one of the snapshot."""
@@ -70,13 +96,16 @@ class Growth:
 
     def take_back(self) -> None:
         """Remove the nodes that were added outside a what-if. They must be empty."""
-        self._nodes.set_added(())
+        self._nodes.clear()
 
-    def doubt(self, node: int) -> Refusal | None:
-        """Why an added node may not come."""
-        if node not in self._nodes.changes.unsure or not (group := self.supplier(node)):
-            return None
-        template = self._nodes.changes.added[node - self._nodes.listed]
+    def doubt(self, row: int) -> Refusal | None:
+        """Why the row's node may not come, or one that let the row in elsewhere."""
+        changes, node = self._nodes.changes, self._cluster.ledger.bound_node.item(row)
+        if node not in changes.unsure:
+            if node == NOWHERE or row not in changes.doubted:
+                return None
+            node = min(changes.unsure)
+        group = self._group(template := changes.added[node - self._nodes.listed])
         if not self.templates.is_sized[template]:
             message = f"{group.title} may have a size of node that fits it, but no node shows one"
             return Refusal("size", message, "run one such node, and export again")
@@ -172,15 +201,28 @@ class Growth:
                 return Refusal(name, message, "raise its priority")
         return None
 
-    def _add_for_spread(self, row: int) -> int:
-        is_spread = (self._cluster.pods.shape_id.item(row), ZONE) in self._declared
-        return self._add_for(row, is_sure=True) if is_spread else NOWHERE
+    def _is_provided_for(self, row: int, is_sure: bool) -> bool:
+        """Karpenter sizes no node for a row of which it finds the spread broken in every domain."""
+        if not self._keys_of(row) or self._cluster.ledger.bound_node[row] != NOWHERE:
+            return True
+        choices, counted = self._choices(self.suiting(row)), self._counted(is_sure)
+        return not choices or any(self._is_within_skew(row, each, counted) for each in choices)
+
+    def _keys_of(self, row: int) -> dict[str, int | None]:
+        return self._spread_keys.get(self._cluster.pods.shape_id.item(row), {})
+
+    def _counted(self, is_sure: bool) -> Mask:
+        """Karpenter counts a lost domain too, unless someone takes it out of the NodePools."""
+        return self._limits.open() | (self._limits.barred() & is_sure)
+
+    def _add_for_spread(self, row: int, is_sure: bool) -> int:
+        return self._add_for(row, is_sure) if self._keys_of(row) else NOWHERE
 
     def _add_for(self, row: int, is_sure: bool) -> int:
         nodes, templates = self._nodes, self.templates
         node = nodes.listed + len(nodes.changes.added)
         offers = self.offers(row) & (templates.is_sized | (not is_sure))
-        counted = self._limits.open() | (self._limits.barred() & is_sure)
+        counted = self._counted(is_sure)
         for template in self._choices(offers) if node < nodes.count else ():
             rivals = [template]
             if is_sure and not self._is_of_pool[template]:  # the cloud chooses among its zones
@@ -230,12 +272,12 @@ class Growth:
 
     def _domains(self, row: int, key: str, counted: Mask) -> set[str]:
         """Karpenter spreads over those of all its pools, even of pools that the row cannot use."""
-        templates, shape = self.templates, self._cluster.pods.shape_id.item(row)
-        if (shape, key) not in self._declared:  # it knows nothing of the scheduler's defaults
+        templates, keys = self.templates, self._keys_of(row)
+        if key not in keys:  # it knows nothing of the scheduler's defaults
             return set()
         offered = self._is_of_pool & counted
         offered &= templates.selected_on(self._cluster.specs[row].selection_id, key)
-        if (tolerations_id := self._declared[shape, key]) is not None:
+        if (tolerations_id := keys[key]) is not None:
             offered &= ~templates.tainted(tolerations_id)
         return {value for each in self._choices(offered) if (value := templates.values(key)[each])}
 
@@ -247,10 +289,10 @@ class Growth:
         self._cluster.ledger.resize(node, room)
         nodes.add(template, is_sure)
 
-    def _shrink(self, first: int) -> bool:
-        """Give the nodes from this place on their last size. Returns whether any is smaller."""
+    def _shrink(self, first: int) -> None:
+        """Give the nodes from this place on their last size."""
         nodes, ledger, templates = self._nodes, self._cluster.ledger, self.templates
-        added, has_shrunk = list(nodes.changes.added), False
+        added = list(nodes.changes.added)
         rows = np.flatnonzero(ledger.bound_node >= nodes.listed + first)
         rows_on = Groups(ledger.bound_node[rows], rows)
         for place, node in enumerate(range(nodes.listed + first, nodes.listed + len(added)), first):
@@ -263,10 +305,8 @@ class Growth:
                     sizes &= self.suiting(row)
                 added[place] = int(sizes.argmax()) if sizes.any() else added[place]
                 room = self._room[:, added[place]]
-            has_shrunk |= bool((room != ledger.allocatable[:, node]).any())
             ledger.resize(node, room)
         nodes.set_added(added)
-        return has_shrunk
 
     def _group(self, template: int) -> Group:
         return self.templates.groups[int(self.templates.group[template])]

@@ -74,6 +74,7 @@ class NodeChanges:
     removed: Mask
     added: tuple[int, ...] = ()  # the template of each node that a group has added
     unsure: frozenset[int] = frozenset()  # those of the added nodes that may not come
+    doubted: frozenset[int] = frozenset()  # the rows that are placed only if those do
     barred: Mask | None = None  # the templates of which the cloud has no node to give
     _known: dict[Hashable, Any] = field(default_factory=dict, init=False)
 

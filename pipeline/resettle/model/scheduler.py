@@ -67,16 +67,9 @@ class Scheduler:
         make_room: Callable[[int], int] = lambda row: NOWHERE,
     ) -> None:
         """As `Queue.schedule`, and then once more with the nodes that groups add for the rest."""
-
-        def with_new_nodes(add: Callable[[int], int]) -> None:
-            def find(row: int) -> int:
-                return node if (node := make_room(row)) != NOWHERE else add(row)
-
-            self.queue.schedule(waiting, find)
-
         self.queue.schedule(waiting, make_room)
         if self.growth:
-            self.growth.supply(with_new_nodes)
+            self.growth.supply(self.queue, waiting, make_room)
 
     def predict_beside(self, pod: int, find_target: Callable[[], Target]) -> Prediction | Refusal:
         """Whether the replacement of a pod that goes on running lands on a wanted node."""

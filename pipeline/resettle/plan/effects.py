@@ -105,7 +105,9 @@ def plan_risks(
     for label in consolidator.unchecked if consolidator else ():
         yield f"The cluster has fewer than two values of {label}, so it survives no loss of one."
     is_drain = any(each.purpose == "drain" for each in cordons)
-    if is_drain or not (consolidator and "zone" in consolidator.survives):
+    if any(move.waits_for_node for move in moves):
+        yield "The loss of a zone was not checked, since that depends on nodes yet to come."
+    elif is_drain or not (consolidator and "zone" in consolidator.survives):
         yield from _zone_losses(solution, cordons, is_drain)
 
 

@@ -71,5 +71,7 @@ class _AtPeak:
                 cluster.ledger.place(self._rows.item(row), live.item(row))
             cluster.nodes.change(removed=np.pad(closed, (0, cluster.nodes.count - len(closed))))
             (failure := Failure(self._scheduler, self._controllers)).play(self._new)
-            nodes = map(failure.node_of, failure.rows)
-            return sum(node == NOWHERE or bool(growth and growth.doubt(node)) for node in nodes)
+            return sum(
+                failure.node_of(pod) == NOWHERE or bool(growth and growth.doubt(row))
+                for pod, row in failure.rows.items()
+            )

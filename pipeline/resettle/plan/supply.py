@@ -74,7 +74,7 @@ class Supply:
                 return why and needs_node(f", and {why.message}", why.remedy or "add one")
             # It may owe a place on an old node to one that was added for a sibling.
             group = growth.supplier(node) or growth.supplier(cluster.nodes.listed)
-            doubt = growth.doubt(node)
+            doubt = growth.doubt(row)
         if group is None:
             return None
         if rival := self._rival(row, group, offers & self._retired):

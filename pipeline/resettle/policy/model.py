@@ -52,7 +52,7 @@ PRIMARY_LABELS = (
 # A move that has one of these waits for a person, unless `autoMerge` tolerates it.
 UNSAFE_RISKS = (
     *("degraded", "only-replica", "stays-pending", "partly-evicted", "disk", "loses-data"),
-    *("primary", "critical", "job", "last-of-service", "new-image", "to-spot"),
+    *("primary", "critical", "job", "down-until-node", "last-of-service", "new-image", "to-spot"),
 )
 PRIORITY = Number(-(2**31), 2_000_000_000)
 LOAD_BALANCER_SETTLE_SECONDS = 180
