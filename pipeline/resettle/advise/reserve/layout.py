@@ -136,7 +136,7 @@ class Layout:
             self.free[node] = site.whole[self.like[node]] - used
             self._charge(self.like.item(node), 1)
 
-    def top_up(self, fillers: Sequence[Placeholder], slack: Ints) -> None:
+    def top_up(self, fillers: Sequence[Placeholder], slack: Floats) -> None:
         """Fill the largest gaps, until the fillers' nodes have no more than `slack` free in all."""
         suits = np.array([each.nodes[self.like] for each in fillers]) & self.is_present
         nodes, choice = np.flatnonzero(suits.any(axis=0)), suits.argmax(axis=0)
