@@ -110,7 +110,10 @@ class Headroom:
 
     def _of_quorums(self) -> Iterator[_Limit]:
         each_node, seen = np.ones_like(self.offers), set[tuple[bytes, int]]()
-        for members, fewest, refusal in self._needs.quorums():
+        pods, held = self._state.cluster.pods, self._is_refilled & self.is_open
+        held &= self._state.cluster.nodes.mask(pods.node[pods.is_placeholder & pods.is_live])
+        reserve = held, int(held.sum()), _HOLDS_PLACEHOLDER
+        for members, fewest, refusal in (*self._needs.quorums(), reserve):
             nodes = members & self.is_open
             if (key := (nodes.tobytes(), fewest)) not in seen:
                 seen.add(key)
