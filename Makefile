@@ -26,6 +26,19 @@ test-lowest: $(LOWEST)/.installed
 differential: .venv/.installed-dev
 	$(BIN)/python -m tests.differential
 	RESETTLE_ROLLOUT_SEEDS=0-400 $(BIN)/pytest -s tests/manifests/test_rollouts_on_a_cluster.py
+ifdef KARPENTER
+	$(MAKE) under-karpenter
+	$(BIN)/python -m tests.differential.autoscaled retirement karpenter --clusters 1
+endif
+ifdef CLUSTER_AUTOSCALER
+	$(MAKE) under-cluster-autoscaler
+endif
+
+# docs/development.md says how each autoscaler is named by its path.
+under-%: .venv/.installed-dev
+	$(BIN)/python -m tests.differential.autoscaled growth $*
+	$(BIN)/python -m tests.differential.autoscaled held $*
+	$(BIN)/python -m tests.differential.reserve --autoscaler $*
 
 # benchmarks/README.md lists the variables.
 flag = $(if $(2),--$(1) $(2))
