@@ -28,7 +28,7 @@ def why_unsafe(move: Move, risks: Collection[str], settings: Settings) -> str | 
     if not any(fnmatchcase(move.namespace, glob) for glob in allowed.namespaces):
         return "its namespace is not among resettle.autoMerge.namespaces"
     if move.waits_for_node:
-        return "it needs a new node, of which nothing is known"
+        return "it needs a new node, which may not come"
     for risk in UNSAFE_RISKS:
         is_there = risk in risks or (risk == "stays-pending" and move.replacement == "pending")
         if is_there and risk not in allowed.tolerated_risks:

@@ -192,7 +192,7 @@ class Drain(Part, kw_only=True):
         """The selectors that are not among these names of nodes."""
         found = []
         for text in (each for each in self.selectors if each not in names):
-            with suppress(ValueError):  # the name of a node that a share of the plan lacks
+            with suppress(ValueError):  # the name of a node whose cordon was left out
                 found.append(parse_selector(text))
         return tuple(found)
 
