@@ -36,13 +36,20 @@ def verdict(impact: Impact) -> str:
 def print_outcomes(
     database: Database, outcomes: Sequence[Outcome], style: str, *, is_ranking: bool
 ) -> None:
+    """For people, the workloads that go dark come first, by their importance."""
     if style == "json":
         print_rows(Impact._fields, (row for each in outcomes for row in each.impacts), style)
         return
+    importance = database.mapping(_IMPORTANCE)
+
+    def rank(impact: Impact) -> tuple[bool, int]:
+        return not impact.goes_dark, -importance.get(impact.key, 0) * impact.goes_dark
+
+    outcomes = [each._replace(impacts=sorted(each.impacts, key=rank)) for each in outcomes]
     worst = outcomes[0]
     if is_ranking:
         _print_ranking(outcomes, style)
-        _print_dark(database, outcomes[:MOST_RANKED], style)
+        _print_dark(outcomes[:MOST_RANKED], style)
         print()
         print_text(f"The worst is {worst.failure}.", style)
     print_text(_summary(worst), style)
@@ -51,7 +58,7 @@ def print_outcomes(
         columns = ("workload", "outcome", "ready", "left", "placed", "missing")
         rows = [
             (_name(each), verdict(each), each.ready, each.ready_left, each.placed, each.missing)
-            for each in findings
+            for each in sorted(findings, key=lambda each: not each.stays_dark)
         ]
         print_rows(columns, rows, style)
     _print_waits(worst.impacts, style)
@@ -79,12 +86,9 @@ def _print_ranking(outcomes: Sequence[Outcome], style: str) -> None:
         print_text(f"Of {len(rest)} more, {harmful} have findings. --format json lists all.", style)
 
 
-def _print_dark(database: Database, outcomes: Sequence[Outcome], style: str) -> None:
-    """The most important workloads first."""
-    importance = database.mapping(_IMPORTANCE)
+def _print_dark(outcomes: Sequence[Outcome], style: str) -> None:
     for outcome in outcomes:
         dark = [each for each in outcome.impacts if each.goes_dark]
-        dark.sort(key=lambda each: -importance.get(each.key, 0))
         if names := [_name(each) + " (for good)" * each.stays_dark for each in dark]:
             print()
             print_text(f"Dark without {outcome.failure}: {listed(names, MOST_NAMED)}.", style)
