@@ -83,7 +83,7 @@ class Reserve:
     changes_scope: bool  # the reserve that exists is for other namespaces
     additions: list[Addition]
     left_out: list[LeftOut]
-    is_lucky: bool  # large pods come back only if small ones do not come first
+    is_lucky: bool  # in some orders of arrival, more pods may be left out
     crowded_out: int  # the most pods that those of other namespaces could leave with no room
     rivals: list[str]  # those namespaces
     min_sizes: dict[str, int]  # that would do in its place

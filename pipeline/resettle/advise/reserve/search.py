@@ -1,5 +1,6 @@
 """Choosing the placeholders: by totals first, and then by what the model's failures still lack."""
 
+import gc
 from collections.abc import Hashable, Iterator
 from hashlib import sha256
 from typing import NamedTuple
@@ -16,8 +17,8 @@ from resettle.model.pending import ROOM
 
 _MOST_ROUNDS = 20
 # Each failure is played in several orders of arrival, as many as this many pods allow. A reserve
-# that exists has to pass fewer, so that one that only just passed is not changed back and forth.
-_PODS_PLAYED, _MOST_ORDERS, _ORDERS_TO_KEEP = 6000, 12, 4
+# that exists may fail one order in eight, so that one that only just passed does not keep growing.
+_PODS_PLAYED, _MOST_ORDERS, _ORDERS_PER_PARDON = 6000, 12, 8
 # Of the last node that is added in a domain. Cluster Autoscaler might do without an emptier one,
 # and might need another beside a fuller one.
 _LEAST_FILL, _MOST_FILL = 0.55, 0.7
@@ -28,7 +29,11 @@ class Tried(NamedTuple):
     layout: Layout
     trial: Trial
     missing: dict[int, list[Missing]]  # by domain, in the worst order of arrival
-    is_lucky: bool  # only the likeliest order was played, since the others took too many nodes
+    is_lucky: bool  # in some order, which was pardoned or not played, more pods may be missing
+
+
+def _lacking_nodes(missing: list[Missing]) -> int:
+    return sum(len(each.offers) > 0 for each in missing)
 
 
 class Search:
@@ -52,7 +57,7 @@ class Search:
             if self._is_too_large(kept, fresh):
                 return tried
         if self._is_near_enough(kept):
-            tried = self._try(kept, min(self._orders, _ORDERS_TO_KEEP))
+            tried = self._try(kept, self._orders, pardons=self._orders // _ORDERS_PER_PARDON)
             if not self._stranded(tried).pods:
                 return tried
         self._cover(kept)
@@ -208,15 +213,18 @@ class Search:
         seen, orders = set[Tier](), self._orders
         # Without placeholders, small pods may spoil new node after new node for a large one.
         most_ordered = len(layout.ordered) + max(3, 0.1 * layout.is_present.sum())
-        for _ in range(rounds):
+        if not self._counts_on_gaps:
+            most_ordered = 0
+        for number in range(rounds):
             if uses_placeholders and len(layout.ordered) > most_ordered:
                 orders = 0
             tried = self._try(layout, orders)
             stranded, first_new, bulk = self._stranded(tried), len(layout.like), layout.bulk
             for tier, shape in stranded.shapes.items():
                 need = stranded.of_placeholders(tier, alone=True)
-                if self._counts_on_gaps:  # a node often helps more pods than it holds
-                    need = need._replace(wanted=need.wanted / 2)
+                # A node often helps more pods than it holds, but small steps take many trials.
+                step = 1 / 2 if self._counts_on_gaps else 2 ** (number + 1)
+                need = need._replace(wanted=need.wanted * step)
                 if uses_placeholders and tier.reach.is_automatic:
                     usual = self.demand.shapes.get(tier, shape)
                     shape = usual if tier.rank < APART else np.maximum(usual, shape)
@@ -248,7 +256,9 @@ class Search:
                     found.append(Displaced(domain, pod, tier))
         return Demand(self._site, self.sorter, found)
 
-    def _try(self, layout: Layout, orders: int) -> Tried:
+    def _try(self, layout: Layout, orders: int, pardons: int = 0) -> Tried:
+        """With no `orders`, the controllers just take turns."""
+        gc.collect()  # each earlier trial's model has cycles, and commands turn the collector off
         site, present = self._site, layout.is_present
         names = [node.name for node in site.nodes]
         names += [f"added/{node}" for node in np.flatnonzero(layout.is_added).tolist()]
@@ -261,15 +271,14 @@ class Search:
         database = without_reserve(site.database, site.scope.label, gone)
         trial = Trial(database, site.scope, site.offers, added, landed)
         late = list(self._late_comers(trial, orders)) or [set()]
-        missing = {
-            index: max(
-                (trial.missing(domain, last) for last in late),
-                key=lambda found: sum(len(each.offers) > 0 for each in found),
-            )
-            for index, domain in enumerate(site.domains)
-            if domain in trial.domains
-        }
-        return Tried(layout, trial, missing, not orders)
+        missing, is_lucky = {}, not orders
+        for index, domain in enumerate(site.domains):
+            if domain in trial.domains:
+                outcomes = (trial.missing(domain, last) for last in late)
+                worst = sorted(outcomes, key=_lacking_nodes, reverse=True)
+                missing[index] = worst[pardons]
+                is_lucky |= _lacking_nodes(worst[0]) > _lacking_nodes(worst[pardons])
+        return Tried(layout, trial, missing, is_lucky)
 
     def _late_comers(self, trial: Trial, orders: int) -> Iterator[set[Hashable]]:
         """For each order, the equivalence classes that arrive last: those of the higher ranks,
