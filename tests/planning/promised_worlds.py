@@ -138,7 +138,7 @@ class World:
         self._count_budgets()
 
     def change(self, times):
-        changes = [self._elect] * 4 + [self._fail, self._scale_down, self._store_an_image]
+        changes = [self._elect] * 4 + [self._fail, self._scale_down, *[self._store_an_image] * 2]
         changes += [self._add_a_volume, self._turn_spot, self._opt_a_daemon_out]
         for change in self._chance.choices(changes, k=times):
             change(self._chance.choice([p for p in self.all("Pod") if workload_of(p) != "store"]))

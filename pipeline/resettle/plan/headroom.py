@@ -45,6 +45,9 @@ class Headroom:
         # What each node offers to other pods than its daemons, in all and beyond its headroom.
         daemons = np.flatnonzero(cluster.pods.is_daemon & cluster.pods.is_live)
         self._own = cluster.ledger.held_by(daemons)[_RESOURCES]
+        # What resettle's own pod holds comes free when this run ends.
+        ours = np.flatnonzero(cluster.pods.is_own & cluster.pods.is_live)
+        self._passing = cluster.ledger.held_by(ours)
         allocatable = cluster.ledger.allocatable[_RESOURCES].astype(np.float64)
         self._whole = allocatable - self._own
         self.offers: Floats = allocatable * (1 - percent / 100) - self._own
@@ -90,7 +93,7 @@ class Headroom:
 
     def _used(self) -> Floats:
         ledger = self._state.cluster.ledger
-        free = ledger.free + ledger.held_by_placeholders() * ~self._is_refilled
+        free = ledger.free + self._passing + ledger.held_by_placeholders() * ~self._is_refilled
         used: Floats = (ledger.allocatable - free)[_RESOURCES] - self._own * 1.0
         return used
 
