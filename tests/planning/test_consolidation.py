@@ -97,6 +97,12 @@ def test_surviving_keeps_the_node_whose_pod_would_join_its_only_sibling():
     assert "shop/ReplicaSet/web with no Ready pod" in kept(careful)["a2"]
 
 
+def test_nodes_that_fail_only_together_are_not_each_blamed():
+    web = {"web": {"pods": dict.fromkeys(["a1", "a2", "a3", "b1"], 2)}}
+    plan = plan_for(PAIR | {"a3": {}, "b1": {}}, web, pack(survive=["zone"]))
+    assert len(plan.cordons) == 2
+
+
 def test_an_idle_pool_is_no_headroom_for_pods_that_cannot_use_it():
     web, idle = {"cpu": 4, "labels": {"pool": "web"}}, {"cpu": 64, "taints": ["db"]}
     nodes = {"a1": web, "a2": web, "a3": web, "d1": idle}

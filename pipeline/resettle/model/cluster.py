@@ -69,8 +69,9 @@ class ClusterModel:
 
     def equivalence_class(self, row: int) -> Hashable:
         """Equal for rows that the scheduler cannot tell apart."""
-        claims = tuple(claim.name for claim in self.volumes.claims(row))
-        return self.pods.shape_id.item(row), self.pods.pins.get(row), claims
+        claims = self.volumes.claims(row)
+        names = tuple(claim.name for claim in claims) if claims else ()
+        return self.pods.shape_id.item(row), self.pods.pins.get(row), names
 
 
 def _growing(database: Database) -> Nodes:

@@ -1,6 +1,6 @@
 """What if nodes fail or go: pods are lost, controllers make new ones, the scheduler places them."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum, auto
@@ -70,28 +70,39 @@ def play_out(
     lost: Mask,
     removed: Mask,
     waiting: Sequence[int] = (),
-) -> dict[int, Fate]:
+) -> Iterator[dict[int, Fate]]:
     """The fate of each pod that is lost or among the `waiting`. The model is left as it was.
 
     Where room runs out, it is played a second time, with the pods that have least of it last.
+    The fates are then given again, with any further pods at risk.
     """
-    cluster = scheduler.cluster
+    cluster, tight = scheduler.cluster, set[Hashable]()
     with cluster.what_if():
         cluster.nodes.change(lost=lost, removed=removed)
+        changes, fates = cluster.nodes.changes, None
         with cluster.what_if(), suppress(ChoiceMattersError):
-            if fates := Failure(scheduler, controllers).play_unscored(waiting):
-                return fates
-        with cluster.what_if():
+            fates = Failure(scheduler, controllers).play_unscored(waiting)
+        if fates is None:
             (first := Failure(scheduler, controllers)).play(waiting)
-            fates = first.fates()
-            tight, at_risk = first.contest(fates)
-        if tight:
+            tight, at_risk = first.contest(fates := first.fates())
+            fates = _with_risk(fates, at_risk)
+    yield fates
+    if tight:
+        with cluster.what_if():
+            cluster.nodes.changes = changes
             (second := Failure(scheduler, controllers, tight)).play(waiting)
-            for pod in first.rows.keys() & second.rows.keys():
-                was_placed = fates[pod].state in (State.PLACED, State.UNKNOWN)
-                if was_placed != (second.node_of(pod) != NOWHERE):
-                    at_risk.add(pod)
-    return fates | {pod: fates[pod]._replace(is_at_risk=True) for pod in at_risk}
+            at_risk = {
+                pod
+                for pod in first.rows.keys() & second.rows.keys()
+                if (fates[pod].state in (State.PLACED, State.UNKNOWN))
+                != (second.node_of(pod) != NOWHERE)
+            }
+        yield _with_risk(fates, at_risk)
+
+
+def _with_risk(fates: dict[int, Fate], pods: set[int]) -> dict[int, Fate]:
+    new = [pod for pod in pods if not fates[pod].is_at_risk]
+    return fates | {pod: fates[pod]._replace(is_at_risk=True) for pod in new}
 
 
 class Failure(Playout):
@@ -140,17 +151,22 @@ class Failure(Playout):
 
     def _interact(self, rows: list[int]) -> bool:
         """Whether one's landing could bear on another's places, on other nodes than its own."""
-        cluster, constraints, together = self._cluster, self._cluster.constraints, np.array(rows)
+        cluster, constraints = self._cluster, self._cluster.constraints
+        minding: dict[int | None, set[int]] = defaultdict(set)  # by selector
         for row in rows:
-            spreads = constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
-            tallies = [each.tally for each in spreads]
+            for each in constraints.spreads(
+                row, cluster.specs[row], cluster.profile(row), hard=True
+            ):
+                minding[each.selector_id].add(row)
             for term in constraints.terms_of(row):
-                topology = cluster.nodes.topology(term.topology_key)
-                if term.weight is None and not (term.is_anti and topology.widest == 1):
-                    tallies.append(constraints.tally(term.incoming_selector_id, topology))
-            if any(np.count_nonzero(each.has(together)) > (row in each) for each in tallies):
-                return True
-        return False
+                is_local = term.is_anti and cluster.nodes.topology(term.topology_key).widest == 1
+                if term.weight is None and not is_local:
+                    minding[term.incoming_selector_id].add(row)
+        return None in minding or any(
+            minding[selector] != {row}
+            for row in rows
+            for selector in cluster.pods.selectors(row).intersection(minding)
+        )
 
     def fates(self) -> dict[int, Fate]:
         known: dict[Hashable, Refusal] = {}
@@ -234,28 +250,37 @@ class Failure(Playout):
 
     def _unplaced(self) -> list[int]:
         """By priority. Controllers work side by side, so among equals they take turns."""
-        pods, members = self._cluster.pods, self._controllers.members
-        turns: Counter[int] = Counter()
-        order = {}
-        for pod in sorted(self.rows, key=lambda pod: (members[pod].ordinal or 0, pod)):
-            if self.node_of(pod) == NOWHERE:
-                row, owner = self.rows[pod], pods.owner.item(pod)
-                turns[owner] += 1
-                is_last = bool(self._last) and self._cluster.equivalence_class(row) in self._last
-                is_later = members[pod].is_new or row != pod
-                order[pod] = -pods.priority.item(row), is_later, is_last, turns[owner]
-        return sorted(order, key=order.__getitem__)
+        cluster, members = self._cluster, self._controllers.members
+        pods, rows = np.array([list(self.rows), list(self.rows.values())], np.int64)
+        is_unplaced = cluster.ledger.bound_node[rows] == NOWHERE
+        pods, rows = pods[is_unplaced], rows[is_unplaced]
+        if len(pods) < 2:
+            return [*pods.tolist()]
+        known = [members[pod] for pod in pods.tolist()]
+        ordinal, owner = np.array([each.ordinal or 0 for each in known]), cluster.pods.owner[pods]
+        by_owner, turn = np.lexsort((pods, ordinal, owner)), np.empty(len(pods), np.int64)
+        turn[by_owner] = np.arange(len(pods)) - owner[by_owner].searchsorted(owner[by_owner])
+        is_last = [
+            bool(self._last) and cluster.equivalence_class(row) in self._last
+            for row in rows.tolist()
+        ]
+        is_later = (rows != pods) | [each.is_new for each in known]
+        order = np.lexsort(
+            (pods, ordinal, turn, np.array(is_last), is_later, -cluster.pods.priority[rows])
+        )
+        return [*pods[order].tolist()]
 
     def _due(self) -> Iterator[list[int]]:
+        waits_for_old = self._cluster.pods.waits_for_old.item
         for pod in self._unplaced():
-            waits = pod in self._undeleted and self._cluster.pods.waits_for_old[pod]
+            waits = waits_for_old(pod) and pod in self._undeleted
             if pod in self.rows and not (waits or self._is_held_back(pod)):
                 yield [self.rows[pod]]
 
     def _is_held_back(self, pod: int) -> bool:
         """Whether an OrderedReady StatefulSet has yet to make it."""
         member = self._controllers.members[pod]
-        is_to_be_made = member.is_new or pod in self.lost
+        is_to_be_made = member.ordinal is not None and (member.is_new or pod in self.lost)
         return is_to_be_made and not all(map(self._runs, self._controllers.predecessors(member)))
 
     def _runs(self, member: Member) -> bool:

@@ -55,6 +55,7 @@ class Growth:
         self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
         # By shape: the keys of its hard spreads, each with the tolerations that it honours.
         self._spread_keys: dict[int, dict[str, int | None]] = cluster.database.mapping(_SPREADS)
+        self._chosen: dict[bytes, list[int]] = {}
         self._suiting: dict[Hashable, Mask] = {}
 
     def supply(self, queue: Queue, waiting: _Waiting, make_room: Callable[[int], int]) -> None:
@@ -235,10 +236,11 @@ class Growth:
 
     def _choices(self, offers: Mask) -> list[int]:
         """The largest of each place."""
-        ordered = self._order[offers[self._order]]
-        firsts = np.unique(self.templates.place[ordered], return_index=True)[1]
-        choices: list[int] = ordered[np.sort(firsts)].tolist()
-        return choices
+        if (key := offers.tobytes()) not in self._chosen:
+            ordered = self._order[offers[self._order]]
+            firsts = np.unique(self.templates.place[ordered], return_index=True)[1]
+            self._chosen[key] = ordered[np.sort(firsts)].tolist()
+        return self._chosen[key]
 
     def _fits(self, row: int, template: int, counted: Mask) -> bool:
         """Whether the scheduler would place the row on a new node of a template that suits it.

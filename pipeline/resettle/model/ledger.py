@@ -16,7 +16,7 @@ from resettle.model.specs import CPU, MEMORY, PODS, Specs
 
 _Result = TypeVar("_Result")
 _RESULTS_KEPT = 1024  # each may be as long as there are nodes
-_FEW_CHANGES = 40
+_FEW_CHANGES, _FEW_NODES = 40, 10
 
 
 class History(NamedTuple):
@@ -100,8 +100,10 @@ class Ledger:
 
     def rows_on(self, nodes: Mask) -> list[int]:
         """Those that hold room on these nodes."""
-        rows: list[int] = np.flatnonzero(np.append(nodes, False)[self.bound_node]).tolist()
-        return rows
+        if np.count_nonzero(nodes) > _FEW_NODES:
+            return [*np.flatnonzero(np.append(nodes, False)[self.bound_node]).tolist()]
+        found = (self._rows_at(node, self.bound_node) for node in np.flatnonzero(nodes).tolist())
+        return sorted(row for rows in found for row in rows.tolist())
 
     def held_on(self, rows: Ints | list[int]) -> Ints:
         """The node on which each row holds room."""
@@ -129,9 +131,11 @@ class Ledger:
 
     def live_on(self, node: int) -> Ints:
         """The rows, in ascending order."""
+        return self._rows_at(node, self.live)
+
+    def _rows_at(self, node: int, places: Ints) -> Ints:
         rows = np.array(sorted(self._arrivals[node].union(self._pods.on_node[node].tolist())), int)
-        here: Ints = rows[self.live[rows] == node]
-        return here
+        return rows.compress(places[rows] == node)
 
     @contextmanager
     def preempted_by(self, priority: int) -> Iterator[None]:

@@ -11,7 +11,7 @@ from resettle.check.selection import failure_domains
 from resettle.model.arrays import NOWHERE, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.controllers import Controllers
-from resettle.model.failure import play_out
+from resettle.model.failure import Fate, play_out
 from resettle.model.impact import Impact, Outcome, Outcomes, Workload
 from resettle.model.scheduler import Scheduler
 from resettle.sql.database import Database
@@ -36,16 +36,30 @@ class Failures:
         return Outcomes(self.controllers)
 
     def play(self, failure: str, lost: Mask, removed: Mask, waiting: Sequence[int] = ()) -> Outcome:
-        fates = play_out(self.scheduler, self.controllers, lost & ~removed, removed, waiting)
-        self.pods_played += len(fates)
+        *_, fates = self._fates(lost, removed, waiting)
         return self._outcomes.of(failure, int(np.count_nonzero(lost | removed)), fates)
 
-    def left_by(self, workload: Workload, removed: Mask) -> list[int]:
-        """The closed nodes from which pods of a workload have been moved."""
-        nodes, cluster = self.scheduler.cluster.nodes, self.scheduler.cluster
-        pods = (each.pod_id for each in self.controllers.workloads[workload])
-        homes = {cluster.pods.node.item(p) for p in pods if cluster.ledger.live[p] == NOWHERE}
-        return [n for n in sorted(homes - {NOWHERE}) if removed[n] or nodes.is_unschedulable[n]]
+    def worsening(self, failure: str, lost: Mask, removed: Mask) -> Iterator[Outcome]:
+        """The last is what `play` gives. One before it may lack some pods at risk."""
+        nodes = int(np.count_nonzero(lost | removed))
+        return (self._outcomes.of(failure, nodes, each) for each in self._fates(lost, removed, ()))
+
+    def source(self, workload: Workload, lost: Mask, removed: Mask) -> int | None:
+        """A closed node from which a pod of the workload has been moved into the lost ones."""
+        cluster = self.scheduler.cluster
+        for pod in (each.pod_id for each in self.controllers.workloads[workload]):
+            home, landing = cluster.pods.node[pod], cluster.ledger.live[pod + cluster.pods.count]
+            is_closed = home != NOWHERE and (removed[home] or cluster.nodes.is_unschedulable[home])
+            if is_closed and landing != NOWHERE and lost[landing] and not lost[home]:
+                return int(home)
+        return None
+
+    def _fates(
+        self, lost: Mask, removed: Mask, waiting: Sequence[int]
+    ) -> Iterator[dict[int, Fate]]:
+        for fates in play_out(self.scheduler, self.controllers, lost & ~removed, removed, waiting):
+            self.pods_played += len(fates)
+            yield fates
 
 
 class _Harm(NamedTuple):
@@ -134,7 +148,7 @@ class Loss(NamedTuple):
     label: str
     failure: str
     impacts: list[Impact]  # none, where no open node would be left
-    # Where room is not the trouble, the nodes whose pods have landed badly.
+    # Where no pod goes missing, the nodes whose pods have landed beside their siblings.
     sources: Mapping[int, list[Impact]]
 
 
@@ -164,21 +178,27 @@ class Survival:
         for failure, lost in list(self.failures.items()):
             if not (lost & ~removed).any():
                 continue
-            outcome = after.play(failure, lost, removed)
-            moved = {e.key: after.left_by(e.key, removed) for e in outcome.impacts if e.is_finding}
-            # Closing nodes does not gather a workload that had no pod on them.
-            own = [
-                each
-                for each in outcome.impacts
-                if moved.get(each.key) or each.missing or each.at_risk or each.preempted
-            ]
-            worse = self._baseline.worsened(outcome._replace(impacts=own))
-            sources: dict[int, list[Impact]] = defaultdict(list)
-            if not any(e.preempted or e.at_risk or outcome.stranded[e.key] for e in worse):
-                for each in worse:
-                    for node in moved[each.key]:
-                        sources[node].append(each)
-            left = self._is_open & ~lost
-            if worse or (left.any() and not (left & ~removed).any()):
+            outcomes = after.worsening(failure, lost, removed)
+            found = (self._loss(each, after, removed) for each in outcomes)
+            loss, left = next(filter(None, found), None), self._is_open & ~lost
+            if loss or (left.any() and not (left & ~removed).any()):
                 self.failures = {failure: lost} | self.failures
-                yield Loss(self._labels[failure], failure, worse, sources)
+                yield loss or Loss(self._labels[failure], failure, [], {})
+
+    def _loss(self, outcome: Outcome, after: Failures, removed: Mask) -> Loss | None:
+        """A workload that only has more pods in the domain counts if closing a node did that."""
+        lost = self.failures[outcome.failure]
+        exposed = {
+            each.key: after.source(each.key, lost, removed)
+            for each in outcome.impacts
+            if each.is_finding and not (each.missing or each.at_risk or each.preempted)
+        }
+        own = [each for each in outcome.impacts if exposed.get(each.key, NOWHERE) is not None]
+        worse = self._baseline.worsened(outcome._replace(impacts=own))
+        sources: dict[int, list[Impact]] = defaultdict(list)
+        if all(each.key in exposed for each in worse):
+            for each in worse:
+                sources[exposed[each.key] or 0].append(each)
+        return (
+            Loss(self._labels[outcome.failure], outcome.failure, worse, sources) if worse else None
+        )
