@@ -123,17 +123,18 @@ def test_a_surge_that_comes_to_nothing_is_undone_and_the_old_pod_survives(stage,
 
 def test_a_surge_is_undone_if_the_last_pod_off_spot_lands_on_spot(stage, fewest):
     spot = {"cpu": 2, "labels": {"karpenter.sh/capacity-type": "spot"}}
-    nodes = NODES | {"b1": {"cpu": 64}, "b2": spot}
+    nodes = NODES | {"b1": {"cpu": 64}, "b3": spot | {"cpu": "100m"}}
     settings = ALWAYS | {"toSpot": "keep-one"}
     stage.prepare({"web": deployment(cpu="500m")}, nodes, resettle=settings)
 
-    def close_the_other_place(request):
+    def swap_the_other_place(request):
         if request.is_release:
             stage.cluster.patch("Node", None, "b1", {"spec": {"unschedulable": True}})
+            stage.cluster.create(builders.node("b2", spot))
             stage.cluster.settle(0.4)
 
-    stage.proxy.fault = close_the_other_place
-    stage.apply()
+    stage.proxy.fault = swap_the_other_place
+    assert "landed on the spot node b2" in " ".join(stage.apply().output.split())
 
     assert stage.outcomes == {"web-0": ("skipped", "not-mended")}
     assert (pods(stage), stage.evicted) == ({"web-0": "a1"}, [])

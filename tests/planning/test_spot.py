@@ -74,7 +74,7 @@ def test_scores_alone_are_trusted_only_by_a_surge_which_a_miss_undoes():
     assert {m.pod: m.action for m in plan.moves} == {"picky-0": "evict", "surged-0": "surge"}
     assert "could land on one" in blocked(plan, "plain-0").message
     for verdict in recheck(snapshot, policy, SchedulerConfig(), plan.moves):
-        assert "b2" in verdict.mending_nodes and "b1" not in verdict.mending_nodes
+        assert "b2" in verdict.mending_nodes and verdict.shuns_spot
 
     steered = plan_for(MIXED, {"plain": lone}, TAINTS, resettle=KEEP | {"steer": True})
     assert [(move.landing.names, bool(move.steering)) for move in steered.moves] == [

@@ -4,17 +4,23 @@ import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from typing import NamedTuple, Self
 
 from resettle.apply.executors import Attempt
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.planfile.document import Move
+from resettle.sql import catalog
+from resettle.sql.connection import connect
 
 # The replacement of an unready pod may never be Ready. It gets this long to take its place, so
 # that the next recheck counts it there.
 PLACEMENT_SECONDS = 10.0
 NO_NODE = "no-node"
+_SPOT_LABELS = """
+    FROM (SELECT unnest(?::VARCHAR[][]) AS label) WHERE marks_spot(label[1], label[2])
+"""
 
 
 class Result(NamedTuple):
@@ -40,6 +46,7 @@ class Expectation:
     awaits_replacement: bool
     awaits_ready: bool = True
     mending_nodes: Sequence[Container[str]] = ()  # one must hold the node, if any are given
+    shuns_spot: bool = False
     is_ours: bool = True  # False: the pod left, and no receipt says that we evicted it
     earlier_shortfall: int = 0
     node_seconds: int | None = None  # for which a move that waits for a node may do so
@@ -58,6 +65,7 @@ class Expectation:
             awaits_replacement=attempt.awaits_replacement,
             awaits_ready=awaits_ready,
             mending_nodes=attempt.mending_nodes,
+            shuns_spot=attempt.shuns_spot,
             earlier_shortfall=attempt.earlier_shortfall,
             node_seconds=node_seconds,
         )
@@ -99,6 +107,10 @@ class Expectation:
             message = f"no node{group} came for its replacement in {self.node_seconds} s"
             return Result(False, NO_NODE, message, pod)
         if self.awaits_ready:
+            if pod and self.shuns_spot and _is_ready_on_spot(pod, lister):
+                where = f"{pod.metadata.name} landed on the spot node {pod.spec.node_name}"
+                message = f"{where}, in place of its workload's last pod off spot"
+                return Result(False, "not-mended", message, pod)
             return self._judge(pod, self.is_overdue(now))
         is_placed = pod is not None and bool(pod.spec.node_name)
         if is_placed or now - (self.gone_at or now) >= min(self.patience, PLACEMENT_SECONDS):
@@ -160,6 +172,20 @@ def _kind_of_owner(pod: Object) -> str | None:
 
 def _waiting_reasons(pod: Object) -> list[str]:
     return [each.state.waiting.reason for each in pod.containers if each.state.waiting]
+
+
+def _is_ready_on_spot(pod: Object, lister: Lister) -> bool:
+    nodes = (node.metadata for node in lister.nodes.values())
+    return _progress(pod) == _Progress.READY and any(
+        _is_spot(tuple(node.labels.items())) for node in nodes if node.name == pod.spec.node_name
+    )
+
+
+@cache
+def _is_spot(labels: tuple[tuple[str, str], ...]) -> bool:
+    with connect() as connection:
+        connection.execute(catalog.macros())
+        return bool(connection.execute(_SPOT_LABELS, [[*map(list, labels)]]).fetchall())
 
 
 def _progress(pod: Object) -> _Progress:

@@ -299,6 +299,7 @@ class Rounds:
             earlier_shortfall=lister.shortfall(move.owner_uid) or 0,
             steering=verdict.steering,
             risks=verdict.risks,
+            shuns_spot=verdict.shuns_spot,
         )
 
     def _evict(self, attempts: list[Attempt]) -> None:

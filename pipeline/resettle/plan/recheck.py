@@ -65,6 +65,7 @@ class Verdict:
     replacement: Literal["scheduled", "pending", "none"] = "scheduled"
     predicted_node: str | None = None
     mending_nodes: Container[str] | None = None  # None: a landing mends on any node
+    shuns_spot: bool = False  # a landing on a spot node is a miss, even on one that joins later
     risks: tuple[Risk, ...] = ()  # on the cluster as it is now
     steering: Steering | None = None  # likewise
     workload: str | None = None  # likewise
@@ -273,6 +274,7 @@ def _judge(state: PlanState, scope: _Approved, approved: dict[int, Move]) -> lis
                 replacement=step.replacement,
                 predicted_node=None if step.node is None else nodes.names[step.node],
                 mending_nodes=_NodeSet(nodes.ids, mending[pod]) if pod in mending else None,
+                shuns_spot=step.shuns_spot,
                 risks=risks.of(step),
                 steering=step.steering,
                 workload=state.cluster.pods.identity(pod).workload,
@@ -315,6 +317,4 @@ def _mending_nodes(state: PlanState) -> dict[int, Mask]:
         mending[step.pod] = mending[step.pod] | ~(
             cluster.nodes.is_ready | cluster.nodes.is_unschedulable
         )
-        if step.shuns_spot:
-            mending[step.pod] = mending[step.pod] & ~cluster.nodes.is_spot
     return mending

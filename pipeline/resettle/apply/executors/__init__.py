@@ -20,6 +20,7 @@ class Attempt:
     earlier_shortfall: int  # pods that its owner had failed to make even before
     steering: Steering | None = None
     risks: tuple[str, ...] = ()
+    shuns_spot: bool = False
     is_started: bool = False
     outdated_by: str | None = None  # the object whose change ended the verdict
 
