@@ -185,4 +185,5 @@ CREATE MACRO may_fail(key, value) AS marks_spot(key, value) OR NOT (marks_spot(k
 
 CREATE MACRO is_control_plane(labels) AS list_has_any(map_keys(labels), [
     'node-role.kubernetes.io/' || role FOR role IN ['control-plane', 'controlplane', 'master', 'etcd']
-]);
+] || ['node.kubernetes.io/microk8s-controlplane'])
+    OR coalesce(labels['kubernetes.io/role'] IN ('master', 'control-plane'), false);

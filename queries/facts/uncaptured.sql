@@ -22,7 +22,8 @@ WITH wanted (position, kind, bears_on, consequence, matters) AS (
     (8, 'RuntimeClass', 'placement', 'a deleted RuntimeClass goes unnoticed',
         EXISTS (FROM pod_specs WHERE runtime_class_name IS NOT NULL)),
     (9, 'ResourceQuota', 'placement', 'quotas are not checked', true),
-    (10, 'Service', 'placement', 'the default spreading of Services is left out of predictions', true),
+    (10, 'Service', 'placement', 'the last Ready pod of a Service is not spared until apply, '
+        || 'and the default spreading of Services is left out of predictions', true),
     (11, 'PersistentVolumeClaim', 'moves', 'pods with claims stay',
         EXISTS (FROM pods WHERE len(claims) > 0)),
     (12, 'PersistentVolume', 'moves', 'pods with claims stay',

@@ -60,4 +60,4 @@ SELECT
 FROM of_pods
 CROSS JOIN (SELECT disposable_volumes AS allowed FROM policy_settings)
 UNION ALL
-SELECT uid, 'the hostPath of the claim ' || claim, false, [], false, false FROM host_path_claims
+SELECT uid, 'the ' || source || ' of the claim ' || claim, false, [], false, false FROM host_path_claims

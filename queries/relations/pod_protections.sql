@@ -21,7 +21,7 @@ stored_locally AS (
             WHEN NOT bool_and(is_empty_dir) THEN 'add PodsWithLocalStorage to podProtections.defaultDisabled'
             WHEN bool_and(is_scratch) THEN 'set resettle.disposableVolumes: {scratch: true, annotated: true}'
             ELSE if(bool_or(mount_paths IS NULL), 'export the cluster again, as this snapshot lacks mount paths; or, ', '')
-                || 'if nothing worth keeping is in ' || volumes || ', name '
+                || 'if nothing worth keeping is in the volume' || if(count(*) = 1, ' ', 's ') || volumes || ', name '
                 || if(count(*) = 1, 'it', 'them') || ' under resettle.disposableVolumes.names' || if(
                     bool_and(disposable_volumes.annotated),
                     ' or in the pod''s annotation cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes', ''

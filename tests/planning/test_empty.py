@@ -44,10 +44,11 @@ def test_a_drained_node_is_kept_in_use_by_the_data_that_lies_on_it():
 
 def test_the_control_plane_is_drained_only_by_name():
     nodes = NODES | {"a0": {"labels": {"node-role.kubernetes.io/control-plane": "", "pool": "old"}}}
+    nodes["b0"] = {"labels": {"kubernetes.io/role": "master", "pool": "old"}}
     items, warnings = manifests(nodes, {"web": WEB}), []
 
     assert closed(drained(items, "pool=old", warn=warnings.append)) == ["a1"]
-    assert "leaving out a0" in warnings[0]
+    assert "leaving out a0, b0" in warnings[0]
     assert closed(drained(items, "a0")) == ["a0"]
     with pytest.raises(InputError, match="drained only by name"):
         drained(items, "node-role.kubernetes.io/control-plane")
@@ -87,6 +88,22 @@ def test_a_cron_job_between_runs_keeps_a_node_that_is_large_enough_and_has_the_r
     assert closed(plan) == ["a2"]
     assert "the next pod of shop/CronJob/nightly fits on" in kept(plan)["a3"]
     assert len(closed(spared({name: {} for name in nodes}, web, [cron_job(6)]))) == 1
+
+
+def test_a_suspended_job_keeps_the_only_node_that_it_fits_on():
+    job = {"suspend": True, "template": template("train", {"cpu": 20})}
+    objects = [manifest("batch/v1", "Job", "train", "shop", spec=job)]
+    items = manifests({"a1": {}, "a2": {"cpu": 32}}, {}, objects)
+    assert "shop/Job/train" in kept(plan_of(items, pack(nodeSelector=f"{HOST}=a2")))["a2"]
+
+
+def test_a_local_volume_does_not_follow_its_pod_to_another_node_that_its_affinity_admits():
+    claim = manifest("v1", "PersistentVolumeClaim", "data", "shop", spec={"volumeName": "data"})
+    uses = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    objects = [claim | {"status": {"phase": "Bound"}}, volume("data", ZONE, "a")]
+    items = manifests(NODES, {"db": WEB | {"spec": uses}}, objects)
+    plan = drained(items, settings={"drainPolicy": "maintenance"})
+    assert remaining(plan) == {"db-0": "it has local storage: the local volume of the claim data"}
 
 
 def test_a_rollout_that_must_begin_with_a_new_pod_keeps_a_place_for_it():

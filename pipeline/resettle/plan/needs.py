@@ -18,8 +18,10 @@ _DORMANT = """
     FROM owners
     JOIN pod_specs ON spec_id = template_spec_id
     JOIN spec_facts USING (spec_id)
-    WHERE NOT is_deleting
-        AND (kind = 'CronJob' OR (kind IN ('Deployment', 'StatefulSet') AND replicas = 0))
+    WHERE NOT is_deleting AND (
+        kind = 'CronJob' OR (kind = 'Job' AND is_paused)
+        OR (kind IN ('Deployment', 'StatefulSet', 'Rollout') AND replicas = 0)
+    )
     GROUP BY eligibility_id, requests ORDER BY workload
 """
 _ELIGIBLE = "SELECT node_name FROM eligible_nodes WHERE eligibility_id = ?"
