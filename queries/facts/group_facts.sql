@@ -5,9 +5,15 @@ WITH counted AS (
     SELECT node_group AS name, count(*) AS nodes FROM group_nodes GROUP BY ALL
 ),
 
+-- A NodePool's limits count its nodes even where the policy puts them in another group.
 machines AS (
     SELECT node_group AS name, if(cardinality(capacity) > 0, capacity, allocatable) AS capacity
-    FROM group_nodes JOIN nodes ON name = node_name
+    FROM (
+        SELECT node_name, node_group FROM group_nodes
+        UNION
+        SELECT unnest(members), name FROM found_groups WHERE source = 'NodePool'
+    )
+    JOIN nodes ON name = node_name
     UNION ALL
     SELECT node_pool, capacity FROM node_claims WHERE coalesce(node_name, '') NOT IN (SELECT name FROM nodes)
 ),

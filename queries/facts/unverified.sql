@@ -21,6 +21,10 @@ WITH notes AS (
     FROM group_facts
     WHERE is_fixed AND autoscaler IS DISTINCT FROM 'karpenter'
     UNION ALL
+    SELECT 14, 'The ' || title || ' has a minimum of ' || min_nodes || ', but no node. Check its nodeSelector.'
+    FROM group_facts
+    WHERE nodes_from = 'policy' AND nodes = 0 AND min_nodes > 0 AND NOT is_fixed
+    UNION ALL
     SELECT DISTINCT
         16,
         'No ' || metrics_source || ' figures were captured, so LowNodeUtilization finds nothing. '

@@ -2,8 +2,10 @@
 
 import pytest
 
-from tests.builders import manifests
+from resettle.sql.database import Database
+from tests.builders import ZONE, manifests, snapshot_of
 from tests.groups import (
+    EKS,
     POOL,
     hpa,
     in_group,
@@ -15,7 +17,7 @@ from tests.groups import (
 )
 from tests.planning.plans import BY_ZONE, SPREAD, plan_for, plan_of
 from tests.planning.test_consolidation import closed, kept, pack
-from tests.planning.test_drains import drained, remaining
+from tests.planning.test_drains import drained, policy, remaining
 
 FOUR = ("a1", "a2", "b1", "b2")
 WEB = {"pods": {"a1": 1, "b1": 1}, "cpu": 4}
@@ -131,3 +133,46 @@ def test_a_drain_says_when_waiting_would_help_and_when_the_node_may_be_spot():
     assert "waitForNode, so that NodePool next adds one" in plan.cordons[0].remaining[0].remedy
     assert "to-spot" not in retiring({"web": LONE}).moves[0].risks
     assert "to-spot" in retiring({"web": LONE}, new={"capacity": "spot"}).moves[0].risks
+
+
+def test_a_drain_by_node_class_does_not_wait_for_a_node_of_that_class():
+    label, old = "karpenter.k8s.aws/ec2nodeclass", node_pool("old", weight=9)
+    reference = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "al2"}
+    old["spec"]["template"]["spec"]["nodeClassRef"] = reference
+    nodes = dict.fromkeys(OLD, in_pool("old", labels={label: "al2"}))
+    items = manifests(nodes, {"kafka": BROKERS}, [old, node_pool("next")])
+    plan = drained(items, f"{label}=al2", {"drainPolicy": "maintenance"} | WAITS)
+    assert plan.moves == ()
+    assert "NodePool old could add one that --drain selects" in remaining(plan)["kafka-0"]
+
+
+def test_a_pools_limit_counts_the_nodes_that_the_policy_puts_in_another_group():
+    items = manifests(OLD, {}, [node_pool("old", limits={"cpu": "16"})])
+    declared = policy(nodeGroups=[{"nodeSelector": f"{ZONE}=a", "min": 1}])
+    groups = Database(snapshot_of(items), declared).mapping("SELECT name, note FROM node_groups")
+    assert groups["old"] == "it is at its limit of 16 cpu"
+
+
+def test_a_declared_minimum_that_holds_no_node_is_said():
+    mistyped = {"nodeGroups": [{"nodeSelector": "pool=wbe", "min": 3}]}
+    (note,) = plan_for(OLD, {}, SPREAD, resettle=mistyped).unverified
+    assert note.startswith("The node group pool=wbe has a minimum of 3, but no node.")
+
+
+def test_an_autoscaler_that_only_the_policy_or_a_label_tells_of_may_remove_nodes_too():
+    web, survive = {"web": WEB | {"cpu": 1}}, pack(survive=["zone"])
+    labelled = plan_for(dict.fromkeys(FOUR, in_pool("main")), web, survive, captured=())
+    assert (labelled.consolidation.survives, labelled.risks[0][:13]) == ((), "Karpenter may")
+
+    nodes = dict.fromkeys(FOUR, in_group("web"))
+    for least, survives in (1, ()), (2, ("zone",)):
+        declared = {"nodeGroups": [{"nodeSelector": f"{EKS}=web", "min": least, "max": 9}]}
+        assert plan_for(nodes, web, survive, resettle=declared).consolidation.survives == survives
+    plan = drained(manifests(nodes, {"pet": {"kind": "Pod", "pods": {"a1": 1}}}), "a1", declared)
+    assert "The autoscaler may still remove a1" in "".join(plan.risks)
+
+
+def test_scaled_placeholders_need_no_room_at_the_peak():
+    workloads = {"web": WEB, "spare": placeholders({"a2": 1}, 6) | {"kind": "Deployment"}}
+    plan = plan_for({name: {} for name in FOUR}, workloads, pack(), [hpa("spare", 9)])
+    assert len(closed(plan)) == 3

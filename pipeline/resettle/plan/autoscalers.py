@@ -11,34 +11,46 @@ from resettle.planfile.document import Cordon
 from resettle.planfile.wording import listed
 
 MOST_NAMED = 5
-_NAMES = {KARPENTER: "Karpenter", CLUSTER_AUTOSCALER: "Cluster Autoscaler"}
+_NAMES = {
+    KARPENTER: "Karpenter",
+    CLUSTER_AUTOSCALER: "Cluster Autoscaler",
+    None: "The autoscaler",  # of a group that only the policy knows
+}
 _OPT_OUTS = {
     KARPENTER: "karpenter.sh/do-not-disrupt",
     CLUSTER_AUTOSCALER: "cluster-autoscaler.kubernetes.io/scale-down-disabled",
 }
-_ANY = "SELECT 1 FROM group_facts WHERE autoscaler IS NOT NULL LIMIT 1"
-# A node's label tells of Karpenter even where NodePools were not captured.
-_UNGUARDED = """
-    SELECT name FROM nodes
-    LEFT JOIN (
-        SELECT node_name AS name, autoscaler FROM group_nodes JOIN group_facts ON name = node_group
-    ) USING (name)
-    WHERE if(map_contains(labels, 'karpenter.sh/nodepool'), 'karpenter', autoscaler) = $1
-        AND annotations[$2] IS DISTINCT FROM 'true' AND list_contains($3::VARCHAR[], name)
-    ORDER BY name
+_ANY = "SELECT 1 FROM group_facts LIMIT 1"
+# A node's label tells of Karpenter only where NodePools were not captured.
+_SCALED = """
+    SELECT
+        nodes.name AS node_name, node_group, annotations, is_fixed, min_nodes,
+        map_contains(labels, 'karpenter.sh/nodepool') AND NOT list_contains(kinds, 'NodePool')
+            AS is_labelled,
+        coalesce(autoscaler, if(is_labelled, 'karpenter', NULL)) AS autoscaler,
+        is_ready AND NOT is_unschedulable AS is_open
+    FROM nodes
+    LEFT JOIN group_nodes ON node_name = nodes.name
+    LEFT JOIN group_facts ON group_facts.name = node_group
+    CROSS JOIN (SELECT kinds FROM snapshot)
+    WHERE node_group IS NOT NULL OR is_labelled
 """
-_REMOVABLE = """
-    WITH open_nodes AS (
-        SELECT scale_down_nodes.*, count(*) OVER (PARTITION BY node_group) AS size
-        FROM scale_down_nodes JOIN node_facts USING (node_name)
-        WHERE is_ready AND NOT is_unschedulable
-    )
-    SELECT open_nodes.autoscaler, list(node_name ORDER BY node_name)
-    FROM open_nodes JOIN group_facts ON name = node_group
-    WHERE open_nodes.size > min_nodes AND NOT is_fixed
-        AND (is_underused OR open_nodes.autoscaler = 'karpenter')
+_UNGUARDED = f"""
+    SELECT node_name FROM ({_SCALED})
+    WHERE autoscaler IS NOT DISTINCT FROM $1 AND list_contains($3::VARCHAR[], node_name)
+        AND NOT list_contains([annotations[mark] FOR mark IN $2::VARCHAR[]], 'true')
+    ORDER BY ALL
+"""
+# Where its autoscaler's rules are not known, nothing is known to hold a node.
+_REMOVABLE = f"""
+    SELECT autoscaler, list(node_name ORDER BY node_name)
+    FROM (SELECT *, count(*) OVER (PARTITION BY node_group) AS size FROM ({_SCALED}) WHERE is_open)
+    WHERE coalesce(size > min_nodes AND NOT is_fixed, true)
         AND node_name NOT IN (
-            SELECT node_name FROM node_holds UNION SELECT node_name FROM unplaceable_pods
+            SELECT node_name FROM node_holds
+            UNION SELECT node_name FROM unplaceable_pods
+            UNION SELECT node_name FROM scale_down_nodes
+            WHERE autoscaler = 'cluster-autoscaler' AND is_underused IS NOT true
         )
     GROUP BY ALL ORDER BY ALL
 """
@@ -52,7 +64,7 @@ _UNDELETED = """
 
 def undoing_survival(solution: Solution) -> list[str]:
     """Where an autoscaler would remove the room that a consolidation keeps for a failure."""
-    if not solution.today.values(_ANY):
+    if not solution.today.values(f"SELECT 1 FROM ({_SCALED}) LIMIT 1"):
         return []
     return [
         f"{_NAMES[autoscaler]} may also remove {listed(nodes, MOST_NAMED)}, and with that the room "
@@ -64,11 +76,13 @@ def undoing_survival(solution: Solution) -> list[str]:
 def autoscaler_risks(solution: Solution, cordons: Sequence[Cordon]) -> Iterator[str]:
     database = solution.today
     in_use = [cordon.node for cordon in cordons if cordon.remaining]
-    for autoscaler, mark in _OPT_OUTS.items() if in_use else ():
-        if nodes := database.values(_UNGUARDED, autoscaler, mark, in_use):
+    for autoscaler, name in _NAMES.items() if in_use else ():
+        marks = [_OPT_OUTS[autoscaler]] if autoscaler else [*_OPT_OUTS.values()]
+        if nodes := database.values(_UNGUARDED, autoscaler, marks, in_use):
+            annotation = " or ".join(f"`{mark}=true`" for mark in marks)
             yield (
-                f"{_NAMES[autoscaler]} may still remove {listed(nodes, MOST_NAMED)}, and evict the "
-                f"pods that stay there. The node annotation `{mark}=true` prevents that."
+                f"{name} may still remove {listed(nodes, MOST_NAMED)}, and evict the "
+                f"pods that stay there. The node annotation {annotation} prevents that."
             )
     if not (cordons and database.values(_ANY)):
         return

@@ -74,4 +74,5 @@ class _AtPeak:
             return sum(
                 failure.node_of(pod) == NOWHERE or bool(growth and growth.doubt(row))
                 for pod, row in failure.rows.items()
+                if not cluster.pods.is_placeholder[pod]
             )

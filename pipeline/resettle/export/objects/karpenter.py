@@ -13,7 +13,18 @@ class TemplateMetadata(Wire, frozen=True):
     labels: dict[str, str] = {}
 
 
+class NodeClassReference(Wire, frozen=True):
+    group: str = ""
+    kind: str = ""
+    name: str = ""
+
+    def as_label(self) -> dict[str, str]:
+        """Karpenter puts it on each node of the pool."""
+        return {f"{self.group}/{self.kind.lower()}": self.name} if self.group else {}
+
+
 class TemplateSpec(Wire, frozen=True):
+    node_class_ref: NodeClassReference = NodeClassReference()
     requirements: tuple[Expression, ...] = ()
     taints: tuple[Taint, ...] = ()
 
@@ -63,9 +74,10 @@ class NodeClaim(ApiObject, frozen=True):
 def node_pool_row(given: NodePool) -> rows.NodePool:
     spec, disruption = given.spec, given.spec.disruption
     is_ready = all(each.is_true() for each in given.status.conditions if each.type == "Ready")
+    labels = spec.template.metadata.labels | spec.template.spec.node_class_ref.as_label()
     return rows.NodePool(
         name=given.metadata.name,
-        labels=sorted_labels(spec.template.metadata.labels),
+        labels=sorted_labels(labels),
         requirements=requirements(map(_as_scheduled, spec.template.spec.requirements)),
         taints=taint_rows(spec.template.spec.taints),
         limits=parse_resources(spec.limits),
