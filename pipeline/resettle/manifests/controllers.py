@@ -128,9 +128,10 @@ class Deployment(Controller):
         sandbox = self.sandbox
         siblings = Counter(map(sandbox.node_of, self.pods))
 
-        def worth(pod: int) -> tuple[bool, bool, int, int, int]:
+        def worth(pod: int) -> tuple[bool, bool, bool, int, int, int]:
             node, cost = sandbox.node_of(pod), sandbox.deletion_cost(pod)
-            return node >= 0, sandbox.is_ready(pod), cost, -siblings[node], -pod
+            is_made = not sandbox.is_unmade(pod)
+            return is_made, node >= 0, sandbox.is_ready(pod), cost, -siblings[node], -pod
 
         return self.delete(sorted(pods, key=worth)[:count])
 

@@ -141,7 +141,7 @@ class Sandbox(Playout):
         return None
 
     def delete(self, pod: int) -> None:
-        if self._is_added(pod) and not self.exists(pod):
+        if self.is_unmade(pod):
             return
         self._cluster.ledger.terminate(self.rows.get(pod, pod))
         self._terminating.append(pod)
@@ -201,6 +201,9 @@ class Sandbox(Playout):
 
     def exists(self, pod: int) -> bool:
         return pod in self.rows
+
+    def is_unmade(self, pod: int) -> bool:
+        return self._is_added(pod) and not self.exists(pod)
 
     def is_down(self, pod: int) -> bool:
         """Whether the node that it is on, or is pinned to, is not Ready."""
