@@ -93,3 +93,15 @@ def test_a_claim_on_a_host_path_does_not_follow_its_pod():
     assert "the hostPath of the claim data" in plan.cordons[0].remaining[0].message
     (move,) = plan_of(items, TAINTS | {"DefaultEvictor": {"evictLocalStoragePods": True}}).moves
     assert {"loses-data", "disk"} & {*move.risks} == {"loses-data"}
+
+
+def test_a_real_paused_deployment_replaces_a_pod_with_its_old_image(cluster):
+    cluster.load(manifests(NODES, {"web": DEPLOYED | {"ownerSpec": {"paused": True}}}))
+    template = {"spec": {"containers": [{"name": "app", "image": NEXT}]}}
+    cluster.patch("Deployment", "shop", "web", {"spec": {"template": template}})
+    cluster.evict("shop", "web-0")
+    cluster.settle()
+
+    pods = {pod["metadata"]["name"]: pod["spec"]["containers"] for pod in cluster.items("Pod")}
+    assert "web-0" not in pods
+    assert [app["image"] for (app,) in pods.values()] == ["example.test/app:1"] * 2

@@ -51,7 +51,7 @@ def test_root_in_a_user_namespace_is_allowed_from_1_35(version, pinned, moves):
 
 
 def test_what_a_webhook_gave_the_pod_counts_for_and_against_it():
-    container = {"name": "app", "securityContext": STRICT}
+    container = {"name": "app", "image": "example.test/app:1", "securityContext": STRICT}
     mended = {"securityContext": CONFINED, "containers": [container]}
     items = under("restricted", podOnly=mended)
     assert outcome(items) == "moves"
