@@ -210,7 +210,7 @@ def test_a_call_off_stops_a_run_lifts_only_its_own_cordons_and_holds_for_any_lat
     access = {"kubeconfig": stage.cluster.applier, "context": None}
     stage.on_eviction(lambda: apply_plan(copy, None, False, None, call_off=True, **access))
 
-    stage.apply("--concurrency=1")
+    assert "by hand" not in stage.apply("--concurrency=1").stderr
 
     assert (stage.receipt.status, stage.receipt.reason) == ("halted", "called-off")
     assert (len(stage.evicted), closed(stage)) == (1, {"a2": (True, None)})

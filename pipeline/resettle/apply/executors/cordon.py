@@ -101,7 +101,10 @@ class Cordons:
         if not has_gone and cordon.uid in self._lister.opened_by_autoscaler:
             self._journal.mark_cordon(cordon.node, "skipped", *BY_AUTOSCALER[:2])
         elif not has_gone:
-            self._journal.mark_cordon(cordon.node, "skipped", _OPENED, UNCORDONED)
+            node = self._lister.nodes.get(cordon.uid)
+            is_called_off = node and self._journal.plan_mark in node.called_off_plans
+            message = "the drain has been called off" if is_called_off else UNCORDONED
+            self._journal.mark_cordon(cordon.node, "skipped", _OPENED, message)
         elif self._journal.cordons[cordon.node].state != "empty":
             self._journal.mark_cordon(cordon.node, "skipped", "gone", "the node has gone")
 
