@@ -255,6 +255,17 @@ def test_the_lower_bound_knows_that_pods_cannot_be_split(advise):
     assert "12 today, 24 then; the lower bound is 24" in advice.printed
 
 
+def test_room_that_no_failure_needs_is_not_held(advise):
+    nodes = {f"{zone}{number}": in_pool("main") for zone in "abc" for number in range(4)}
+    workloads = {
+        "web": {"pods": dict.fromkeys(nodes.keys() - {"a0"}, 1), "cpu": "500m"},
+        "whole": {"pods": {"a0": 1}, "cpu": 8},
+    }
+    advice = advise(nodes, workloads, [MAIN])
+    assert "12 today, 13 then" in advice.printed
+    assert advice.replicas("small") <= 8
+
+
 def test_from_python_and_a_label_that_is_not_there(first, tmp_path):
     frame = api.open(first.snapshot).reserve("zone", out=tmp_path / "advice")
     assert frame.select("nodes", "least_nodes", "hourly").rows() == [(9, 9, None)]

@@ -11,6 +11,8 @@ from resettle.advise.reserve.placeholder import APART, SMALL, Placeholder
 from resettle.advise.reserve.site import Site
 from resettle.model.arrays import NOWHERE, Floats, Ints, Mask
 
+_LOOSE = 5  # times the slack: more than rounding each zone up to whole nodes leaves free
+
 
 class Layout:
     """Its nodes are the site's, and then the added ones."""
@@ -137,17 +139,21 @@ class Layout:
             self._charge(self.like.item(node), 1)
 
     def top_up(self, fillers: Sequence[Placeholder], slack: Floats) -> None:
-        """Fill the largest gaps, until the fillers' nodes have no more than `slack` free in all."""
+        """Fill the largest gaps, until the fillers' nodes have no more than `slack` free in all.
+
+        Far more free room is no part of the reserve, and is left for the autoscaler to remove.
+        """
         suits = np.array([each.nodes[self.like] for each in fillers]) & self.is_present
         nodes, choice = np.flatnonzero(suits.any(axis=0)), suits.argmax(axis=0)
         amounts = np.array([each.amounts for each in fillers])[choice[nodes]]
         asked = amounts.any(axis=0)
-        while (self.free[nodes].sum(axis=0) > slack)[asked].all():
-            places = (self.free[nodes] // np.maximum(amounts, 1))[:, asked].min(axis=1)
-            if not places.any():
-                return
-            node = nodes.item(places.argmax())
-            self.put(fillers[choice[node]], node)
+        places = (self.free[nodes] // np.maximum(amounts, 1))[:, asked].min(axis=1)
+        if (places @ amounts > _LOOSE * slack)[asked].any():
+            return
+        while places.any() and (self.free[nodes].sum(axis=0) > slack)[asked].all():
+            index = places.argmax()
+            self.put(fillers[choice[nodes[index]]], nodes.item(index))
+            places[index] -= 1
 
     def level(
         self, nodes: list[int], fillers: Sequence[Placeholder], least: float, most: float
