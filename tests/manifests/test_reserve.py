@@ -266,6 +266,13 @@ def test_room_that_no_failure_needs_is_not_held(advise):
     assert advice.replicas("small") <= 8
 
 
+def test_a_cluster_in_one_zone_needs_another(advise):
+    web = {"web": {"pods": {"a1": 7, "a2": 7}, "cpu": 1}}
+    assert "| 2 | another |" in advise({"a1": {}, "a2": {}}, web, []).readme
+    pooled = advise(dict.fromkeys(("a1", "a2"), in_pool("main")), web, [node_pool("main", "a")])
+    assert "add nodes in another domain" in pooled.readme
+
+
 def test_from_python_and_a_label_that_is_not_there(first, tmp_path):
     frame = api.open(first.snapshot).reserve("zone", out=tmp_path / "advice")
     assert frame.select("nodes", "least_nodes", "hourly").rows() == [(9, 9, None)]

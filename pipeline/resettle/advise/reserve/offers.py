@@ -41,6 +41,11 @@ _OFFERS = """
             ORDER BY name
         ) = 1
     ),
+    targets AS (
+        SELECT zone AS target FROM node_zones
+        UNION
+        SELECT 'another' FROM node_zones HAVING count(DISTINCT zone) = 1 AND ends_with($1, '/zone')
+    ),
     taken AS (
         SELECT node_name AS name, list(requests) AS asked
         FROM pod_facts JOIN pod_specs USING (spec_id)
@@ -72,8 +77,7 @@ _OFFERS = """
         NULL
     FROM kinds
     LEFT JOIN taken USING (name)
-    JOIN (SELECT DISTINCT zone AS target FROM node_zones)
-        ON target IS NOT DISTINCT FROM zone OR (zones = 1 AND target IS NOT NULL)
+    JOIN targets ON target IS NOT DISTINCT FROM zone OR (zones = 1 AND target IS NOT NULL)
     ORDER BY ALL
 """
 

@@ -32,6 +32,11 @@ _NO_OFFER = Refusal(
     "no node that it may use has room for it, and no new node of a known kind would take it",
     "add a node that suits it in another domain, or lower its requests",
 )
+_ONE_DOMAIN = Refusal(
+    "nodes",
+    "every node is in that domain, and no group is known to add one in another",
+    "add nodes in another domain, or let a node group do so",
+)
 _GIVEN_UP = Refusal(
     ROOM, "the search ended before it had found room for it", "apply this, and ask again"
 )
@@ -166,9 +171,10 @@ def _additions(site: Site, layout: Layout) -> list[Addition]:
 def _left_out(site: Site, search: Search, tried: Tried) -> Iterator[LeftOut]:
     found: dict[tuple[str, str], list[tuple[str, Identity]]] = defaultdict(list)
     for domain, missing in tried.missing.items():
+        is_alone = (site.domain_of[site.is_open] == domain).all()
         for each in missing:
             pod = site.cluster.pods.identity(search.pod_ids[each.uid])
-            why = _why(site, search, tried.layout, each)
+            why = _ONE_DOMAIN if is_alone else _why(site, search, tried.layout, each)
             found[why.message, why.remedy].append((site.domains[domain], pod))
     for reason, pods in sorted(found.items()):
         counts = Counter(domain for domain, _ in pods)

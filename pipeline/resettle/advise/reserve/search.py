@@ -202,7 +202,7 @@ class Search:
             fillers = self._choices(layout, Tier(reach, tier.size), self.demand.shapes[tier])
             groups = (site.group_of[layout.like[node]] for node in own)
             if any(group and group.autoscaler == "karpenter" for group in groups):
-                layout.top_up(fillers, _MOST_SLACK * site.usual_room(reach.nodes))
+                layout.top_up(fillers, site.usual_room(reach.nodes).astype(float) * _MOST_SLACK)
             else:
                 layout.level(own, fillers, _LEAST_FILL, _MOST_FILL)
 
