@@ -27,8 +27,9 @@ last_ones AS (
         list(node_name)
     FROM pools
     JOIN node_zones USING (node_name)
+    JOIN node_prices USING (node_name)
     WHERE len(own) > 0
-    GROUP BY own, zone
+    GROUP BY pool, own, zone
     UNION ALL
     -- removable_nodes keeps a volume's only node.
     SELECT 3, 'that can use the volume of the claim ' || claim, list(node_name)

@@ -139,6 +139,11 @@ def test_each_zone_keeps_a_node_of_a_tainted_pool_and_one_for_an_idle_disk():
     assert kept(plan)["b1"].endswith("in zone b of the pool with the taint reserved:NoSchedule")
 
 
+def test_pools_that_share_a_taint_each_keep_a_node():
+    nodes = {name: {"taints": ["gpu"], "labels": {"pool": name}} for name in ("a1", "a2")}
+    assert closed(spared(nodes | {"a3": {}}, {})) == ["a3"]
+
+
 def test_a_node_stays_if_most_of_its_pods_request_nothing():
     workloads = {
         "web": {"pods": {"a1": 1, "a2": 1, "a3": 1}},

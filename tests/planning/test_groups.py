@@ -50,6 +50,13 @@ def test_a_placeholder_has_no_finding_and_keeps_a_node_only_under_an_autoscaler(
     assert len(closed(plan_for(nodes, workloads, pack(), [node_pool("main")]))) == 1
 
 
+def test_a_placeholder_keeps_its_node_though_the_totals_leave_it_room_elsewhere():
+    spare = placeholders({"a1": 1, "a2": 1}, 6) | {"require": {"zone": ["a"]}}
+    nodes, web = dict.fromkeys(FOUR, in_pool("main")), WEB | {"cpu": 1}
+    plan = plan_for(nodes, {"web": web, "spare": spare}, pack(), [node_pool("main")])
+    assert closed(plan) == ["b1", "b2"]
+
+
 def test_survival_is_not_claimed_where_the_autoscaler_would_remove_its_room():
     nodes, web = dict.fromkeys(FOUR, in_pool("main")), WEB | {"cpu": 1}
     eager = plan_for(nodes, {"web": web}, pack(survive=["zone"]), [node_pool("main")])
