@@ -72,13 +72,17 @@ class Filters:
 
     def roomy(self, row: int) -> Mask:
         """The suitable nodes that have the resources."""
+        known, key = self._known_room(), self.room_key(row)
+        if (nodes := known.get(key)) is None:
+            nodes = known[key] = _all_of(self._resources(row), self.suitable(row))
+        return nodes
+
+    def _known_room(self) -> dict[Hashable, Mask]:
+        """Answers that hold while no room changes."""
         version = self._cluster.ledger.version, self._cluster.nodes.changes
         if self._roomy_version != version:
             self._roomy, self._roomy_version = {}, version
-        key = self.room_key(row)
-        if (nodes := self._roomy.get(key)) is None:
-            nodes = self._roomy[key] = _all_of(self._resources(row), self.suitable(row))
-        return nodes
+        return self._roomy
 
     def checked_resources(self, row: int) -> list[int]:
         spec = self._cluster.specs[row]
@@ -96,9 +100,12 @@ class Filters:
             return ~cluster.nodes.all
         if (priority := cluster.pods.priority.item(row)) <= self.lowest_priority:
             return ~cluster.nodes.all
-        hosts: Mask = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
-        with cluster.ledger.preempted_by(priority):
-            hosts = _all_of(self._resources(row), hosts)
+        known = self._known_room()
+        key = self.room_key(row), priority, cluster.ledger.history.version
+        if (hosts := known.get(key)) is None:
+            hosts = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
+            with cluster.ledger.preempted_by(priority):
+                hosts = known[key] = _all_of(self._resources(row), hosts)
         if not has_any(hosts):
             return hosts
         hosts = _all_of(self._affinity(row), hosts)  # no victim's leaving brings a partner

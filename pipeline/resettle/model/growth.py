@@ -55,6 +55,7 @@ class Growth:
         self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
         # By shape: the keys of its hard spreads, each with the tolerations that it honours.
         self._spread_keys: dict[int, dict[str, int | None]] = cluster.database.mapping(_SPREADS)
+        self._within: dict[Hashable, bool] = {}
         self._chosen: dict[bytes, list[int]] = {}
         self._suiting: dict[Hashable, Mask] = {}
 
@@ -64,6 +65,8 @@ class Growth:
         Rows whose spread decides the zone go first. Nodes that may not come go last, so that no
         row is in doubt that need not be.
         """
+
+        self._within.clear()
 
         def grow(add: Callable[[int, bool], int], is_sure: bool) -> None:
             def asked_for() -> Iterator[Sequence[int]]:
@@ -257,18 +260,24 @@ class Growth:
             return bool(self._filters.but_for_room(row)[node])
 
     def _is_within_skew(self, row: int, template: int, counted: Mask) -> bool:
-        cluster = self._cluster
-        for spread in cluster.constraints.spreads(
+        cluster, shape = self._cluster, self._cluster.pods.shape_id.item(row)
+        spreads = cluster.constraints.spreads(
             row, cluster.specs[row], cluster.profile(row), hard=True
-        ):
+        )
+        for number, spread in enumerate(spreads):
             if (key := spread.topology.key) == HOSTNAME:
                 continue
-            counts = dict(zip(spread.topology.names, spread.tally.counts().tolist(), strict=False))
-            own = counts.setdefault(self.templates.values(key)[template] or "", 0)
-            if self._is_of_pool[template]:
-                counts = dict.fromkeys(self._domains(row, key, counted), 0) | counts
-            least = global_minimum(np.array(list(counts.values())), spread.min_domains)
-            if own + spread.counts_itself - least > spread.max_skew:
+            # A row is asked about again and again, mostly with the same counts.
+            counts, names = spread.tally.counts(), tuple(spread.topology.names)
+            state = shape, number, template, counted.tobytes(), names, counts.tobytes()
+            if state not in self._within:
+                per_domain = dict(zip(names, counts.tolist(), strict=False))
+                own = per_domain.setdefault(self.templates.values(key)[template] or "", 0)
+                if self._is_of_pool[template]:
+                    per_domain = dict.fromkeys(self._domains(row, key, counted), 0) | per_domain
+                least = global_minimum(np.array(list(per_domain.values())), spread.min_domains)
+                self._within[state] = own + spread.counts_itself - least <= spread.max_skew
+            if not self._within[state]:
                 return False
         return True
 
