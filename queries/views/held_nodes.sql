@@ -25,7 +25,7 @@ holds AS (
         CASE cause
             WHEN 'suitability' THEN 'no other node suits its node selector, affinity, tolerations and volumes'
             WHEN 'constraint' THEN 'its pod affinity, hard spread or host port rules out every other node'
-            ELSE 'the other nodes have no room for it'
+            ELSE 'the other nodes that it may use have no room for it'
         END AS message,
         if(cause = 'room', 'lower its requests, or use smaller nodes', 'loosen that rule') AS remedy
     FROM unplaceable_pods

@@ -57,8 +57,8 @@ def disk(name, driver="disk.example.test", zone="a"):
     ]
 
 
-def job(name, kind="Job", notes=None, **given):
-    spec = {"template": template(name, given)}
+def job(name, kind="Job", notes=None, ttl=None, **given):
+    spec = {"template": template(name, given), "ttlSecondsAfterFinished": ttl}
     if kind == "CronJob":
         spec = {"schedule": "@daily", "jobTemplate": {"spec": spec}}
     return written(kind, name, spec, "batch/v1", annotations=notes)
@@ -69,6 +69,7 @@ def test_storage(tmp_path):
     objects = [
         storage_class("fast"),
         storage_class("in-b", zones="b"),
+        storage_class("in-z", zones="z"),
         storage_class("path", "rancher.io/local-path"),
         storage_class("manual", "kubernetes.io/no-provisioner"),
         manifest("v1", "PersistentVolume", "free", spec=free | {"storageClassName": "manual"}),
@@ -85,6 +86,7 @@ def test_storage(tmp_path):
         stateful("missing", 1, "gone"),
         stateful("defaulted", 1, None),
         stateful("confined", 1, "in-b", **in_a),
+        stateful("nowhere", 1, "in-z"),
         stateful("by-hand", 2, "manual"),
         stateful("fine", 3, "fast"),
         job("backup", "CronJob", spec=mounting("held")),
@@ -102,6 +104,7 @@ def test_storage(tmp_path):
             ("missing", "fit"): "names the storage class gone, which does not exist",
             ("defaulted", "fit"): "the cluster has no default one",
             ("confined", "fit"): "data-confined-0 can be used only in zone b, where no node suits",
+            ("nowhere", "fit"): "in-z, whose allowedTopologies match no node. add a node there",
             ("by-hand", "fit"): "1 of 2 pods would not start: its claim data-by-hand-1 needs a",
             ("backup", "fit"): "two together. require pod affinity to the pods of Deployment/held",
             ("far", "fit"): "the volume of its claim far can be used only in zone a, where no node",
@@ -119,9 +122,12 @@ def test_quotas_on_claims_and_objects(tmp_path):
         "claims": {"persistentvolumeclaims": "0"},
         "sets": {"count/replicasets.apps": "1", "secrets": "0"},
         "objects": {"count/statefulsets.apps": "0", "configmaps": "0"},
-        "balancers": {"services.loadbalancers": "0"},
+        "balancers": {"services.loadbalancers": "0", "services.nodeports": "1"},
     }
     objects = [manifest("v1", "ResourceQuota", "q", k, spec={"hard": v}) for k, v in limits.items()]
+    none = {"spec": {"hard": {"configmaps": "0"}}, "status": {"used": {"configmaps": "0"}}}
+    objects.append(manifest("v1", "ResourceQuota", "none", "sets", **none))
+    ports = {"type": "NodePort", "ports": [{"port": 80}, {"port": 443}]}
     running = {"old": deployment({"a1": 1}, namespace="sets")}
     snapshot = snapshot_in(tmp_path, {"a1": {}}, running, [*objects, storage_class("fast")])
     documents = [
@@ -132,6 +138,8 @@ def test_quotas_on_claims_and_objects(tmp_path):
         workload("set", kind="StatefulSet", namespace="objects"),
         manifest("v1", "ConfigMap", "settings", "objects"),
         written("Service", "outer", {"type": "LoadBalancer"}, namespace="balancers"),
+        written("Service", "ports", ports, namespace="balancers"),
+        manifest("v1", "ConfigMap", "first", "sets"),
         written("Service", "inner", {}, namespace="balancers"),
     ]
     assert_found(
@@ -144,6 +152,8 @@ def test_quotas_on_claims_and_objects(tmp_path):
             ("set", "admission"): "no count/statefulsets.apps left",
             ("settings", "admission"): "failed: it would be refused: the quota q has no configmaps",
             ("outer", "admission"): "no services.loadbalancers left",
+            ("ports", "admission"): "no services.nodeports left",
+            ("first", "admission"): "failed: it would be refused: the quota none has no configmaps",
         },
     )
 
@@ -160,11 +170,11 @@ def test_fixed_fields_runtime_classes_and_devices(tmp_path):
     runtime = {"handler": "runsc", "scheduling": scheduling, "overhead": {"podFixed": {"cpu": 1}}}
     served = {"extendedResourceName": "example.test/gpu"}
     objects = [
-        *(job("migrate"), job("hook"), job("again")),
+        *(job("migrate"), job("hook"), job("again"), job("kept"), job("mounted")),
         manifest("node.k8s.io/v1", "RuntimeClass", "box", **runtime),
         manifest("resource.k8s.io/v1", "DeviceClass", "gpu", spec=served),
     ]
-    for each in objects[:3]:
+    for each in objects[:5]:
         del each["metadata"]["annotations"]
     nodes = {"a1": {"cpu": 2}} | pool("box", "a", taints=["box"])
     snapshot = snapshot_in(tmp_path, nodes, running, objects)
@@ -176,6 +186,8 @@ def test_fixed_fields_runtime_classes_and_devices(tmp_path):
         job("migrate", container=NEW_IMAGE),
         job("hook", container=NEW_IMAGE, notes={"helm.sh/hook": "pre-upgrade"}),
         job("again"),
+        job("kept", container=NEW_IMAGE, ttl=86400),
+        job("mounted", spec=mounting("data")),
         job("boxed", cpu=6, spec=boxed),
         job("heavy", cpu="7500m", spec=boxed),
         job("torn", **on("other", **boxed)),
@@ -189,6 +201,8 @@ def test_fixed_fields_runtime_classes_and_devices(tmp_path):
             ("grown", "admission"): "data differs in size",
             ("renamed", "admission"): "its serviceName cannot be changed, from renamed to other",
             ("migrate", "admission"): "differs in its images. give the Job a new name",
+            ("kept", "admission"): "failed: it would be refused: the template of a Job",
+            ("mounted", "admission"): "differs in its claims",
             ("heavy", "fit"): "has the cpu to spare",
             ("torn", "admission"): "it selects pool=other, and its RuntimeClass box pool=box",
             ("unboxed", "admission"): "the RuntimeClass gone does not exist",
@@ -230,7 +244,8 @@ def test_scaled_workloads_argo_and_budgets_that_cannot_be_counted(tmp_path):
     apart = {"avoid": BY_HOST, **on("held")}
     nodes = pool("held", "abc") | pool("peak", "a", cpu=4) | pool("argo", "ab")
     running = {"held": deployment(each_node("held", "abc"), **apart)}
-    running |= {name: deployment({"a-argo": 2}) for name in ("web", "mixed", "cron", "tidy")}
+    budgeted = "web", "mixed", "cron", "tidy", "week"
+    running |= {name: deployment({"a-argo": 2}) for name in budgeted}
     ended = {"labels": {"workload": "web"}, "status": {"phase": "Succeeded"}}
     running["report"] = {"kind": "Job", "pods": {"a-argo": 1}, **ended}
     running["stray"] = {"kind": "Pod", "pods": {"a-argo": 1}, "labels": {"workload": "mixed"}}
@@ -247,7 +262,9 @@ def test_scaled_workloads_argo_and_budgets_that_cannot_be_counted(tmp_path):
         workload("canary", 2, avoid=BY_HOST, **on("argo")) | argo,
         workload("lender", 0, avoid=BY_HOST, **on("argo")),
         written("Rollout", "borrower", lent) | argo,
-        *(budget(name, maxUnavailable=1) for name in ("web", "mixed", "cron", "tidy")),
+        *(budget(name, maxUnavailable=1) for name in budgeted),
+        job("kept", ttl=604800, labels={"workload": "week"}),
+        job("brief", "CronJob", ttl=60, labels={"workload": "tidy"}),
         job("nightly", "CronJob", labels={"workload": "cron"}),
         job("hook", notes=tidy, labels={"workload": "tidy"}),
     ]
@@ -260,9 +277,17 @@ def test_scaled_workloads_argo_and_budgets_that_cannot_be_counted(tmp_path):
             ("borrower", "fit"): "1 of 3 pods would not start: required anti-affinity",
             ("web", "budget"): "would block every drain: maxUnavailable is 1",
             ("mixed", "budget"): "would let too many pods go",
+            ("week", "budget"): "selects a pod of Job/kept",
             ("cron", "budget"): "leaves out CronJob/nightly, or give it minAvailable: 1 instead",
         },
     )
+
+
+def test_no_node_is_asked_for_where_a_daemon_holds_the_port(tmp_path):
+    port = {"ports": [{"containerPort": 80, "hostPort": 80}]}
+    running = {"proxy": {"kind": "DaemonSet", "pods": {"a1": 1}, "container": port}}
+    found = judged(snapshot_in(tmp_path, {"a1": {}}, running), [workload("web", container=port)])
+    assert_found(found, {("web", "fit"): "or none; or move shop/DaemonSet/proxy off that port."})
 
 
 def test_a_node_group_supplies_what_fits_nowhere(tmp_path):

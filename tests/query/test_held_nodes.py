@@ -123,5 +123,11 @@ def test_explain_and_the_drain_that_it_names(tmp_path):
     assert "it is over 50% requested" in explained("a3")
     assert "would still stay" in explained("a3")
     assert "Nothing holds it" in explained("a4")
+    assert "did not capture" not in explained("a4")
     assert "in no node group" in explained("own")
     assert "did you mean a1?" in explained("a11", code=2)
+
+
+def test_explain_says_when_it_has_seen_no_budgets(tmp_path):
+    write_snapshot(snapshot_of(manifests({"a1": in_pool("main")})), tmp_path / "dump")
+    assert "The snapshot did not capture any" in run("explain", tmp_path / "dump", "node/a1").output

@@ -78,6 +78,7 @@ def explain_node(database: Database, name: str, snapshot: str) -> str | None:
         pod = f"{hold.namespace}/{hold.pod}: " * (hold.pod is not None)
         remedy = hold.remedy.replace("plan SNAPSHOT", f"plan {shlex.quote(snapshot)}", 1)
         lines += [f"  - {pod}{hold.message} ({hold.reason})", f"    Remedy: {remedy}"]
-    return "\n".join(
-        [*lines, "", "Assumed", *(f"  - {each}" for each in _ASSUMED[node.autoscaler])]
-    )
+    assumed = [*_ASSUMED[node.autoscaler]]
+    if "PodDisruptionBudget" not in database.snapshot.info.kinds:
+        assumed.append("No disruption budget holds it. The snapshot did not capture any.")
+    return "\n".join([*lines, "", "Assumed", *(f"  - {each}" for each in assumed)])

@@ -10,6 +10,7 @@ from resettle.manifests.findings import Check, Finding
 from resettle.manifests.overlay import UNMADE, Revision
 from resettle.manifests.reading import Manifest
 from resettle.manifests.recognition import BUDGET, word_at
+from resettle.manifests.updates import is_soon_deleted
 from resettle.manifests.workloads import Key, Workload
 
 # $1 has the pods that the manifests' workloads will have, and $2 those that they have now.
@@ -89,7 +90,7 @@ def blocking_budgets(deploy: Deploy, budgets: Mapping[Key, Manifest]) -> Iterato
 
 
 def _lasting_pods(deploy: Deploy, workload: Workload) -> list[str]:
-    """A Job's pod outlasts its run, unless the Job is deleted as soon as it has finished."""
+    """A Job's pod outlasts its run, unless the Job is deleted soon after it has finished."""
     if workload.manifest and _is_cleaned_up(workload.manifest):
         return []
     revision = Revision.NEXT if (workload.key, Revision.NEXT) in deploy.batches else Revision.THIS
@@ -99,7 +100,7 @@ def _lasting_pods(deploy: Deploy, workload: Workload) -> list[str]:
 def _is_cleaned_up(manifest: Manifest) -> bool:
     keys = "helm.sh/hook-delete-policy", "argocd.argoproj.io/hook-delete-policy"
     policies = " ".join(word_at(manifest.value, "metadata", "annotations", key) for key in keys)
-    return "succeeded" in policies.lower() or bool(manifest.at("spec", "ttlSecondsAfterFinished"))
+    return "succeeded" in policies.lower() or is_soon_deleted(manifest)
 
 
 def _setting(given: _Covered) -> str:

@@ -118,7 +118,7 @@ class Disks:
         """For a pod with a claim that gets no volume on any node."""
         for claim in self._cluster.volumes.claims(pod):
             unbound = None if claim.name in self._bindings else self._unbound.get(claim.name)
-            if unbound and not self._sources(unbound):
+            if unbound and not self._reach(claim.name).any():
                 return _why_no_volume(unbound)
         return None
 
@@ -189,6 +189,11 @@ def _why_no_volume(claim: _Unbound) -> Refusal:
     elif claim.storage_class and not claim.has_class:
         words = f"names the storage class {claim.storage_class}, which does not exist"
         remedy = "create that class, or name one that exists"
+    elif claim.is_provisioned:
+        words = (
+            f"has the storage class {claim.storage_class}, whose allowedTopologies match no node"
+        )
+        remedy = "add a node there, or name another class"
     else:
         words = "needs a volume that is made by hand, and none that would serve is free"
         remedy = "add such a PersistentVolume"

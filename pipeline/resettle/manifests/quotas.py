@@ -51,11 +51,11 @@ def claim_costs(claim: rows.Claim, default_class: str | None) -> dict[str, int]:
     return count_of(BY_NAME["PersistentVolumeClaim"]) | costs | of_class
 
 
-def service_costs(service: rows.Service) -> dict[str, int]:
-    """Its ports are not recorded, so it is taken to have one."""
+def service_costs(service: rows.Service, node_ports: int = 1) -> dict[str, int]:
+    """A snapshot does not record its ports."""
     return count_of(BY_NAME["Service"]) | {
         "services.loadbalancers": service.type == "LoadBalancer",
-        "services.nodeports": service.type in ("LoadBalancer", "NodePort"),
+        "services.nodeports": node_ports * (service.type in ("LoadBalancer", "NodePort")),
     }
 
 

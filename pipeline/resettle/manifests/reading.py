@@ -154,7 +154,7 @@ def _objects(value: Value) -> Iterator[Value]:
             second = [child for name, child in value.all_children() if name == key][1]
             raise second.error("is given twice; put a line of `---` between two objects")
     kind, items = word_at(value, "kind"), value if value.is_list else field_of(value, "items")
-    if kind.lower().endswith("list") and "spec" not in keys:
+    if kind.lower().endswith(("list", "lists")) and "spec" not in keys:
         _refuse_misspelt_list(value, kind)
     if value.is_list or (kind.endswith("List") and "items" in keys):
         if items and not items.is_list:
@@ -178,7 +178,8 @@ def _refuse_misspelt_list(value: Value, kind: str) -> None:
             if key != "items":
                 raise child.error("unknown field; did you mean items?")
             if not kind.endswith("List"):
-                cause = f"unknown kind {quoted(kind)}; did you mean {kind[:-4]}List?"
+                meant = kind[: kind.lower().rindex("list")]
+                cause = f"unknown kind {quoted(kind)}; did you mean {meant}List?"
                 raise (field_of(value, "kind") or value).error(cause)
 
 

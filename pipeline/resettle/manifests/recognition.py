@@ -23,7 +23,7 @@ _SURROUNDINGS = (
     *("PersistentVolume", "StorageClass", "CSIDriver", "DeviceClass"),
 )
 _READ = (*JUDGED, *_SURROUNDINGS)
-_WORKLOAD_GROUPS = ("apps", "batch", "policy")
+_WORKLOAD_GROUPS = ("apps", "autoscaling", "batch", "policy")
 _OTHERS_OF_THOSE_GROUPS = ("ControllerRevision", "Eviction", "PodSecurityPolicy")
 _RESERVED_GROUPS = (".k8s.io", ".kubernetes.io")
 _BY_HELM, _BY_KUSTOMIZE = "`helm template`", "`kustomize build`"
@@ -34,6 +34,7 @@ _RENDERERS = {
     ("Kustomization", "kustomize.toolkit.fluxcd.io"): _BY_KUSTOMIZE,
     ("Kustomization", "kustomize.config.k8s.io"): _BY_KUSTOMIZE,
     ("Kustomization", ""): _BY_KUSTOMIZE,
+    ("Template", "template.openshift.io"): "`oc process`",
     ("Application", "argoproj.io"): "`argocd app manifests`",
     ("ApplicationSet", "argoproj.io"): "`argocd app manifests`",
 }
@@ -43,6 +44,7 @@ _HOOKS = (
     *("pre-delete", "post-delete", "pre-rollback", "post-rollback"),
     *("test", "test-success", "test-failure"),
 )
+_PRERELEASE = re.compile(r"/v\d(alpha|beta)\d$")
 _PLACEHOLDER = re.compile(r"\{\{|\$\{")
 
 
@@ -82,13 +84,15 @@ def kind_of(value: Value) -> Kind | None:
     if not version or not find_kind(name, version):
         if not _may_mean(group_of(version), kind):  # a custom resource of the same name
             return None
-        raise written.error(f"a {name} needs `apiVersion: {kind.api_version}`")
-    if version not in (kind.api_version, "autoscaling/v1") and not kind.is_custom:
+    elif version in (kind.api_version, "autoscaling/v1") or kind.is_custom:
+        return kind
+    elif _PRERELEASE.search(version):  # `helm template` prints these for want of a cluster to ask
         written.warn(
             f"{_title(value)} is read as {kind.api_version}; "
             f"today's clusters do not serve {quoted(version)}"
         )
-    return kind
+        return kind
+    raise written.error(f"a {name} needs `apiVersion: {kind.api_version}`")
 
 
 def why_unjudged(value: Value) -> str | None:

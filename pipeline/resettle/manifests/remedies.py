@@ -86,16 +86,20 @@ def _filter_of(cause: Refusal) -> str:
 
 
 def _for_the_cluster(deploy: Deploy, finding: Finding) -> str:
-    """The remedy that leaves the manifest as it is. Another node is of no use to a daemon pod."""
+    """The remedy that leaves the manifest as it is.
+
+    Another node is of no use to a daemon pod, nor to a pod whose host port one holds.
+    """
     cause, sandbox = finding.cause, deploy.sandbox
     if cause is None or not (cause.filters or cause.reason == ROOM):
         return finding.remedy
-    if not finding.key.workload.startswith("DaemonSet/"):
+    is_port = _filter_of(cause) == "NodePorts"
+    holder = sandbox.key(cause.pod) if is_port and cause.pod is not None else finding.key
+    if not any(each.workload.startswith("DaemonSet/") for each in (finding.key, holder)):
         return finding.remedy.partition(", or ")[0]
     if cause.pod is None:
         return "free room on its nodes"
-    if _filter_of(cause) == "NodePorts":
-        holder = sandbox.key(cause.pod)
+    if is_port:
         is_own = holder == finding.key
         return "delete its old pods by hand" if is_own else f"move {'/'.join(holder)} off that port"
     node = sandbox.pinned_node(cause.pod)

@@ -56,8 +56,10 @@ class Surroundings:
 
     def admit(self, others: Sequence[Manifest], new_in: Collection[str]) -> Iterator[Finding]:
         """A snapshot does not show which of the `others` exist. They are taken to be new in the
-        namespaces `new_in`."""
+        namespaces `new_in`, and where a quota's status counts none of their like."""
         default = quotas.default_class(self.database) if self._quotas else None
+        recorded = self._fetch("quotas").values() if self._quotas else ()
+        unused = {(q.namespace, r) for q in recorded for r, used in q.used.items() if not used}
         for each in (*self._manifests, *others):
             name = each.namespace, each.name
             before = self._known.get(each.kind.table, {}).get(name)
@@ -72,7 +74,8 @@ class Surroundings:
                 costs.subtract(_costs(each, before, default))
             if refusal := self.quotas.admit(each.namespace, costs, "it"):
                 is_known = each.kind.table and each.kind.name in self._before.snapshot.info.kinds
-                if not is_known and each.namespace not in new_in:
+                is_first = any((each.namespace, resource) in unused for resource in +costs)
+                if not (is_known or is_first or each.namespace in new_in):
                     message = f"{refusal.message}, if it is new"
                     refusal = refusal._replace(reason=Reason.UNKNOWN, message=message)
                 elif each.kind.name == CLAIM and not before:
@@ -116,5 +119,8 @@ def _costs(manifest: Manifest, row: object, default_class: str | None) -> quotas
     if isinstance(row, rows.Claim):
         return quotas.claim_costs(row, default_class)
     if isinstance(row, rows.Service):
-        return quotas.service_costs(row)
+        spec = validated(manifest).get("spec", {})
+        allocates = spec.get("allocateLoadBalancerNodePorts", True)
+        ports = sum(allocates or "nodePort" in each for each in spec.get("ports", ()))
+        return quotas.service_costs(row, ports)
     return quotas.count_of(manifest.kind)

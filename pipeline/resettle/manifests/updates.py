@@ -9,6 +9,7 @@ from resettle.policy.syntax.selector_text import format_selector
 from resettle.refusal import Reason, Refusal
 from resettle.snapshot import rows
 
+_SOON = 600  # seconds
 _CLAIM_FIELDS = {
     "storage_bytes": "size",
     "storage_class": "storage class",
@@ -23,6 +24,9 @@ _TEMPLATE_FIELDS = {
     "priority_class_name": "priorityClassName",
     "spread_constraints": "topologySpreadConstraints",
     "pod_affinity": "pod affinity",
+    "scheduler_name": "schedulerName",
+    "host_ports": "host ports",
+    "ephemeral_volumes": "volumes",
 }
 # A Job that is suspended may still be told where to run.
 _SCHEDULING_FIELDS = {
@@ -46,7 +50,7 @@ def refused_update(
         "StatefulSet": "undo that, or delete it first with `kubectl delete --cascade=orphan`",
         "Job": "give the Job a new name, or delete it first",
     }.get(owner.kind, "undo that, or delete the workload first")
-    if manifest.at("spec", "ttlSecondsAfterFinished"):
+    if is_soon_deleted(manifest):
         return Refusal(Reason.UNKNOWN, f"{change}, unless the Job has gone by then", remedy)
     return Refusal(Reason.NO_PLACE, change, remedy)
 
@@ -65,6 +69,13 @@ def refused_claim_update(claim: rows.Claim, before: rows.Claim) -> Refusal | Non
     else:
         return None
     return Refusal(Reason.NO_PLACE, change, remedy)
+
+
+def is_soon_deleted(manifest: Manifest) -> bool:
+    """Whether it is a Job whose time to live is too short to stand in anyone's way."""
+    job = ("spec", "jobTemplate", "spec") if manifest.kind.name == "CronJob" else ("spec",)
+    seconds = manifest.at(*job, "ttlSecondsAfterFinished")
+    return bool(seconds and isinstance(given := seconds.node.scalar, int) and given <= _SOON)
 
 
 def is_made_anew(manifest: Manifest) -> bool:
@@ -121,6 +132,9 @@ def _changes_of_job(
     ).items():
         if getattr(stated, name) != getattr(old, name):
             yield f"the template of a Job cannot be changed, and it differs in its {words}"
+    is_recorded = before.completion_mode is not None
+    if is_recorded and owner.template_claims != before.template_claims:
+        yield "the template of a Job cannot be changed, and it differs in its claims"
     if not (before.is_paused or owner.template_labels.items() <= before.template_labels.items()):
         yield "the template of a Job cannot be changed, and it differs in its labels"
     if before.completion_mode not in (None, owner.completion_mode):
