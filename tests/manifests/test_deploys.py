@@ -95,7 +95,7 @@ def test_storage(tmp_path):
         *(claim("first", "fast"), workload("first", cpu=2, spec=mounting("first"), **in_a)),
         *(claim("alone", "fast"), workload("alone", spec=mounting("alone"), **in_b)),
         *(claim("local", "path"), workload("local", spec=mounting("local"), **in_a)),
-        claim("held", "fast"),
+        *(claim("held", "fast"), claim("unused", "gone"), claim("spare", "fast")),
         workload("scratch", spec={"volumes": [scratch]}),
     ]
     assert_found(
@@ -105,6 +105,7 @@ def test_storage(tmp_path):
             ("defaulted", "fit"): "the cluster has no default one",
             ("confined", "fit"): "data-confined-0 can be used only in zone b, where no node suits",
             ("nowhere", "fit"): "in-z, whose allowedTopologies match no node. add a node there",
+            ("unused", "fit"): "it would stay Pending: it names the storage class gone",
             ("by-hand", "fit"): "1 of 2 pods would not start: its claim data-by-hand-1 needs a",
             ("backup", "fit"): "two together. require pod affinity to the pods of Deployment/held",
             ("far", "fit"): "the volume of its claim far can be used only in zone a, where no node",

@@ -129,5 +129,6 @@ def test_explain_and_the_drain_that_it_names(tmp_path):
 
 
 def test_explain_says_when_it_has_seen_no_budgets(tmp_path):
-    write_snapshot(snapshot_of(manifests({"a1": in_pool("main")})), tmp_path / "dump")
+    items = manifests({"a1": in_pool("main")}, objects=[node_pool("main")])
+    write_snapshot(snapshot_of(items), tmp_path / "dump")
     assert "The snapshot did not capture any" in run("explain", tmp_path / "dump", "node/a1").output

@@ -179,6 +179,12 @@ class Disks:
         return found
 
 
+def never_bound(database: Database) -> dict[tuple[str, str], Refusal]:
+    """By namespace and name, the claims that get no volume, whichever pod comes to use them."""
+    hopeless = "FROM unbound_claims WHERE len(offers) = 0 AND NOT (is_provisioned OR is_unknown)"
+    return {(e.namespace, e.claim): _why_no_volume(e) for e in database.rows(_Unbound, hopeless)}
+
+
 def _why_no_volume(claim: _Unbound) -> Refusal:
     if claim.volume_name:
         words = f"names the volume {claim.volume_name}, which is missing, taken or unlike it"

@@ -9,8 +9,10 @@ from resettle.errors import InputError
 from resettle.manifests.budgets import blocking_budgets
 from resettle.manifests.change import Change, change_of
 from resettle.manifests.deploy import Deploy
+from resettle.manifests.disks import never_bound
 from resettle.manifests.findings import Check, Finding, acceptances
 from resettle.manifests.reading import Manifests
+from resettle.manifests.recognition import CLAIM
 from resettle.manifests.remedies import with_remedies
 from resettle.manifests.survival import failed_survival
 from resettle.manifests.workloads import Key, Workload, as_they_run, autoscaled, scales
@@ -54,7 +56,11 @@ def judge(
     found = [*deploy.together(), *_own_budgets(deploy, change)]
     kept = _new(database, deploy, found) if only_new else found
     old = len(found) - len(kept)
-    kept = [*change.refused, *_without_consequences(kept)]
+    kept = [
+        *change.refused,
+        *_unused_claims(database, change, manifests),
+        *_without_consequences(kept),
+    ]
     if loss != Question(no_new_nodes=not grows):
         losses, old_losses = failed_survival(database, deploy, loss, only_new=only_new)
         kept, old = kept + losses, old + old_losses
@@ -97,6 +103,21 @@ def staleness(database: Database) -> list[str]:
 
 def _own_budgets(deploy: Deploy, change: Change) -> Iterator[Finding]:
     return (each for each in blocking_budgets(deploy, change.budgets) if each.manifest)
+
+
+def _unused_claims(database: Database, change: Change, manifests: Manifests) -> Iterator[Finding]:
+    """Of the new claims that no workload here mounts. `helm --wait` waits for those too."""
+    used = {(k.namespace, name) for k, w in change.workloads.items() for name in w.template.claims}
+    claims = {(e.namespace, e.name): e for e in manifests.objects if e.kind.name == CLAIM}
+    if unused := claims.keys() - used:
+        unused -= set(database.values("SELECT (namespace, name) FROM claims"))
+        for name, why in never_bound(change.database).items():
+            if name in unused:
+                key = Key(claims[name].namespace, claims[name].title)
+                message = why.message.replace(
+                    f"its claim {name[1]}", "it would stay Pending: it", 1
+                )
+                yield Finding(key, Check.FIT, message, why.remedy, claims[name])
 
 
 def _without_consequences(found: list[Finding]) -> list[Finding]:
