@@ -132,7 +132,7 @@ def test_a_reviewed_proposal_outlasts_a_looser_policy_but_not_a_stricter_one(tea
     team.propose(plan_of("web-1"))
     team.site.approve(1)
     assert team.actions(plan_of("web-1", settings={"cooldown": "1m"})) == {"prod": "in-review"}
-    assert team.actions(plan_of("web-1", settings={"downtime": "forbid"})) == {"prod": "opened"}
+    assert team.actions(plan_of("web-1", settings={"toSpot": "forbid"})) == {"prod": "opened"}
     assert "has become stricter" in team.site.pull(1).body and team.vetoed() == []
 
 

@@ -141,7 +141,7 @@ def test_list_and_describe_need_no_snapshot():
         "internal",
     ]
     assert ("skew", "BIGINT", "most_pods - least_pods.") in query("--describe", "spread_skew")
-    assert "FROM workload_zones" in run("query", "--describe", "zone-failure").stdout
+    assert "FROM replica_places" in run("query", "--describe", "zone-failure").stdout
 
 
 def test_the_duckdb_file_stands_alone(own_store, tmp_path):
