@@ -122,8 +122,18 @@ def _unused_claims(database: Database, change: Change, manifests: Manifests) -> 
 
 def _without_consequences(found: list[Finding]) -> list[Finding]:
     """It goes without saying that a workload whose pods do not start has no next rollout."""
-    short = {f.key for f in found if f.check in (Check.FIT, Check.ADMISSION) and f.subject is None}
+    short = {each.key for each in found if _is_short(each)}
     return [each for each in found if each.check != Check.NEXT_ROLLOUT or each.key not in short]
+
+
+def _is_short(finding: Finding) -> bool:
+    """Whether it says that some of the workload's pods are not made, or do not start."""
+    return finding.check in (Check.FIT, Check.ADMISSION) and finding.subject is None
+
+
+def _is_whole(workload: Workload, waiting: set[str]) -> bool:
+    pods, count = workload.running.pods if workload.running else (), workload.owner.replicas
+    return count is not None and len(pods) == count and waiting.isdisjoint(pods)
 
 
 def _new(
@@ -136,12 +146,17 @@ def _new(
         is_next = finding.check == Check.NEXT_ROLLOUT and finding.key in may_roll_out
         return is_next or finding.check == Check.ROLLOUT
 
-    played: set[Key] = {f.key for f in found if f.check != Check.BUDGET and not is_new(f)}
+    doubtful = [each for each in found if each.check != Check.BUDGET and not is_new(each)]
+    played: set[Key] = {each.key for each in doubtful}
     has_budgets = any(each.check == Check.BUDGET for each in found)
     if not (played or has_budgets):
         return found
     scaled, running = scales(database), as_they_run(database, played)
     workloads = [autoscaled(each, scaled.get(key)) for key, each in running.items()]
+    # A workload that has all its pods neither lacks one nor preempts for one.
+    asked_more = {e.key for e in doubtful if not _is_short(e) and e.check != Check.PREEMPTION}
+    waiting = set(database.values("SELECT uid FROM pod_facts WHERE is_waiting"))
+    workloads = [w for w in workloads if w.key in asked_more or not _is_whole(w, waiting)]
     before = Deploy(database, workloads, deploy.grows)
     old = list(before.each_alone() if is_alone else before.together())
     old += blocking_budgets(before, {}) if has_budgets else ()
