@@ -183,7 +183,7 @@ CREATE MACRO marks_spot(key, value) AS
 -- Whether a reserve is for the loss of this domain. Of the capacity types, only spot goes all at once.
 CREATE MACRO may_fail(key, value) AS marks_spot(key, value) OR NOT (marks_spot(key, 'spot') OR marks_spot(key, 'true'));
 
-CREATE MACRO is_control_plane(labels) AS list_has_any(map_keys(labels), [
+CREATE MACRO is_control_plane(labels, taint_keys) AS list_has_any(map_keys(labels) || taint_keys, [
     'node-role.kubernetes.io/' || role FOR role IN ['control-plane', 'controlplane', 'master', 'etcd']
 ] || ['node.kubernetes.io/microk8s-controlplane'])
     OR coalesce(labels['kubernetes.io/role'] IN ('master', 'control-plane'), false);

@@ -3,9 +3,7 @@
 -- also stops a plan that was approved before it came about.
 WITH daemons AS (
     SELECT profile, node_name, min(namespace || '/' || name || ' would be lost with it, and ' || message) AS daemon
-    FROM pod_protections
-    JOIN pod_facts USING (pod_id)
-    WHERE protection = 'OptOut' AND is_live AND (is_daemon OR is_static)
+    FROM opted_out_daemons
     GROUP BY ALL
 ),
 
@@ -53,7 +51,7 @@ SELECT
         IF lower(annotations[key]) = 'true' AND NOT list_contains(ignored_opt_outs, key)
     ][1] AS opt_out,
     CASE
-        WHEN is_control_plane(nodes.labels) THEN 'it is part of the control plane'
+        WHEN is_control_plane(nodes.labels, [t.key FOR t IN nodes.taints]) THEN 'it is part of the control plane'
         WHEN opt_out IS NOT NULL THEN 'it is marked ' || opt_out
         WHEN volume IS NOT NULL THEN 'the volume ' || volume || ' keeps its data there'
         WHEN claim IS NOT NULL THEN 'no other node can use the volume of the claim ' || claim

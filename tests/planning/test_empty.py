@@ -45,10 +45,11 @@ def test_a_drained_node_is_kept_in_use_by_the_data_that_lies_on_it():
 def test_the_control_plane_is_drained_only_by_name():
     nodes = NODES | {"a0": {"labels": {"node-role.kubernetes.io/control-plane": "", "pool": "old"}}}
     nodes["b0"] = {"labels": {"kubernetes.io/role": "master", "pool": "old"}}
+    nodes["c0"] = {"labels": {"pool": "old"}, "taints": ["node-role.kubernetes.io/master"]}
     items, warnings = manifests(nodes, {"web": WEB}), []
 
     assert closed(drained(items, "pool=old", warn=warnings.append)) == ["a1"]
-    assert "leaving out a0, b0" in warnings[0]
+    assert "leaving out a0, b0, c0" in warnings[0]
     assert closed(drained(items, "a0")) == ["a0"]
     with pytest.raises(InputError, match="drained only by name"):
         drained(items, "node-role.kubernetes.io/control-plane")
@@ -167,3 +168,18 @@ def test_the_charts_own_pod_keeps_no_node():
     rules = snapshot_of(items), policy_of(plugins), SchedulerConfig()
     assert unemptiable(*rules, plan.cordons, ()) == {}
     assert remaining(drained(items, "a2")) == {}
+
+
+def test_a_drain_names_each_node_whose_daemon_cannot_be_spared():
+    nodes = {f"a{index}": {"labels": {"pool": "old"}} for index in range(1, 7)} | {"a7": {}}
+    store = {"kind": "DaemonSet", "pods": dict.fromkeys(nodes, 1), "budget": {"minAvailable": 6}}
+    disk = {"kind": "DaemonSet", "pods": {"a2": 1, "a7": 1}}
+    disk["annotations"] = {"karpenter.sh/do-not-disrupt": "true"}
+    items = manifests(nodes, {"store": store, "disk": disk})
+
+    budget, opt_out = (risk for risk in drained(items, "pool=old").risks if "daemon" in risk)
+    assert "on a1, a2, a3, a4, a5, a6, and" in budget
+    assert "the budget shop/store can spare no more" in budget
+    assert "on a2, and" in opt_out
+    assert "shop/DaemonSet/disk has opted out of eviction" in opt_out
+    assert drained(items, "a1").risks == ()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from resettle.apply.lister import Lister
-from resettle.apply.objects import Metadata
+from resettle.apply.objects import Object
 from resettle.apply.stop import halt
 from resettle.planfile.verify import Reviewed
 from resettle.planfile.wording import listed
@@ -18,13 +18,15 @@ from resettle.sql.connection import connect
 _NODES_NAMED = 5
 _SELECTED = """
     SELECT DISTINCT name FROM pairs
-    WHERE selector_matches(selector, labels) AND NOT is_control_plane(labels) ORDER BY name
+    WHERE selector_matches(selector, labels) AND NOT is_control_plane(labels, taint_keys)
+    ORDER BY name
 """
 
 
 class _Pair(Struct):
     name: str
     labels: dict[str, str]
+    taint_keys: tuple[str, ...]
     selector: Selector
 
 
@@ -34,7 +36,7 @@ class Joined:
 
     _reviewed: Reviewed
     _lister: Lister
-    _passed: dict[str, dict[str, str]] = field(default_factory=dict)  # each node's labels, by UID
+    _passed: dict[str, object] = field(default_factory=dict)  # each node's marks, by UID
 
     def check(self) -> None:
         plan = self._reviewed.plan
@@ -42,10 +44,10 @@ class Joined:
             return
         planned = {cordon.uid for cordon in plan.cordons}
         new = [
-            node.metadata
+            node
             for uid, node in self._lister.nodes.items()
             if uid not in planned and not node.spec.unschedulable
-            if self._passed.get(uid) != node.metadata.labels
+            if self._passed.get(uid) != _marks(node)
         ]
         if found := new and _selected(new, plan.drained):
             raise halt(
@@ -53,11 +55,15 @@ class Joined:
                 f"--drain now also selects {listed(found, _NODES_NAMED)}, which the plan does not "
                 "empty; cap or taint the pool so that it stops growing, and plan the drain again",
             )
-        self._passed |= {each.uid: each.labels for each in new}
+        self._passed |= {each.metadata.uid: _marks(each) for each in new}
 
 
-def _selected(nodes: Sequence[Metadata], selectors: Sequence[Selector]) -> list[str]:
-    pairs = [_Pair(node.name, node.labels, each) for node in nodes for each in selectors]
+def _marks(node: Object) -> tuple[dict[str, str], tuple[str, ...]]:
+    return node.metadata.labels, tuple(taint.key for taint in node.spec.taints)
+
+
+def _selected(nodes: Sequence[Object], selectors: Sequence[Selector]) -> list[str]:
+    pairs = [_Pair(node.metadata.name, *_marks(node), each) for node in nodes for each in selectors]
     with connect() as connection:
         connection.execute(catalog.macros()).register("pairs", table_of(_Pair, pairs))
         return [name for (name,) in connection.execute(_SELECTED).fetchall()]

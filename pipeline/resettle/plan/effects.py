@@ -33,6 +33,26 @@ _ELIGIBLE = """
     )
     ORDER BY ALL
 """
+# What makes a consolidation keep a node for its daemon pods. Position 4 is that of their budgets.
+_LOST_DAEMONS = """
+    WITH budgeted AS (
+        SELECT why, node_name, fewest, count(*) FILTER (is_ready AND NOT is_unschedulable)
+            OVER (PARTITION BY why) AS left_open
+        FROM (SELECT why, fewest, unnest(node_names) AS node_name FROM needed_nodes
+            WHERE position = 4)
+        JOIN node_facts USING (node_name)
+    )
+    SELECT why, list(node_name ORDER BY node_name) FROM (
+        SELECT why, node_name FROM budgeted WHERE left_open < fewest
+        UNION
+        SELECT 'the pod of ' || namespace || '/' || coalesce(workload, name)
+            || ' has opted out of eviction, as ' || message, node_name
+        FROM opted_out_daemons
+    )
+    JOIN emptied_nodes USING (node_name)
+    WHERE strategy_id IS NULL
+    GROUP BY why ORDER BY why
+"""
 
 
 def gains(solution: Solution) -> tuple[Gain, ...]:
@@ -105,6 +125,11 @@ def plan_risks(
     for label in consolidator.unchecked if consolidator else ():
         yield f"The cluster has fewer than two values of {label}, so it survives no loss of one."
     is_drain = any(each.purpose == "drain" for each in cordons)
+    for why, nodes in solution.database.mapping(_LOST_DAEMONS).items() if is_drain else ():
+        yield (
+            f"A daemon pod stays on {', '.join(nodes)}, and goes when its node is deleted: {why}. "
+            "Move any data that it keeps there first, even if the node is called empty."
+        )
     if any(move.waits_for_node for move in moves):
         yield "The loss of a zone was not checked, since that depends on nodes yet to come."
     elif is_drain or not (consolidator and "zone" in consolidator.survives):

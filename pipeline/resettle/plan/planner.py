@@ -54,7 +54,7 @@ _CORDONS = """
     ORDER BY purpose DESC, name
 """
 _NODES = "SELECT node_name, is_selected, is_ready AND NOT is_unschedulable FROM node_facts"
-_CONTROL_PLANE = "SELECT node_name FROM node_facts WHERE is_control_plane(labels)"
+_CONTROL_PLANE = "SELECT name FROM nodes WHERE is_control_plane(labels, [t.key FOR t IN taints])"
 _GROUPS = "SELECT namespace, labels[?] AS value FROM namespace_labels WHERE value IS NOT NULL"
 
 

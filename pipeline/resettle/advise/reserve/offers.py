@@ -27,10 +27,8 @@ _OFFERS = """
         LEFT JOIN group_nodes USING (node_name)
         ANTI JOIN (SELECT name AS node_group FROM group_facts WHERE NOT is_fixed) AS growing
             USING (node_group)
-        WHERE is_ready AND NOT is_unschedulable AND NOT list_has_any(
-            map_keys(labels),
-            ['node-role.kubernetes.io/control-plane', 'node-role.kubernetes.io/master']
-        )
+        WHERE is_ready AND NOT is_unschedulable
+            AND NOT is_control_plane(labels, [t.key FOR t IN taints])
     ),
     kinds AS (
         SELECT *, count(DISTINCT zone) OVER (PARTITION BY pool, taints) AS zones
