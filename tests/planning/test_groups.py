@@ -14,6 +14,7 @@ from tests.groups import (
     placeholders,
     scaling_group,
     status,
+    status_map,
 )
 from tests.planning.plans import BY_ZONE, SPREAD, plan_for, plan_of
 from tests.planning.test_consolidation import closed, kept, pack
@@ -183,3 +184,18 @@ def test_scaled_placeholders_need_no_room_at_the_peak():
     workloads = {"web": WEB, "spare": placeholders({"a2": 1}, 6) | {"kind": "Deployment"}}
     plan = plan_for({name: {} for name in FOUR}, workloads, pack(), [hpa("spare", 9)])
     assert len(closed(plan)) == 3
+
+
+@pytest.mark.parametrize(
+    ("given", "survives"),
+    [
+        (status_map("{"), ()),
+        (status({"elsewhere": (1, 4, 9)}), ()),
+        (status({"elsewhere": (4, 4, 9)}), ("zone",)),
+    ],
+)
+def test_a_status_that_names_no_node_may_still_cost_the_room_for_a_failure(given, survives):
+    nodes, web = {name: {} for name in FOUR}, {"web": WEB | {"cpu": 1}}
+    plan = plan_for(nodes, web, pack(survive=["zone"]), [given])
+    assert plan.consolidation.survives == survives
+    assert survives or plan.risks[0].startswith("Cluster Autoscaler may also remove a1, b1")

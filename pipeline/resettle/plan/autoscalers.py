@@ -21,19 +21,28 @@ _OPT_OUTS = {
     CLUSTER_AUTOSCALER: "cluster-autoscaler.kubernetes.io/scale-down-disabled",
 }
 _ANY = "SELECT 1 FROM group_facts LIMIT 1"
-# A node's label tells of Karpenter only where NodePools were not captured.
+# A node's label tells of Karpenter only where NodePools were not captured. Where Cluster
+# Autoscaler's status cannot be read or matched, any worker that is in no group may be one of its.
 _SCALED = """
     SELECT
         nodes.name AS node_name, node_group, annotations, is_fixed, min_nodes,
         map_contains(labels, 'karpenter.sh/nodepool') AND NOT list_contains(kinds, 'NodePool')
             AS is_labelled,
-        coalesce(autoscaler, if(is_labelled, 'karpenter', NULL)) AS autoscaler,
+        has_lost_group AND node_group IS NULL
+            AND NOT is_control_plane(labels, [t.key FOR t IN taints]) AS is_suspected,
+        CASE WHEN is_labelled THEN coalesce(autoscaler, 'karpenter')
+            WHEN is_suspected THEN 'cluster-autoscaler' ELSE autoscaler END AS autoscaler,
         is_ready AND NOT is_unschedulable AS is_open
     FROM nodes
     LEFT JOIN group_nodes ON node_name = nodes.name
     LEFT JOIN group_facts ON group_facts.name = node_group
     CROSS JOIN (SELECT kinds FROM snapshot)
-    WHERE node_group IS NOT NULL OR is_labelled
+    CROSS JOIN (SELECT EXISTS (
+        SELECT 1 FROM autoscaler_statuses WHERE name IS NULL
+        UNION ALL SELECT 1 FROM group_facts AS lost JOIN found_groups USING (name)
+        WHERE lost.is_unmatched AND lost.size > lost.min_nodes AND NOT is_off
+    ) AS has_lost_group)
+    WHERE node_group IS NOT NULL OR is_labelled OR is_suspected
 """
 _UNGUARDED = f"""
     SELECT node_name FROM ({_SCALED})
