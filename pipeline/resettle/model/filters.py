@@ -44,6 +44,16 @@ class Filters:
             or constraints.is_tied(row)
         )
 
+    def zones_allowing(self, row: int) -> Mask:
+        """The nodes in whose zone the row's hard spread and anti-affinity would allow a new one."""
+        cluster, constraints = self._cluster, self._cluster.constraints
+        spreads = constraints.spreads(row, cluster.specs[row], cluster.profile(row), hard=True)
+        keys = [each.topology.key for each in spreads]
+        keys += [each.topology.key for each in constraints.repelling(row)]
+        results = zip(keys, (*self._spread(row), *self._anti_affinity(row)), strict=True)
+        zonal = (result for key, result in results if key.endswith(("/zone", "/region")))
+        return _all_of(zonal, cluster.nodes.all)
+
     def rejected(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
         rejected: dict[str, Mask] = {}

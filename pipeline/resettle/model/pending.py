@@ -86,12 +86,13 @@ def _why_no_node(scheduler: Scheduler, row: int) -> Refusal:
         return refusal
     others = [nodes for name, nodes in rejected.items() if _BY_FILTER.get(name) is not _DISK]
     return (
-        _tied(cluster, row, left, refusal) if has_any(left & ~np.any(others, axis=0)) else refusal
+        _tied(scheduler, row, left, refusal) if has_any(left & ~np.any(others, axis=0)) else refusal
     )
 
 
-def _tied(cluster: ClusterModel, row: int, left: Mask, there: Refusal) -> Refusal:
+def _tied(scheduler: Scheduler, row: int, left: Mask, there: Refusal) -> Refusal:
     """Some node would take it but for its volumes."""
+    cluster = scheduler.cluster
     volumes, zones = cluster.volumes, cluster.nodes.topology(ZONE)
     claim = min(volumes.claims(row), key=lambda each: np.count_nonzero(volumes.reach_of(each)))
     nodes = np.flatnonzero(left & volumes.reach_of(claim))
@@ -102,8 +103,15 @@ def _tied(cluster: ClusterModel, row: int, left: Mask, there: Refusal) -> Refusa
         place, is_zonal = f"on {cluster.nodes.names[nodes[0]]}", False
     why = "no node suits it" if there.message == _UNSUITED.message else there.message
     volume = f"the volume of its claim {claim.name.partition('/')[2]}"
-    if is_zonal and there.filters:
-        there = there._replace(remedy=f"add a node that suits it {place}, or move its data")
+    if there.filters:
+        allowing = zones.count(nodes[scheduler.filters.zones_allowing(row)[nodes]])
+        if is_zonal and allowing.any():
+            where = " or ".join(zones.names[each] for each in np.flatnonzero(allowing))
+            remedy = f"add a node that suits it in zone {where}, or move its data"
+            there = there._replace(remedy=remedy)
+        elif there.remedy.startswith("add "):  # no new node could both take it and reach its volume
+            _, joint, change = there.remedy.partition(", or ")
+            there = there._replace(remedy=f"move its data{joint}{change}")
     return there._replace(message=f"{volume} can be used only {place}, where {why}")
 
 
