@@ -2,7 +2,7 @@
 
 import json
 
-from tests.builders import ZONE, manifest, template
+from tests.builders import HOST, ZONE, manifest, template
 from tests.groups import in_pool, node_pool
 from tests.manifests.shapes import (
     BY_HOST,
@@ -155,6 +155,49 @@ def test_quotas_on_claims_and_objects(tmp_path):
             ("outer", "admission"): "no services.loadbalancers left",
             ("ports", "admission"): "no services.nodeports left",
             ("first", "admission"): "failed: it would be refused: the quota none has no configmaps",
+        },
+    )
+
+
+def test_ephemeral_volumes_resized_claims_and_a_disk_in_a_barred_zone(tmp_path):
+    def scratch(*sizes):
+        claims = ({"volumeClaimTemplate": {"spec": claim_spec("fast", each)}} for each in sizes)
+        return {"volumes": [{"name": f"v{n}", "ephemeral": c} for n, c in enumerate(claims)]}
+
+    limits = {"size": {"requests.storage": "5Gi"}, "count": {"persistentvolumeclaims": "1"}}
+    limits["roomy"] = {"requests.storage": "2Gi"}
+    objects = [manifest("v1", "ResourceQuota", "q", k, spec={"hard": v}) for k, v in limits.items()]
+    objects += [storage_class("old"), storage_class("fast") | {"allowVolumeExpansion": True}]
+    objects += [*disk("grown"), *disk("shrunk"), *disk("barred"), *disk("beside"), *disk("elastic")]
+    objects[-1]["spec"]["storageClassName"] = "fast"
+    snapshot = snapshot_in(
+        tmp_path, {"a1": {}, "b1": {}}, {"rival": deployment({"a1": 1})}, objects
+    )
+
+    def avoiding(name, key):
+        term = {"topologyKey": key, "labelSelector": {"matchLabels": {"workload": "rival"}}}
+        rule = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+        return workload(name, spec=mounting(name, affinity=rule), ownerSpec=RECREATE)
+
+    documents = [
+        workload("big", 2, namespace="size", spec=scratch("2Gi", "1Gi")),
+        workload("surging", namespace="count", spec=scratch("1Gi")),
+        workload("fine", namespace="roomy", spec=scratch("1Gi")),
+        claim("grown", "old", "2Gi"),
+        claim("shrunk", "old", "500Mi"),
+        claim("elastic", "fast", "2Gi"),
+        avoiding("barred", ZONE),
+        avoiding("beside", HOST),
+    ]
+    assert_found(
+        judged(snapshot, documents),
+        {
+            ("big", "admission"): "no requests.storage left",
+            ("surging", "next-rollout"): "no persistentvolumeclaims left",
+            ("grown", "admission"): "its storage class old does not allow expansion",
+            ("shrunk", "admission"): "a claim cannot shrink",
+            ("barred", "fit"): "a preferred one; or move its data.",
+            ("beside", "fit"): "a preferred one; or add a node that suits it in zone a.",
         },
     )
 

@@ -36,6 +36,20 @@ _POD_CHARGES = f"""
     WHERE NOT is_finished
     ORDER BY ALL
 """
+# The claims of generic ephemeral volumes, which come and go with their pods.
+_OWN_CLAIMS = f"""
+    SELECT pod_id, list((namespace, storage_class, storage_bytes)) FROM (
+        SELECT pod_id, claims.namespace, storage_class, storage_bytes
+        FROM claims JOIN pod_facts ON uid = ephemeral_pod_uid
+        UNION ALL
+        SELECT pod_id, namespace, volume.storage_class, volume.storage_bytes FROM (
+            SELECT pod_id, namespace, unnest(ephemeral_volumes) AS volume
+            FROM pod_facts JOIN pod_specs USING (spec_id) WHERE starts_with(uid, '{UNMADE}')
+        )
+    )
+    WHERE namespace IN (SELECT namespace FROM quotas)
+    GROUP BY pod_id
+"""
 
 
 def count_of(kind: Kind) -> dict[str, int]:
@@ -116,21 +130,31 @@ class _Charge(NamedTuple):
 
 
 class PodQuotas:
-    """What each pod costs, and each claim that a StatefulSet makes for one."""
+    """What each pod costs with its ephemeral volumes, and each claim that a StatefulSet makes."""
 
     def __init__(self, database: Database, unmade_claims: Collection[rows.Claim]) -> None:
         self.of_pod: dict[int, list[_Charge]] = defaultdict(list)
         for charge in database.rows(_Charge, _POD_CHARGES):
             self.of_pod[charge.pod_id].append(charge)
         self.of_claim: dict[str, list[_Charge]] = defaultdict(list)
-        if unmade_claims:
-            quotas = ObjectQuotas(fetch(database, rows.Quota, "FROM quotas"))
-            default = default_class(database)
-        for claim in unmade_claims:
-            for quota, key, cost in quotas.accounts(claim.namespace, claim_costs(claim, default)):
+        own_claims = database.mapping(_OWN_CLAIMS)
+        if not (unmade_claims or own_claims):
+            return
+        quotas = ObjectQuotas(fetch(database, rows.Quota, "FROM quotas"))
+        default = default_class(database)
+
+        def charges(*claims: rows.Claim) -> Iterable[_Charge]:
+            costs = sum((Counter(claim_costs(each, default)) for each in claims), Counter[str]())
+            for quota, key, cost in quotas.accounts(claims[0].namespace, costs):
                 room = quota.hard[key] - quota.used.get(key, 0)
-                charge = _Charge(-1, claim.namespace, quota.name, key, cost, None, room)
-                self.of_claim[f"{claim.namespace}/{claim.name}"].append(charge)
+                yield _Charge(-1, quota.namespace, quota.name, key, cost, None, room)
+
+        for claim in unmade_claims:
+            self.of_claim[f"{claim.namespace}/{claim.name}"] += charges(claim)
+        for pod, own in own_claims.items():
+            self.of_pod[pod] += charges(
+                *(rows.Claim(home, "", storage_class=c, storage_bytes=n) for home, c, n in own)
+            )
 
 
 def spend(spent: Counter[Account], charges: Collection[_Charge], what: str) -> Refusal | None:

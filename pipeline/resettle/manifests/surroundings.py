@@ -65,7 +65,7 @@ class Surroundings:
             before = self._known.get(each.kind.table, {}).get(name)
             row = next(iter(self._rows.get(each.kind.table, {}).get(name, ())), None)
             if each.kind.name == CLAIM and before and row:
-                if refusal := refused_claim_update(row, before):
+                if refusal := refused_claim_update(row, before, self.database):
                     yield refused(each, refusal)
                     continue
                 row.storage_class = before.storage_class

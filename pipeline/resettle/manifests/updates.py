@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from resettle.manifests.reading import Manifest
 from resettle.manifests.recognition import word_at
 from resettle.manifests.workloads import SHORT_LIVED, Running
 from resettle.policy.syntax.selector_text import format_selector
 from resettle.refusal import Reason, Refusal
 from resettle.snapshot import rows
+from resettle.sql.database import Database
 
 _SOON = 600  # seconds
+_EXPANDS = "SELECT allows_expansion FROM storage_classes WHERE name = ?"
 _CLAIM_FIELDS = {
     "storage_bytes": "size",
     "storage_class": "storage class",
@@ -55,7 +59,9 @@ def refused_update(
     return Refusal(Reason.NO_PLACE, change, remedy)
 
 
-def refused_claim_update(claim: rows.Claim, before: rows.Claim) -> Refusal | None:
+def refused_claim_update(
+    claim: rows.Claim, before: rows.Claim, database: Database
+) -> Refusal | None:
     """A claim that names no class keeps the one that it was given."""
     remedy = "undo that, or give the claim a new name and copy the data"
     if None not in (claim.storage_class, before.storage_class) and (
@@ -66,9 +72,30 @@ def refused_claim_update(claim: rows.Claim, before: rows.Claim) -> Refusal | Non
         change = _fixed("its access modes", *(",".join(e.access_modes) for e in (before, claim)))
     elif 0 < (claim.storage_bytes or 0) < (before.storage_bytes or 0):
         change = "it asks for less storage than it has, and a claim cannot shrink"
+    elif 0 < (before.storage_bytes or 0) < (claim.storage_bytes or 0):
+        return _refused_growth(before, database, remedy)
     else:
         return None
     return Refusal(Reason.NO_PLACE, change, remedy)
+
+
+def _refused_growth(claim: rows.Claim, database: Database, remedy: str) -> Refusal | None:
+    name, reason = claim.storage_class, Reason.NO_PLACE
+    if claim.phase != "Bound":
+        why = "only a bound claim can grow"
+    elif not name:
+        why = "a claim with no storage class cannot grow"
+    elif expands := database.values(_EXPANDS, name):
+        if expands[0]:
+            return None
+        why = f"its storage class {name} does not allow expansion"
+        remedy = "undo that, or set allowVolumeExpansion on the class"
+    elif "StorageClass" in database.snapshot.info.kinds:
+        why = f"its storage class {name} does not exist"
+    else:
+        why, reason = f"the snapshot does not show whether {name} allows expansion", Reason.UNKNOWN
+        remedy = "export the cluster with its StorageClasses"
+    return Refusal(reason, f"it asks for more storage than it has, and {why}", remedy)
 
 
 def is_soon_deleted(manifest: Manifest) -> bool:
@@ -127,6 +154,9 @@ def _changes_of_set(owner: rows.Owner, before: rows.Owner) -> Iterator[str]:
 def _changes_of_job(
     owner: rows.Owner, before: rows.Owner, stated: rows.PodSpec, old: rows.PodSpec
 ) -> Iterator[str]:
+    if any(each.storage_bytes is None for each in old.ephemeral_volumes):  # not recorded
+        unsized = tuple(replace(each, storage_bytes=None) for each in stated.ephemeral_volumes)
+        stated = replace(stated, ephemeral_volumes=unsized)
     for name, words in (
         _TEMPLATE_FIELDS | ({} if before.is_paused else _SCHEDULING_FIELDS)
     ).items():

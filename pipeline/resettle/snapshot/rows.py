@@ -99,6 +99,7 @@ class LocalVolume(Row):
 class EphemeralVolume(Row):
     name: str
     storage_class: str | None = None  # None: the default class
+    storage_bytes: int | None = None  # None: not recorded
 
 
 class SecurityViolation(Struct, frozen=True, gc=False):
@@ -442,6 +443,7 @@ class StorageClass(Row):
     is_default: bool = False
     waits_for_consumer: bool = False  # its volumeBindingMode is WaitForFirstConsumer
     allowed_topologies: tuple[NodeSelectorTerm, ...] | None = None  # None: anywhere
+    allows_expansion: bool = False
 
 
 class CsiDriver(Row):

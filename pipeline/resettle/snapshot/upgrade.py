@@ -48,6 +48,7 @@ _COLUMNS_SINCE: dict[int, dict[str, str]] = {
         "pod_specs": "unstated runtime_class_name",
         "volumes": "local_source kept_for class_name capacity_bytes offered_modes is_available",
         "claims": "storage_bytes",
+        "storage_classes": "allows_expansion",
     },
 }
 # What no default can stand in for. Other code finds these words in `SnapshotInfo.unrecorded`.

@@ -143,9 +143,9 @@ def _row(spec: Spec, granted: tuple[Granted, ...]) -> rows.PodSpec:
         has_eviction_responders=bool(spec.eviction_responders),
         has_readiness_gates=bool(spec.readiness_gates),
         ephemeral_volumes=tuple(
-            rows.EphemeralVolume(each.name, given.volume_claim_template.spec.storage_class_name)
+            rows.EphemeralVolume(each.name, claim.storage_class_name, claim.storage_bytes())
             for each in spec.volumes
-            if (given := each.ephemeral)
+            if (claim := each.ephemeral and each.ephemeral.volume_claim_template.spec)
         ),
     )
     row.spec_id = int.from_bytes(hashlib.sha256(_encode(row)).digest()[:8]) >> 1

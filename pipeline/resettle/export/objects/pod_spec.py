@@ -5,7 +5,7 @@ from msgspec import field
 from resettle.export.objects.base import Int32, Int64, Present, Wire
 from resettle.export.objects.security import Handler, Lifecycle, Named, SecurityContext
 from resettle.export.objects.selecting import LabelSelector, NodeSelector, NodeSelectorTerm
-from resettle.quantities import Quantity
+from resettle.quantities import Quantity, parse_resources
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -68,6 +68,10 @@ class ClaimSource(Wire, frozen=True):
 
 class ClaimTemplateSpec(Wire, frozen=True):
     storage_class_name: str | None = None
+    resources: Resources = Resources()
+
+    def storage_bytes(self) -> int:
+        return parse_resources(self.resources.requests).get("storage", 0)
 
 
 class ClaimTemplate(Wire, frozen=True):

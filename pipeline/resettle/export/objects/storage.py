@@ -14,7 +14,7 @@ from resettle.export.objects.base import (
     sorted_labels,
     uid_of,
 )
-from resettle.export.objects.pod_spec import Resources
+from resettle.export.objects.pod_spec import ClaimTemplateSpec
 from resettle.export.objects.selecting import Expression, NodeSelector, requirements, terms_of
 from resettle.quantities import Quantity, parse_resources
 from resettle.selectors import NodeSelectorTerm
@@ -27,15 +27,10 @@ _TOPOLOGY_LABELS = frozenset(
 )
 
 
-class ClaimSpec(Wire, frozen=True):
+class ClaimSpec(ClaimTemplateSpec, frozen=True):
     volume_name: str = ""
-    storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()
-    resources: Resources = Resources()
     volume_mode: str = ""
-
-    def storage_bytes(self) -> int:
-        return parse_resources(self.resources.requests).get("storage", 0)
 
 
 class ClaimAnnotations(Wire, frozen=True):
@@ -204,6 +199,7 @@ class StorageClass(ApiObject, frozen=True):
     provisioner: str = ""
     volume_binding_mode: str = "Immediate"
     allowed_topologies: tuple[Topology, ...] = ()
+    allow_volume_expansion: bool | None = None
 
 
 def storage_class_row(given: StorageClass) -> rows.StorageClass:
@@ -218,6 +214,7 @@ def storage_class_row(given: StorageClass) -> rows.StorageClass:
         "true" in (marks.is_default, marks.was_default),
         given.volume_binding_mode == "WaitForFirstConsumer",
         tuple(map(term, given.allowed_topologies)) or None,
+        bool(given.allow_volume_expansion),
     )
 
 
