@@ -1,7 +1,14 @@
+import signal
+
 import pytest
 
 from tests.support.cluster import Cluster
 from tests.support.kubelets import TERMINATION_SECONDS
+
+
+def pytest_configure():
+    # A shell has its background jobs ignore SIGINT, and some tests send one.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
