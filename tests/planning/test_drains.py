@@ -87,7 +87,7 @@ def test_the_policy_for_drains_moves_disks_and_mends_nothing_else():
     plan = drained(items, settings={"drainPolicy": "maintenance"})
     assert (evicted(plan), remaining(plan)) == (["cache-0", "db-0"], {})
     without = drained(manifests(NODES, workloads), settings={"drainPolicy": "maintenance"})
-    assert "cannot be told where" in remaining(without)["cache-0"]
+    assert "no storage class for its ephemeral volume" in remaining(without)["cache-0"]
 
 
 def test_until_empty_heeds_vetoes_but_neither_caps_nor_cooldowns():
