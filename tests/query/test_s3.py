@@ -102,7 +102,8 @@ def test_a_store_in_s3_from_export_to_prune(endpoint, tmp_path, shop_folder):
     )
     assert [writer.wait() for writer in (*writers, killed)] == [0, 0, -signal.SIGKILL]
 
-    history = [(ARN, "shop", f"2026-01-0{day}T00:00:00Z", 3, 1) for day in (2, 3)]
+    # It breaks its own spread over zones, and the default policy's over nodes.
+    history = [(ARN, "shop", f"2026-01-0{day}T00:00:00Z", 3, 2) for day in (2, 3)]
     assert query(store, "--recipe", "skew-history") == history
     assert query(store, "SELECT DISTINCT cluster FROM pods") == [(ARN,)]
     assert query(store, "SELECT count(*) FROM node_facts WHERE day(taken_at) = 3") == [(2,)]
