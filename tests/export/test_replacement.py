@@ -252,4 +252,6 @@ def test_readiness_gates_ephemeral_volumes_and_toleration_seconds_come_again():
     made = replacement(pod=injected)
     assert made["has_readiness_gates"]
     assert [each["seconds"] for each in made["tolerations"]] == [60, None]
-    assert made["ephemeral_volumes"] == [{"name": "scratch", "storage_class": "fast"}]
+    assert made["ephemeral_volumes"] == [
+        {"name": "scratch", "storage_class": "fast", "storage_bytes": 0}
+    ]
