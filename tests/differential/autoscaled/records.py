@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from datetime import UTC, datetime
 
 from resettle import api
 from tests import builders
@@ -32,5 +33,7 @@ def recorded(folder, play):
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "cluster.json").write_bytes(dumped)
         (folder / "facts.json").write_text(json.dumps(facts, indent=1))
-    run("export", "--from", folder / "cluster.json", "--out", folder / "snapshot")
+    # Some of an autoscaler's rules go by a pod's age.
+    at = datetime.fromtimestamp((folder / "cluster.json").stat().st_mtime, UTC).isoformat()
+    run("export", "--from", folder / "cluster.json", "--at", at, "--out", folder / "snapshot")
     return api.open(folder / "snapshot"), json.loads((folder / "facts.json").read_text())
