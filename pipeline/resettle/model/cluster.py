@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from resettle.model.changes import MOST_NODES
 from resettle.model.constraints import Constraints
@@ -49,6 +50,7 @@ class ClusterModel:
         self.owed: list[int] = database.values("FROM owed_pods ORDER BY pod_id")
         self._most_offered = self.ledger.allocatable.max(axis=1, initial=1)
         self._profiles = schedulers_of(database.policy, database.scheduler)
+        self.equivalence_class = cache(self._equivalence_class)
 
     @contextmanager
     def what_if(self) -> Iterator[None]:
@@ -67,11 +69,11 @@ class ClusterModel:
         """Its largest request, in millionths of the most that any node offers."""
         return int((self.specs.amounts(row) / self._most_offered).max() * 10**6)
 
-    def equivalence_class(self, row: int) -> Hashable:
+    def _equivalence_class(self, row: int) -> Hashable:
         """Equal for rows that the scheduler cannot tell apart."""
+        shape, pin = self.pods.shape_id.item(row), self.pods.pins.get(row)
         claims = self.volumes.claims(row)
-        names = tuple(claim.name for claim in claims) if claims else ()
-        return self.pods.shape_id.item(row), self.pods.pins.get(row), names
+        return (shape, pin, *(claim.name for claim in claims)) if pin or claims else shape
 
 
 def _growing(database: Database) -> Nodes:

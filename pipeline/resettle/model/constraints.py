@@ -1,14 +1,16 @@
 """The rules that tie a row to other pods: spread constraints and affinity terms."""
 
 from collections import defaultdict
-from functools import cache, lru_cache, reduce
+from collections.abc import Callable
+from functools import cache, lru_cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from resettle.model.arrays import NOWHERE, Groups, Ints, distinct
 from resettle.model.ledger import Ledger
-from resettle.model.nodes import Nodes, Topology
+from resettle.model.memo import memo
+from resettle.model.nodes import NodeChanges, Nodes, Topology
 from resettle.model.pods import Pods
 from resettle.model.specs import Spec
 from resettle.model.tally import MANY_ROWS, Difference, Tally
@@ -68,6 +70,19 @@ class Spread(NamedTuple):
         return self.tally.rows
 
 
+class _Spreads(NamedTuple):
+    """Those of one shape and hardness. Only their topologies depend on what befalls the nodes."""
+
+    changes: NodeChanges
+    spreads: list[Spread]
+    sources: list["_Source"]
+
+
+class _Source(NamedTuple):
+    topology: Callable[[], Topology]
+    tally: Callable[[Topology], Tally]
+
+
 class Term(NamedTuple):
     term_id: int
     is_anti: bool
@@ -95,11 +110,12 @@ class Constraints:
             self._selecting[term.selector_id].append(term)
         self._shapes = Groups.of(database.table("SELECT term_id, shape_id FROM affinity_terms"))
         self.declaring = cache(self._declaring)
-        self.terms_selecting = lru_cache(_KEPT)(self._find_terms_selecting)
-        self._required = lru_cache(_KEPT)(lambda selectors: frozenset(self.barring(selectors)))
-        self._avoiding = lru_cache(_KEPT // 2)(self._find_avoiding)
+        self.terms_selecting = memo(self._find_terms_selecting, len)
+        self.barring = memo(self._find_barring, len)
+        self._required = memo(lambda selectors: frozenset(self.barring(selectors)), len)
+        self._avoiding = memo(self._find_avoiding, lambda found: sum(len(t.rows) for t in found))
         self.tally, self._shared = lru_cache(_KEPT)(self._tally), cache(self._tally)
-        self.barring = lru_cache(_KEPT // 4)(self._find_barring)
+        self._known: dict[tuple[int, bool], _Spreads] = {}
 
         self._is_tied: dict[int, bool] = {}
         self._services = frozenset(database.values("SELECT selector_id FROM service_selectors"))
@@ -132,10 +148,13 @@ class Constraints:
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
     ) -> list[Spread]:
         """A pod that is live beside its replacement is being surged, and has lost its hash."""
-        known = self._nodes.changes.remember(self._known_spreads)
-        if (found := known.get(key := (self._pods.shape_id.item(row), hard))) is None:
+        known = self._known.get(key := (self._pods.shape_id.item(row), hard))
+        if known is None:
             find = self._declared if spec.has_spread else self._defaults
-            found = known[key] = find(row, spec, profile, hard)
+            known = self._known[key] = find(row, spec, profile, hard)
+        elif known.spreads and known.changes is not self._nodes.changes:
+            known = self._known[key] = self._as_of_now(known)
+        found = known.spreads
         pod = row - self._pods.count
         if not found or pod < 0 or self._ledger.live.item(pod) == NOWHERE:
             return found
@@ -158,57 +177,57 @@ class Constraints:
             )
         return is_tied
 
-    def _known_spreads(self) -> dict[tuple[int, bool], list[Spread]]:
-        """By shape and hardness."""
-        return {}
-
-    def _declared(
-        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
-    ) -> list[Spread]:
-        return [
-            Spread(
-                self.tally(
-                    each.selector_id, self._nodes.pool_topology(each.topology_key, each.pool_id)
-                ),
-                each.selector_id in self._pods.selectors(row),
-                each.max_skew,
-                each.min_domains,
-                each.selector_id,
-                each.has_empty_selector,
-                each.reads_hash,
-            )
-            for each in self._spreads.get((self._pods.shape_id.item(row), hard), ())
+    def _as_of_now(self, known: _Spreads) -> _Spreads:
+        spreads = [
+            each
+            if (topology := source.topology()) is each.tally.topology
+            else Spread(source.tally(topology), *each[1:])
+            for each, source in zip(known.spreads, known.sources, strict=True)
         ]
+        return _Spreads(self._nodes.changes, spreads, known.sources)
 
-    def _defaults(
-        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
-    ) -> list[Spread]:
+    def _declared(self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool) -> _Spreads:
+        found = _Spreads(self._nodes.changes, [], [])
+        for each in self._spreads.get((self._pods.shape_id.item(row), hard), ()):
+            topology = partial(self._nodes.pool_topology, each.topology_key, each.pool_id)
+            tally = partial(self.tally, each.selector_id)
+            counts_itself = each.selector_id in self._pods.selectors(row)
+            limits, reads = (each.max_skew, each.min_domains), each[-2:]
+            found.sources.append(_Source(topology, tally))
+            found.spreads.append(
+                Spread(tally(topology()), counts_itself, *limits, each.selector_id, *reads)
+            )
+        return found
+
+    def _defaults(self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool) -> _Spreads:
         """A pod with no constraints is spread among the pods of its Services and its owner."""
-        configured = profile.default_constraints
+        configured, found = profile.default_constraints, _Spreads(self._nodes.changes, [], [])
         given = [
             each
             for each in (SYSTEM_DEFAULTS if configured is None else configured)
             if (each.when_unsatisfiable == "DoNotSchedule") == hard
         ]
         if not given:
-            return []
+            return found
         pods = self._pods
-        owner = int(pods.owner[row]) if pods.is_replicated[pods.pod_of(row)] else None
+        owner = pods.owner.item(row) if pods.is_replicated[pods.pod_of(row)] else None
         services = pods.selectors(row) & self._services
         if owner is None and not services:
-            return []
+            return found
         keys = () if configured is None else tuple(each.topology_key for each in given)
-        spreads = []
+        tally = partial(self._peers, owner, services)
         for each in given:
-            topology = self._nodes.selected_topology(
+            topology = partial(
+                self._nodes.selected_topology,
                 each.topology_key,
                 spec.selection_id if each.node_affinity_policy == "Honor" else None,
                 spec.tolerations_id if each.node_taints_policy == "Honor" else None,
                 keys,
             )
-            tally = self._peers(owner, services, topology)
-            spreads.append(Spread(tally, True, each.max_skew, each.min_domains, None))
-        return spreads
+            found.sources.append(_Source(topology, tally))
+            spread = Spread(tally(topology()), True, each.max_skew, each.min_domains, None)
+            found.spreads.append(spread)
+        return found
 
     def _tally(self, selector_id: int, topology: Topology) -> Tally:
         pods = self._pods

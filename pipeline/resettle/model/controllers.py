@@ -1,6 +1,7 @@
 """Whose each pod is, and what its controller does once it is gone."""
 
 from collections import defaultdict
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -145,6 +146,13 @@ class Controllers:
             if member.ordinal is not None:
                 self._ordered[member.owner_uid].append(member)
 
+        # By pod, for sorting many.
+        self.ordinals = np.zeros(max(self.members, default=0) + 1, np.int64)
+        for member in chain(*self._ordered.values()):
+            self.ordinals[member.pod_id] = member.ordinal
+        self.is_new = np.zeros(len(self.ordinals), np.bool_)
+        self.is_new[[pod for pod, each in self.members.items() if each.is_new]] = True
+
         self.refusals: dict[int, Refusal] = {}  # why a pod would not be made
         self.doubts: dict[int, Refusal] = {}  # why the model cannot tell that it would run
         for pod, name, message, remedy, is_doubt in database.sql(_REFUSALS).fetchall():
@@ -170,7 +178,7 @@ class Controllers:
         is_unhealthy = (down >= _UNHEALTHY_NODES) & (down >= _UNHEALTHY_SHARE * nodes - 1e-9)
         is_stopped = is_unhealthy & (down < nodes) & (nodes <= _LARGE_ZONE)
         stopped: Mask = is_stopped[self._zone] | (counts.any() and (down == nodes).all())
-        return np.pad(stopped, (0, added))
+        return np.concatenate([stopped, np.zeros(added, np.bool_)])
 
     def predecessors(self, member: Member) -> list[Member]:
         """The pods that must be Ready before its controller makes this one."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from resettle.model.arrays import NOWHERE, Mask, has_any
 from resettle.model.controllers import Controllers, Member
+from resettle.model.parked import Parked
 from resettle.model.pending import ROOM, why_pending
 from resettle.model.playout import Playout
 from resettle.model.queue import ChoiceMattersError
@@ -116,6 +117,7 @@ class Failure(Playout):
         self._last = last
         self._late: dict[int, Refusal] = {}
         self._undeleted: set[int] = set()
+        self._parked: Container[int] = Parked(scheduler)
 
     def play(self, waiting: Sequence[int] = ()) -> None:
         """The pods of a node that does not answer are evicted, but only someone else ends them.
@@ -145,6 +147,7 @@ class Failure(Playout):
         rows = [*waiting, *(cluster.pods.replacement(cluster.pods.pod_of(row)) for row in gone)]
         if 2 * len(rows) > cluster.nodes.listed or cluster.nominated or self._interact(rows):
             return None
+        self._parked = ()  # so few are soon tried
         with self._scheduler.queue.unscored(len(rows)):
             self.play(waiting)
         return self.fates()
@@ -250,32 +253,29 @@ class Failure(Playout):
 
     def _unplaced(self) -> list[int]:
         """By priority. Controllers work side by side, so among equals they take turns."""
-        cluster, members = self._cluster, self._controllers.members
+        cluster, controllers = self._cluster, self._controllers
         pods, rows = np.array([list(self.rows), list(self.rows.values())], np.int64)
         is_unplaced = cluster.ledger.bound_node[rows] == NOWHERE
         pods, rows = pods[is_unplaced], rows[is_unplaced]
         if len(pods) < 2:
             return [*pods.tolist()]
-        known = [members[pod] for pod in pods.tolist()]
-        ordinal, owner = np.array([each.ordinal or 0 for each in known]), cluster.pods.owner[pods]
+        ordinal, owner = controllers.ordinals[pods], cluster.pods.owner[pods]
         by_owner, turn = np.lexsort((pods, ordinal, owner)), np.empty(len(pods), np.int64)
         turn[by_owner] = np.arange(len(pods)) - owner[by_owner].searchsorted(owner[by_owner])
-        is_last = [
-            bool(self._last) and cluster.equivalence_class(row) in self._last
-            for row in rows.tolist()
-        ]
-        is_later = (rows != pods) | [each.is_new for each in known]
-        order = np.lexsort(
-            (pods, ordinal, turn, np.array(is_last), is_later, -cluster.pods.priority[rows])
-        )
+        is_last = np.zeros(len(pods), np.bool_)
+        if self._last:
+            is_last[:] = [cluster.equivalence_class(row) in self._last for row in rows.tolist()]
+        is_later = (rows != pods) | controllers.is_new[pods]
+        order = np.lexsort((pods, ordinal, turn, is_last, is_later, -cluster.pods.priority[rows]))
         return [*pods[order].tolist()]
 
     def _due(self) -> Iterator[list[int]]:
         waits_for_old = self._cluster.pods.waits_for_old.item
         for pod in self._unplaced():
-            waits = waits_for_old(pod) and pod in self._undeleted
+            waits = pod in self._undeleted and waits_for_old(pod)
             if pod in self.rows and not (waits or self._is_held_back(pod)):
-                yield [self.rows[pod]]
+                if (row := self.rows[pod]) not in self._parked:
+                    yield [row]
 
     def _is_held_back(self, pod: int) -> bool:
         """Whether an OrderedReady StatefulSet has yet to make it."""

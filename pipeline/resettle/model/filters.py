@@ -1,8 +1,9 @@
 """The scheduler's default filters. Each yields its plugin's name and the nodes that pass."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,16 @@ from resettle.model.specs import PODS
 from resettle.policy.scheduler.model import SchedulerProfile
 
 FilterResults = Iterator[tuple[str, Mask]]
+_Stage = Callable[[int], Iterable[tuple[str, Mask]]]
+
+
+class _Demands(NamedTuple):
+    """What the filters read of the rows of one equivalence class."""
+
+    example: int  # the first row that the same nodes were found to suit
+    requests: tuple[tuple[int, int, str], ...]  # resource, amount and filter, if it is checked
+    room_key: int
+    rest: list[_Stage]  # the other filters that could reject a node
 
 
 class Filters:
@@ -19,17 +30,16 @@ class Filters:
         self._cluster = cluster
         self.lowest_priority = int(cluster.pods.priority.min(initial=2**31))
         self._examples: dict[Hashable, int] = {}
+        self._room_keys: dict[Hashable, _Demands] = {}
+        self._demands: dict[Hashable, _Demands] = {}
         self._roomy: dict[Hashable, Mask] = {}
         self._roomy_version: Hashable = None
-        self._fit_names: dict[str, list[str | None]] = {}
         self._last_spread: tuple[Hashable, list[tuple[str, Mask]]] = None, []
 
     def feasible(self, row: int) -> Mask:
         """The nodes on which a row that is not placed could be placed now."""
-        nodes = self.roomy(row)
-        if not has_any(nodes):
-            return nodes
-        return _all_of(self._rest(row), nodes)
+        nodes, rest = self.roomy(row), self._demands_of(row).rest
+        return _all_of(self._rest(row), nodes) if rest and has_any(nodes) else nodes
 
     def but_for_room(self, row: int) -> Mask:
         """The nodes that pass every filter but that of resources."""
@@ -56,17 +66,18 @@ class Filters:
 
     def rejected(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
-        rejected: dict[str, Mask] = {}
-        for stage in (self._suitability, self._resources, self._rest):
-            for name, passing in stage(row):
-                rejected[name] = ~passing | rejected[name] if name in rejected else ~passing
-        return {name: nodes for name, nodes in rejected.items() if has_any(nodes)}
+        example = self._demands_of(row).example
+        unsuited = self._cluster.nodes.changes.remember(self._unsuited, example)
+        return unsuited | _rejected(chain(self._resources(row), self._rest(row)))
+
+    def _unsuited(self, row: int) -> dict[str, Mask]:
+        return _rejected(self._suitability(row))
 
     def rejections(self, row: int, among: Mask) -> dict[str, int]:
         """How many of these nodes each filter is the first to reject, as the scheduler reports."""
         counts: dict[str, int] = {}
         for stage in (self._suitability, self._resources, self._rest):
-            for name, passing in stage(row) if among.any() else ():
+            for name, passing in stage(row) if has_any(among) else ():
                 if count := int(np.count_nonzero(among & ~passing)):
                     counts[name] = counts.get(name, 0) + count
                     among = among & passing
@@ -74,17 +85,17 @@ class Filters:
 
     def suitable(self, row: int) -> Mask:
         """The nodes that pass the filters that no eviction can change."""
-        example = self._examples.setdefault(self._suitability_key(row), row)
-        return self._cluster.nodes.changes.remember(self._suitable, example)
+        return self._cluster.nodes.changes.remember(self._suitable, self._demands_of(row).example)
 
     def _suitable(self, row: int) -> Mask:
         return _all_of(self._suitability(row), self._cluster.nodes.all)
 
     def roomy(self, row: int) -> Mask:
         """The suitable nodes that have the resources."""
-        known, key = self._known_room(), self.room_key(row)
-        if (nodes := known.get(key)) is None:
-            nodes = known[key] = _all_of(self._resources(row), self.suitable(row))
+        known, demands = self._known_room(), self._demands_of(row)
+        if (nodes := known.get(demands.room_key)) is None:
+            suitable = self._cluster.nodes.changes.remember(self._suitable, demands.example)
+            nodes = known[demands.room_key] = _all_of(self._resources(row), suitable)
         return nodes
 
     def _known_room(self) -> dict[Hashable, Mask]:
@@ -95,20 +106,19 @@ class Filters:
         return self._roomy
 
     def checked_resources(self, row: int) -> list[int]:
-        spec = self._cluster.specs[row]
-        checked = self._checked(spec.scheduler_name, row)
-        return [resource for resource, _ in spec.requests if checked[resource]]
+        return [resource for resource, _, _ in self._demands_of(row).requests]
 
     def room_key(self, row: int) -> Hashable:
         """Equal for rows that have the same `roomy` nodes."""
-        return self._suitability_key(row), self._cluster.specs[row].requests
+        return self._demands_of(row).room_key
 
     def after_preemption(self, row: int) -> Mask:
         """The nodes that hold pods of lower priority, and would pass once those were deleted."""
         cluster = self._cluster
-        if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
-            return ~cluster.nodes.all
-        if (priority := cluster.pods.priority.item(row)) <= self.lowest_priority:
+        priority, spec = cluster.pods.priority.item(row), cluster.specs[row]
+        if priority <= self.lowest_priority or not (
+            spec.preempts and cluster.profile(row).preempts
+        ):
             return ~cluster.nodes.all
         known = self._known_room()
         key = self.room_key(row), priority, cluster.ledger.history.version
@@ -136,10 +146,40 @@ class Filters:
             within = topology.per_node(counts) - victims[:-1] + spread.counts_itself <= allowed
             yield "PodTopologySpread", topology.covered & within
 
-    def _suitability_key(self, row: int) -> Hashable:
-        spec = self._cluster.specs[row]
-        pin = self._cluster.pods.pins.get(row)
-        return spec.selection_id, spec.tolerations_id, spec.scheduler_name, pin
+    def _demands_of(self, row: int) -> _Demands:
+        if (found := self._demands.get(alike := self._cluster.equivalence_class(row))) is None:
+            found = self._demands[alike] = _Demands(*self._of_room(row)[:3], self._stages(row))
+        return found
+
+    def _of_room(self, row: int) -> _Demands:
+        cluster, spec = self._cluster, self._cluster.specs[row]
+        suits = spec.selection_id, spec.tolerations_id, spec.scheduler_name
+        example = self._examples.setdefault((*suits, cluster.pods.pins.get(row)), row)
+        if (key := (example, spec.requests)) not in self._room_keys:
+            names, profile = cluster.specs.resources, cluster.profile(row)
+            requests = tuple(
+                (resource, amount, f"NodeResourcesFit ({names[resource]})")
+                for resource, amount in spec.requests
+                if not _is_ignored(names[resource], profile)
+            )
+            self._room_keys[key] = _Demands(example, requests, len(self._room_keys), [])
+        return self._room_keys[key]
+
+    def _stages(self, row: int) -> list[_Stage]:
+        cluster, constraints, spec = (
+            self._cluster,
+            self._cluster.constraints,
+            self._cluster.specs[row],
+        )
+        stages: dict[_Stage, object] = {
+            self._ports: spec.ports,
+            cluster.volumes.filters: cluster.volumes.claims(row),
+            self._known_spread: constraints.spreads(row, spec, cluster.profile(row), hard=True),
+            self._affinity: any(not each.is_anti for each in constraints.terms_of(row)),
+            self._anti_affinity: constraints.is_tied(row),
+            self._nominated: cluster.nominated,
+        }
+        return [stage for stage, cause in stages.items() if cause]
 
     def _suitability(self, row: int) -> FilterResults:
         cluster, nodes = self._cluster, self._cluster.nodes
@@ -153,38 +193,20 @@ class Filters:
             yield "NodeName", nodes.mask(nodes.ids[pin]) if pin in nodes.ids else ~nodes.all
 
     def _resources(self, row: int) -> FilterResults:
-        spec, free = self._cluster.specs[row], self._cluster.ledger.free
-        checked = self._checked(spec.scheduler_name, row)
-        for resource, amount in spec.requests:
-            if name := checked[resource]:
-                yield name, free[resource] >= amount
-
-    def _checked(self, scheduler: str, row: int) -> list[str | None]:
-        """The name of the filter of each resource, unless the row's scheduler ignores it."""
-        if scheduler not in self._fit_names:
-            profile = self._cluster.profile(row)
-            self._fit_names[scheduler] = [
-                None if _is_ignored(name, profile) else f"NodeResourcesFit ({name})"
-                for name in self._cluster.specs.resources
-            ]
-        return self._fit_names[scheduler]
+        free = self._cluster.ledger.free
+        for resource, amount, name in self._demands_of(row).requests:
+            yield name, free[resource] >= amount
 
     def _rest(self, row: int) -> FilterResults:
-        cluster = self._cluster
-        if cluster.specs[row].ports:
-            yield from self._ports(row)
-        if cluster.volumes.claims(row):
-            yield from cluster.volumes.filters(row)
-        # Both phases of a termination ask for the same spread.
-        state = row, cluster.ledger.history.version, cluster.nodes.changes
+        for stage in self._demands_of(row).rest:
+            yield from stage(row)
+
+    def _known_spread(self, row: int) -> list[tuple[str, Mask]]:
+        """Both phases of a termination ask for the same spread."""
+        state = row, self._cluster.ledger.history.version, self._cluster.nodes.changes
         if self._last_spread[0] != state:
             self._last_spread = state, self._spread(row)
-        yield from self._last_spread[1]
-        if cluster.constraints.is_tied(row):
-            yield from self._affinity(row)
-            yield from self._anti_affinity(row)
-        if cluster.nominated:
-            yield from self._nominated(row)
+        return self._last_spread[1]
 
     def _nominated(self, row: int) -> FilterResults:
         """A node must also pass with the pods of no lower priority that are nominated to it."""
@@ -227,8 +249,10 @@ class Filters:
                 counted, itself = self._in_namespace_of(row, nominees), True
                 counts = topology.count(cluster.ledger.live[counted])
             most = global_minimum(counts[:-1], spread.min_domains) + spread.max_skew - itself
-            has_key = cluster.nodes.topology(topology.key).covered
-            results.append(("PodTopologySpread", topology.per_node(counts <= most) & has_key))
+            passing, keyed = topology.per_node(counts <= most), cluster.nodes.topology(topology.key)
+            results.append(
+                ("PodTopologySpread", passing if keyed.covers_all else passing & keyed.covered)
+            )
         return results
 
     def _in_namespace_of(self, row: int, among: Sequence[int]) -> Ints:
@@ -265,6 +289,14 @@ def _all_of(results: Iterable[tuple[str, Mask]], nodes: Mask) -> Mask:
     for _, passing in results:
         nodes = nodes & passing
     return nodes
+
+
+def _rejected(results: Iterable[tuple[str, Mask]]) -> dict[str, Mask]:
+    rejected: dict[str, Mask] = {}
+    for name, passing in results:
+        if np.count_nonzero(passing) < len(passing):
+            rejected[name] = ~passing | rejected[name] if name in rejected else ~passing
+    return rejected
 
 
 def _is_ignored(resource: str, profile: SchedulerProfile) -> bool:

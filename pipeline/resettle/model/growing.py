@@ -1,6 +1,7 @@
 """Nodes with spare places after those of the snapshot, each of which a what-if can fill."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from resettle.model.arrays import Ints, Mask
 from resettle.model.constraints import HOSTNAME
-from resettle.model.nodes import Nodes, Topology
+from resettle.model.nodes import NodeChanges, Nodes, Topology
 from resettle.model.templates import Templates
 from resettle.selectors import Selector
 from resettle.sql.database import Database
@@ -40,9 +41,25 @@ class GrowingNodes(Nodes):
 
     def set_added(self, added: Sequence[int]) -> None:
         """Fill the spare places, in order, with nodes of these templates."""
+        self.changes = self._with(*added)
+
+    @contextmanager
+    def with_one_more(self, template: int) -> Iterator[None]:
+        """Many rows ask about the same node, and share what is worked out for it."""
+        was = self.changes
+        self.changes = was.remember(self._one_more, template)
+        try:
+            yield
+        finally:
+            self.changes = was
+
+    def _one_more(self, template: int) -> NodeChanges:
+        return self._with(*self.changes.added, template)
+
+    def _with(self, *added: int) -> NodeChanges:
         removed = self.changes.removed.copy()
         removed[self.listed :] = np.arange(self.count - self.listed) >= len(added)
-        self.changes = replace(self.changes, removed=removed, added=tuple(added))
+        return replace(self.changes, removed=removed, added=added)
 
     def bar(self, selectors: Iterable[Selector]) -> None:
         """The cloud gives no node that matches one of these, as when a zone is lost."""

@@ -6,17 +6,19 @@ limit may pay for another round.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import chain
+from functools import reduce
+from itertools import chain, compress
+from operator import and_
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Groups, Ints, Mask
+from resettle.model.arrays import NOWHERE, Groups, Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
-from resettle.model.constraints import HOSTNAME
-from resettle.model.filters import Filters, global_minimum
+from resettle.model.filters import Filters
 from resettle.model.growing import GrowingNodes
 from resettle.model.limits import Limits
 from resettle.model.queue import Queue
+from resettle.model.skews import Skews
 from resettle.model.specs import CPU, MEMORY, SCORING_CPU
 from resettle.model.templates import KARPENTER, Group
 from resettle.refusal import Refusal
@@ -24,15 +26,6 @@ from resettle.refusal import Refusal
 LIMIT = "limit"
 _GROUPS_NAMED = 3
 _EXPENDABLE_BELOW = -10  # Cluster Autoscaler adds no node for a pod of lower priority
-_SPREADS = f"""
-    SELECT shape_id, map(list(topology_key), list(tolerations_id))
-    FROM (
-        SELECT DISTINCT ON (shape_id, topology_key) * FROM shape_spreads
-        WHERE source = 'pod' AND when_unsatisfiable = 'DoNotSchedule'
-            AND topology_key <> '{HOSTNAME}'
-    )
-    GROUP BY shape_id
-"""
 _Waiting = Callable[[], Iterable[Sequence[int]]]
 _OTHER_DOMAINS = Refusal(
     "spread",
@@ -51,12 +44,7 @@ class Growth:
         self._room: Ints = np.array([*room, room[CPU], room[MEMORY]])
         self._limits = Limits(cluster, nodes)
         self._is_of_pool = templates.run_by(KARPENTER)
-        # Group by group, and in each the largest first.
-        self._order: Ints = np.lexsort((-np.arange(templates.count), templates.group))
-        # By shape: the keys of its hard spreads, each with the tolerations that it honours.
-        self._spread_keys: dict[int, dict[str, int | None]] = cluster.database.mapping(_SPREADS)
-        self._within: dict[Hashable, bool] = {}
-        self._chosen: dict[bytes, list[int]] = {}
+        self._skews = Skews(cluster, nodes)
         self._suiting: dict[Hashable, Mask] = {}
 
     def supply(self, queue: Queue, waiting: _Waiting, make_room: Callable[[int], int]) -> None:
@@ -65,8 +53,7 @@ class Growth:
         Rows whose spread decides the zone go first. Nodes that may not come go last, so that no
         row is in doubt that need not be.
         """
-
-        self._within.clear()
+        self._skews.forget()
 
         def grow(add: Callable[[int, bool], int], is_sure: bool) -> None:
             def asked_for() -> Iterator[Sequence[int]]:
@@ -82,10 +69,10 @@ class Growth:
                 if len(self._nodes.changes.added) == first:
                     return
                 self._shrink(first)
-                if self._spread_keys:  # the others take what is left over
+                if self._skews.keys:  # the others take what is left over
                     queue.schedule(waiting, make_room)
 
-        if self._spread_keys:
+        if self._skews.keys:
             grow(self._add_for_spread, True)
         grow(self._add_for, True)
         before = self._cluster.ledger.bound_node.copy()
@@ -127,8 +114,12 @@ class Growth:
         """The templates that would take the row, were it alone on them."""
         key = self._cluster.equivalence_class(row)
         if key not in self._suiting:
-            self._suiting[key] = np.all([passing for _, passing in self._suitability(row)], axis=0)
+            self._suiting[key] = reduce(and_, (passing for _, passing in self._suitability(row)))
         return self._suiting[key]
+
+    def domains_for(self, row: int, key: str) -> set[str | None]:
+        """The values of a label on the nodes that could be added for a row, limits aside."""
+        return {*compress(self.templates.values(key), self.suiting(row) & self._limits.open())}
 
     def obstacle(self, row: int, ignored: Mask | None = None) -> Refusal | None:
         """What stops the groups that come nearest to adding a node for a row.
@@ -136,23 +127,25 @@ class Growth:
         None if it is nothing of theirs, as when the row's own rules forbid the new node too.
         """
         left = ~(self.templates.mask([]) if ignored is None else ignored)
-        if not left.any():
+        if not has_any(left):
             return None
         for name, passing in self._suitability(row):
-            if not (left & passing).any():
-                return self._unsuited(name, row, self._choices(left)[0])
+            if not has_any(left & passing):
+                return self._unsuited(name, row, self.templates.largest(left)[0])
             left = left & passing
         if (spare := self._nodes.count - self._nodes.listed) == len(self._nodes.changes.added):
             return Refusal(LIMIT, f"the model adds no more than {spare:,} nodes")
         # A zone that the row's spread needs may be the very one whose group is full.
         stopped, barred = left & ~self.offers(row), self._limits.barred()
         for among in (stopped & ~barred, stopped & barred):
-            helpful = [t for t in self._choices(among) if self._fits(row, t, self._limits.open())]
+            helpful = [
+                t for t in self.templates.largest(among) if self._fits(row, t, self._limits.open())
+            ]
             helpful = [each for each in helpful if not self._group(each).is_capped] or helpful
             if found := list(dict.fromkeys(self._stop(row, each, among) for each in helpful)):
                 named = sorted(found, key=lambda each: each.reason != LIMIT)[:_GROUPS_NAMED]
                 return named[0]._replace(message=", and ".join(each.message for each in named))
-        offered = self._choices(left & ~stopped)
+        offered = self.templates.largest(left & ~stopped)
         if any(self._fits(row, each, self.templates.mask([])) for each in offered):
             return _OTHER_DOMAINS
         return None
@@ -207,90 +200,48 @@ class Growth:
 
     def _is_provided_for(self, row: int, is_sure: bool) -> bool:
         """Karpenter sizes no node for a row of which it finds the spread broken in every domain."""
-        if not self._keys_of(row) or self._cluster.ledger.bound_node[row] != NOWHERE:
+        if not self._skews.keys_of(row) or self._cluster.ledger.bound_node[row] != NOWHERE:
             return True
-        choices, counted = self._choices(self.suiting(row)), self._counted(is_sure)
-        return not choices or any(self._is_within_skew(row, each, counted) for each in choices)
-
-    def _keys_of(self, row: int) -> dict[str, int | None]:
-        return self._spread_keys.get(self._cluster.pods.shape_id.item(row), {})
+        choices = self.templates.largest(self.suiting(row))
+        within = self._skews.within(row, self._nodes.changes.remember(self._counted, is_sure))
+        return not choices or any(map(within.item, choices))
 
     def _counted(self, is_sure: bool) -> Mask:
         """Karpenter counts a lost domain too, unless someone takes it out of the NodePools."""
         return self._limits.open() | (self._limits.barred() & is_sure)
 
     def _add_for_spread(self, row: int, is_sure: bool) -> int:
-        return self._add_for(row, is_sure) if self._keys_of(row) else NOWHERE
+        return self._add_for(row, is_sure) if self._skews.keys_of(row) else NOWHERE
 
     def _add_for(self, row: int, is_sure: bool) -> int:
         nodes, templates = self._nodes, self.templates
         node = nodes.listed + len(nodes.changes.added)
         offers = self.offers(row) & (templates.is_sized | (not is_sure))
-        counted = self._counted(is_sure)
-        for template in self._choices(offers) if node < nodes.count else ():
+        counted = nodes.changes.remember(self._counted, is_sure)
+        for template in self.templates.largest(offers) if node < nodes.count else ():
             rivals = [template]
             if is_sure and not self._is_of_pool[template]:  # the cloud chooses among its zones
                 group = templates.group == templates.group[template]
                 rivals = np.flatnonzero(group & self._limits.open()).tolist()
-            if offers[rivals].all() and all(self._fits(row, each, counted) for each in rivals):
+            if all(map(offers.item, rivals)) and all(
+                self._fits(row, each, counted) for each in rivals
+            ):
                 self._add(min(rivals, key=self._limits.nodes_like), is_sure)
                 return node
         return NOWHERE
-
-    def _choices(self, offers: Mask) -> list[int]:
-        """The largest of each place."""
-        if (key := offers.tobytes()) not in self._chosen:
-            ordered = self._order[offers[self._order]]
-            firsts = np.unique(self.templates.place[ordered], return_index=True)[1]
-            self._chosen[key] = ordered[np.sort(firsts)].tolist()
-        return self._chosen[key]
 
     def _fits(self, row: int, template: int, counted: Mask) -> bool:
         """Whether the scheduler would place the row on a new node of a template that suits it.
 
         `counted` are the templates of which Karpenter counts the domains.
         """
-        if not self._is_within_skew(row, template, counted):
+        if not self._skews.within(row, counted)[template]:
             return False
         node = self._nodes.listed + len(self._nodes.changes.added)
         if not self._filters.minds_neighbours(row) or node == self._nodes.count:
             return True
-        with self._cluster.what_if():
-            self._nodes.set_added([*self._nodes.changes.added, template])
+        with self._nodes.with_one_more(template):
             return bool(self._filters.but_for_room(row)[node])
-
-    def _is_within_skew(self, row: int, template: int, counted: Mask) -> bool:
-        cluster, shape = self._cluster, self._cluster.pods.shape_id.item(row)
-        spreads = cluster.constraints.spreads(
-            row, cluster.specs[row], cluster.profile(row), hard=True
-        )
-        for number, spread in enumerate(spreads):
-            if (key := spread.topology.key) == HOSTNAME:
-                continue
-            # A row is asked about again and again, mostly with the same counts.
-            counts, names = spread.tally.counts(), tuple(spread.topology.names)
-            state = shape, number, template, counted.tobytes(), names, counts.tobytes()
-            if state not in self._within:
-                per_domain = dict(zip(names, counts.tolist(), strict=False))
-                own = per_domain.setdefault(self.templates.values(key)[template] or "", 0)
-                if self._is_of_pool[template]:
-                    per_domain = dict.fromkeys(self._domains(row, key, counted), 0) | per_domain
-                least = global_minimum(np.array(list(per_domain.values())), spread.min_domains)
-                self._within[state] = own + spread.counts_itself - least <= spread.max_skew
-            if not self._within[state]:
-                return False
-        return True
-
-    def _domains(self, row: int, key: str, counted: Mask) -> set[str]:
-        """Karpenter spreads over those of all its pools, even of pools that the row cannot use."""
-        templates, keys = self.templates, self._keys_of(row)
-        if key not in keys:  # it knows nothing of the scheduler's defaults
-            return set()
-        offered = self._is_of_pool & counted
-        offered &= templates.selected_on(self._cluster.specs[row].selection_id, key)
-        if (tolerations_id := keys[key]) is not None:
-            offered &= ~templates.tainted(tolerations_id)
-        return {value for each in self._choices(offered) if (value := templates.values(key)[each])}
 
     def _add(self, template: int, is_sure: bool) -> None:
         nodes, room = self._nodes, self._room[:, template]

@@ -1,7 +1,6 @@
 """Where every pod is. One ledger serves all rules, so that room is promised only once."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -48,7 +47,8 @@ class Ledger:
         self._priority = pods.priority
         self._placeholders: Ints = np.flatnonzero(pods.is_placeholder)
         self._pods = pods
-        self._arrivals: dict[int, set[int]] = defaultdict(set)  # rows ever placed on each node
+        self._guests: dict[int, dict[int, None]] = {}  # by node: the rows that are or were there
+        self._arrived: list[int] = []  # the node of each that has come since the snapshot
         self._levels: list[int] = []  # the priorities, once `_below` is kept for each and one more
         self._below = np.empty((0, *self.free.shape), np.int64)
         self.preemptor: int | None = None
@@ -61,7 +61,9 @@ class Ledger:
         return result
 
     def place(self, row: int, node: int) -> None:
-        self._arrivals[node].add(row)
+        if row not in (guests := self._guests_of(node)):
+            guests[row] = None
+            self._arrived.append(node)
         self._set(row, node, node)
 
     def terminate(self, row: int) -> None:
@@ -85,7 +87,7 @@ class Ledger:
     def what_if(self) -> Iterator[None]:
         """Undo, on leaving, whatever was changed inside."""
         outer, versions = self._undo, (self.version, self.history)
-        changes: list[tuple[int, int, int]] = []
+        changes, arrived = list[tuple[int, int, int]](), len(self._arrived)
         self._undo = changes
         try:
             yield
@@ -96,6 +98,8 @@ class Ledger:
             else:
                 for change in reversed(changes):
                     self._set(*change)
+            while len(self._arrived) > arrived:
+                self._guests[self._arrived.pop()].popitem()
             self._undo, (self.version, self.history) = outer, versions
 
     def rows_on(self, nodes: Mask) -> list[int]:
@@ -103,7 +107,7 @@ class Ledger:
         if np.count_nonzero(nodes) > _FEW_NODES:
             return [*np.flatnonzero(np.append(nodes, False)[self.bound_node]).tolist()]
         found = (self._rows_at(node, self.bound_node) for node in np.flatnonzero(nodes).tolist())
-        return sorted(row for rows in found for row in rows.tolist())
+        return sorted(row for rows in found for row in rows)
 
     def held_on(self, rows: Ints | list[int]) -> Ints:
         """The node on which each row holds room."""
@@ -129,13 +133,18 @@ class Ledger:
         levels: Ints = (self._by_level()[:, PODS, nodes] == 0).sum(axis=0)
         return levels
 
-    def live_on(self, node: int) -> Ints:
+    def live_on(self, node: int) -> list[int]:
         """The rows, in ascending order."""
-        return self._rows_at(node, self.live)
+        return sorted(self._rows_at(node, self.live))
 
-    def _rows_at(self, node: int, places: Ints) -> Ints:
-        rows = np.array(sorted(self._arrivals[node].union(self._pods.on_node[node].tolist())), int)
-        return rows.compress(places[rows] == node)
+    def _rows_at(self, node: int, places: Ints) -> list[int]:
+        place = places.data
+        return [row for row in self._guests_of(node) if place[row] == node]
+
+    def _guests_of(self, node: int) -> dict[int, None]:
+        if node not in self._guests:
+            self._guests[node] = dict.fromkeys(self._pods.on_node[node].tolist())
+        return self._guests[node]
 
     @contextmanager
     def preempted_by(self, priority: int) -> Iterator[None]:

@@ -1,5 +1,7 @@
 """Whether a group may add a node now: its state, and what is left of its limits."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from resettle.model.arrays import Ints, Mask
@@ -32,9 +34,8 @@ class Limits:
         )
         ids = cluster.specs.resource_ids
         self._lines = [line for line, each in enumerate(self._resources) if each in ids]
-        self._asked = [
-            ids[self._resources[line]] for line in self._lines
-        ]  # the same, in the ledger
+        # The same, in the ledger.
+        self._asked = np.array([ids[self._resources[line]] for line in self._lines], np.int64)
         of_node = self._templates.group_of_node
         self._group: Ints = np.array([of_node.get(n, len(groups)) for n in range(nodes.listed)])
         self._minds_health = self._templates.run_by(CLUSTER_AUTOSCALER)
@@ -56,11 +57,16 @@ class Limits:
 
     def affordable(self, row: int) -> Mask:
         """The templates of which one more node, with this row on it, is within the limits."""
-        return np.asarray(~self._exceeded(row).any(axis=0))
+        asked = self._cluster.specs.amounts(row).take(self._asked).tolist()
+        return self._nodes.changes.remember(self._affordable, *asked)
+
+    def _affordable(self, *asked: int) -> Mask:
+        return np.asarray(~self._exceeded(asked).any(axis=0))
 
     def reached(self, row: int, template: int) -> str:
         """In words, the limit that this template is not within."""
-        resource = self._resources[self._exceeded(row)[:, template].argmax()]
+        asked = self._cluster.specs.amounts(row).take(self._asked).tolist()
+        resource = self._resources[self._exceeded(asked)[:, template].argmax()]
         limit = self._templates.groups[self._templates.group[template]].limits[resource]
         return self._templates.limit_text(resource, limit)
 
@@ -77,10 +83,9 @@ class Limits:
     def nodes_like(self, template: int) -> int:
         return self._nodes.changes.added.count(template)
 
-    def _exceeded(self, row: int) -> Mask:
+    def _exceeded(self, asked: Sequence[int]) -> Mask:
         cost = self._cost.copy()
-        asked = self._cluster.specs.amounts(row)[self._asked, None]
-        cost[self._lines] = np.maximum(cost[self._lines], asked)
+        cost[self._lines] = np.maximum(cost[self._lines], np.array(asked, np.int64)[:, None])
         exceeded: Mask = cost > self._left()[:, self._templates.group]
         return exceeded
 

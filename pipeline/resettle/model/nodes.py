@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from resettle.model.arrays import Floats, Groups, Ints, Mask, column
+from resettle.model.arrays import Floats, Groups, Ints, Mask, column, has_any
 from resettle.sql.database import Database
 
 _Value = TypeVar("_Value", bound=np.generic)
@@ -56,13 +57,20 @@ class Topology:
         return counts
 
     def per_node(self, per_domain: NDArray[_Value]) -> NDArray[_Value]:
-        return per_domain.take(self.of_node[:-1])
+        """It may be a view of `per_domain`."""
+        return per_domain[:-1] if self._is_by_node else per_domain.take(self.of_node[:-1])
+
+    @cached_property
+    def _is_by_node(self) -> bool:
+        return np.array_equal(self.of_node, np.arange(len(self.of_node)))
 
     def within(self, nodes: Mask) -> "Topology":
         """The domains that these nodes form."""
         ids = np.where(np.append(nodes, False), self.of_node, self.size)
-        kept, of_node = np.unique(ids, return_inverse=True)
-        return Topology(self.key, [self.names[index] for index in kept[:-1]], of_node)
+        is_kept = np.zeros(self.size + 1, np.bool_)
+        is_kept[ids] = True
+        names = list(compress(self.names, is_kept.tobytes()))
+        return Topology(self.key, names, (is_kept.cumsum() - 1).take(ids))
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,14 +167,14 @@ class Nodes:
 
     def _bearing(self, nodes: Mask, tolerations_id: int, key: str, *effects: str) -> Mask:
         """These nodes, unless their taint is tolerated."""
-        if nodes.any() and tolerations_id in self._tolerating(key, ("NoSchedule", *effects)):
+        if has_any(nodes) and tolerations_id in self._tolerating(key, ("NoSchedule", *effects)):
             return ~self.all
         return nodes
 
     def _counting(self, topology: Topology, tolerations_id: int | None) -> Topology:
         """The domains that a spread constraint counts, with the tolerations that it honours."""
         left_out = self._left_out(tolerations_id)
-        return topology.within(~left_out) if left_out[topology.covered].any() else topology
+        return topology.within(~left_out) if has_any(left_out & topology.covered) else topology
 
     def _left_out(self, tolerations_id: int | None) -> Mask:
         removed = self.changes.removed
@@ -205,9 +213,9 @@ class Nodes:
 
     def image_bytes(self, images: tuple[str, ...]) -> Floats | None:
         """Per node, the sizes of those it holds, each scaled by the share of nodes that hold it."""
-        held = [self._images[image] for image in images if image in self._images]
-        if not held:
+        if self._images.keys().isdisjoint(images):
             return None
+        held = [self._images[image] for image in images if image in self._images]
         total = np.zeros(self.count)
         for size, nodes in held:
             total[nodes] += int(size * (len(nodes) / self.listed))

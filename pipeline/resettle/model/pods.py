@@ -4,12 +4,13 @@ Row `pod_id` is a pod, and row `pod_id + count` is the replacement that it would
 """
 
 from collections import defaultdict
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from resettle.model.arrays import NOWHERE, Groups, Ints, Mask, column, without
+from resettle.model.memo import memo
 from resettle.sql.database import Database
 
 _PODS = """
@@ -37,7 +38,6 @@ _PINS = """
 _DIFFERENCES = """
     SELECT selector_id, (whole_id, excepted_id) FROM selector_parts WHERE excepted_id IS NOT NULL
 """
-_KEPT = 2048  # of answers that may grow with the number of selectors
 
 
 class Identity(NamedTuple):
@@ -94,7 +94,7 @@ class Pods:
             for part, selectors in zip(parts, self._with_part, strict=True):
                 selectors[part].append(selector)
         self._matching_part = cache(self._find_matching_part)
-        self._selectors_of = lru_cache(_KEPT)(self._find_selectors)
+        self._selectors_of = memo(self._find_selectors, len)
 
     @cached_property
     def on_node(self) -> Groups:
@@ -143,6 +143,8 @@ class Pods:
 
     def _find_selectors(self, label_set_id: int) -> frozenset[int]:
         parts, (wholes, exceptions) = self._parts[label_set_id].tolist(), self._with_part
+        if not self.differences:
+            return frozenset(parts)
         found = frozenset(parts).union(*(wholes.get(part, ()) for part in parts))
         return found.difference(*(exceptions.get(part, ()) for part in parts))
 

@@ -1,19 +1,20 @@
 """Whose leaving would let a row fit on their node: the scheduler's choice, and the planner's."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from itertools import islice
 from operator import ge, sub
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Ints, has_any
+from resettle.model.arrays import Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 
 # The scheduler compares every node of a cluster up to this size, and of a larger one a random
 # sample. There a few of the most promising stand for the sample.
 _ALL_COMPARED, _PROMISING = 100, 8
+_ANY_NUMBER = 2**31
 
 
 class Victims(NamedTuple):
@@ -34,6 +35,7 @@ class _Host(NamedTuple):
 class Preemption:
     def __init__(self, cluster: ClusterModel, filters: Filters) -> None:
         self._cluster, self._filters = cluster, filters
+        self._examples: dict[Hashable, int] = {}
 
     def by_scheduler(
         self,
@@ -45,15 +47,16 @@ class Preemption:
         if not has_any(nodes := self._filters.after_preemption(row)):
             return None
         ledger, priority = self._cluster.ledger, self._cluster.pods.priority
-
-        def lesser_on(node: int) -> Ints:
-            rows = ledger.live_on(node)
-            return rows.compress(priority[rows] < priority[row])
+        own, contested = priority.item(row), self._contested(row)
 
         def choices() -> Iterator[Victims]:
-            hosts = nodes.nonzero()[0]
-            for host in self._hosts(row, hosts, ledger.lowest_level(hosts), lesser_on):
-                ranked = sorted(host.sizes, key=lambda each: (-priority.item(each), started(each)))
+            (hosts,) = nodes.nonzero()
+            order = 2 * ledger.lowest_level(hosts) + contested.take(hosts)
+            for node in map(int, hosts.take(order.argsort(kind="stable"))):
+                lesser = [each for each in ledger.live_on(node) if priority.item(each) < own]
+                if not (host := self._host(row, node, lesser, contested)):
+                    continue
+                ranked = sorted(lesser, key=lambda each: (-priority.item(each), started(each)))
                 guarded = beyond_budget(ranked)
                 gone = self._reprieve(row, host, sorted(ranked, key=lambda r: r not in guarded))
                 if rows := [each for each in ranked if each in gone]:
@@ -65,14 +68,53 @@ class Preemption:
         most = None if self._cluster.nodes.listed <= _ALL_COMPARED else _PROMISING
         return min(islice(choices(), most), default=None)
 
-    def fewest(self, row: int, pods: Ints, most: int = 2**31) -> Victims | None:
+    def fewest(self, row: int, pods: Ints, most: int = _ANY_NUMBER) -> Victims | None:
         """The fewest of these pods, and of as many the least important."""
-        best: Victims | None = None
-        for host in self._hosts(row, *self._roomy_without(row, pods, most)):
-            for order in self._orders(host):
-                if 0 < len(rows := sorted(self._reprieve(row, host, order))) <= most:
-                    found = Victims(self._loss(rows), host.node, rows)
-                    best = min(found, best or found)
+        may_go = np.zeros(len(self._cluster.ledger.live), np.bool_)
+        may_go[pods] = True
+        return self._fewest(row, may_go.item, self._least_losses(row, pods, most), most)
+
+    def holders(self, pod: int) -> Victims | None:
+        """As `fewest`, for the replacement of a pod that has gone, of lesser pods but daemons."""
+        cluster, pods, ledger = self._cluster, self._cluster.pods, self._cluster.ledger
+        row = pods.replacement(pod)
+        with ledger.what_if():
+            ledger.delete(pod)
+            if not has_any(nodes := self._filters.after_preemption(row)):
+                return None
+        alike = self._filters.room_key(row), pods.priority.item(row)
+        example, state = (
+            self._examples.setdefault(alike, row),
+            (ledger.version, cluster.nodes.changes),
+        )
+        bounds = ledger.while_live(self._least_among_lesser, example, state)
+
+        def may_go(each: int) -> bool:
+            return each < pods.count and pods.priority[each] < alike[1] and not pods.is_daemon[each]
+
+        with ledger.what_if():
+            ledger.delete(pod)
+            return self._fewest(row, may_go, bounds[nodes[bounds[:, -1]]], _ANY_NUMBER)
+
+    def _least_among_lesser(self, row: int, state: Hashable) -> Ints:
+        pods = self._cluster.pods
+        is_lesser = (pods.priority[: pods.count] < pods.priority[row]) & ~pods.is_daemon
+        return self._least_losses(row, np.flatnonzero(is_lesser), _ANY_NUMBER)
+
+    def _fewest(
+        self, row: int, may_go: Callable[[int], bool], bounds: Ints, most: int
+    ) -> Victims | None:
+        best, contested = None, self._contested(row)
+        needs_victims = ~self._filters.feasible(row)[bounds[:, -1]]
+        for *bound, node in map(np.ndarray.tolist, bounds[needs_victims]):
+            if best and tuple(bound) > best.loss:
+                break
+            pods = [*filter(may_go, self._cluster.ledger.live_on(node))]
+            if host := self._host(row, node, pods, contested):
+                for order in self._orders(host):
+                    if 0 < len(rows := sorted(self._reprieve(row, host, order))) <= most:
+                        found = Victims(self._loss(rows), node, rows)
+                        best = min(found, best or found)
         return best
 
     def _loss(self, pods: list[int]) -> tuple[int, ...]:
@@ -95,38 +137,53 @@ class Preemption:
         for pod in enough[:1]:
             yield sorted(ranked, key=pod.__eq__)
 
-    def _roomy_without(
-        self, row: int, rows: Ints, most: int
-    ) -> tuple[Ints, Ints, Callable[[int], Ints]]:
-        """For `_hosts`: the nodes that have room once `most` of these rows have left."""
-        cluster, ledger, nodes = self._cluster, self._cluster.ledger, self._filters.suitable(row)
-        rows = rows[np.append(nodes, False)[ledger.live[rows]]]
-        resources = self._filters.checked_resources(row)
-        homes, sizes = ledger.live[rows], cluster.specs.amounts(rows)[:, resources]
-        short = cluster.specs.amounts(row)[resources] - ledger.free[resources].T
-        room, largest = -short, np.zeros_like(short)
-        np.add.at(room, homes, sizes)
-        np.maximum.at(largest, homes, sizes)
-        is_host = cluster.nodes.mask(homes) & (room >= 0).all(axis=1)
-        is_host &= (short <= largest * float(most)).all(axis=1)
-        lowest = np.full(cluster.nodes.count, 2**31)
-        np.minimum.at(lowest, homes, cluster.pods.priority[rows])
-        return is_host.nonzero()[0], lowest[is_host], lambda node: rows[homes == node]
+    def _least_losses(self, row: int, pods: Ints, most: int) -> Ints:
+        """A line for each node with room once `most` of these pods have left, in ascending order.
 
-    def _hosts(
-        self, row: int, nodes: Ints, lowest: Ints, rows_on: Callable[[int], Ints]
-    ) -> Iterator[_Host]:
-        """Those that the row would fit on without their rows, by their `lowest` priority."""
+        It has a `_loss` that no victims there are below, and then the node. Were all pods as large
+        as the largest, some number would do. As few can do only if each makes up what the rest lack.
+        """
+        cluster, ledger, known = self._cluster, self._cluster.ledger, self._cluster.pods
+        pods = pods[np.append(self._filters.suitable(row), False)[ledger.live[pods]]]
+        homes, amounts = ledger.live[pods], cluster.specs.amounts(pods)
+        is_host, count = cluster.nodes.mask(homes), np.ones(cluster.nodes.count, np.int64)
+        lines = []
+        for resource in self._filters.checked_resources(row):
+            short = cluster.specs.amounts(row)[resource] - ledger.free[resource]
+            sizes, (held, largest) = amounts[:, resource], np.zeros((2, len(short)), np.int64)
+            np.add.at(held, homes, sizes)
+            np.maximum.at(largest, homes, sizes)
+            is_host &= held >= short
+            count = np.maximum(count, -(-short // np.maximum(largest, 1)))
+            lines.append((short, sizes, largest))
+        is_enough = is_host[homes]
+        for short, sizes, largest in lines:
+            is_enough &= sizes >= (short - (count - 1) * largest)[homes]
+        priority, rank = np.full((2, len(count)), _ANY_NUMBER)
+        np.minimum.at(priority, homes[is_enough], known.effective_priority[pods[is_enough]])
+        np.minimum.at(rank, homes[is_enough], known.loss_rank[pods[is_enough]])
+        bounds = np.array([count, priority, count * priority, count * rank, np.arange(len(count))])
+        bounds = bounds[:, is_host & (count <= most)]
+        ordered: Ints = bounds.T[np.lexsort(bounds[::-1])]
+        return ordered
+
+    def _contested(self, row: int) -> Mask:
+        terms = self._cluster.constraints.terms_of(row)
+        if any(not each.is_anti and each.weight is None for each in terms):
+            return self._cluster.nodes.all  # its partner may be among the victims
+        return ~self._filters.but_for_room(row)
+
+    def _host(self, row: int, node: int, rows: list[int], contested: Mask) -> _Host | None:
+        """None if the row would not fit even without these rows, which hold enough room."""
+        if contested[node] and not self._fits_without(row, node, set(rows)):
+            return None
         cluster, resources = self._cluster, self._filters.checked_resources(row)
-        contested = ~self._filters.but_for_room(row)
-        if any(not t.is_anti and t.weight is None for t in cluster.constraints.terms_of(row)):
-            contested = cluster.nodes.all  # its partner may be among the victims
-        for node in map(int, nodes[np.argsort(2 * lowest + contested[nodes], kind="stable")]):
-            sizes = cluster.specs.amounts(rows := rows_on(node))
-            room = cluster.ledger.free[:, node] + sizes.sum(axis=0) - cluster.specs.amounts(row)
-            held = dict(zip(rows.tolist(), sizes[:, resources].tolist(), strict=True))
-            if not contested[node] or self._fits_without(row, node, set(held)):
-                yield _Host(node, held, room[resources].tolist(), contested[node])
+        own, *sizes = cluster.specs.amounts(np.array([row, *rows])).take(resources, 1).tolist()
+        room = [
+            cluster.ledger.free.item(resource, node) - wanted + sum(held)
+            for resource, wanted, *held in zip(resources, own, *sizes, strict=True)
+        ]
+        return _Host(node, dict(zip(rows, sizes, strict=True)), room, contested[node])
 
     def _reprieve(self, row: int, host: _Host, order: Sequence[int]) -> set[int]:
         """Put back, in this order, each pod that still leaves a place. The rest are the victims."""

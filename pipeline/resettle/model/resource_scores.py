@@ -23,9 +23,10 @@ _SIZES_KEPT = 256
 class _Size:
     """What is scored of a pod of one size: a line for each resource, those of the fit first."""
 
+    profile: SchedulerProfile
     resources: Ints
     wanted: Ints  # a column
-    weights: Floats  # a column, of the fit's resources
+    weights: Floats  # of the fit's resources
     fit: Floats
     balance: Floats
     as_of: int = -1  # the ledger's clock
@@ -59,10 +60,14 @@ class ResourceScores:
             offered = ledger.allocatable.take(changed, 1).take(size.resources, 0).astype(np.float64)
             free = ledger.free.take(changed, 1).take(size.resources, 0)
             used, fits = offered - np.maximum(free - size.wanted, 0), len(size.weights)
-            profile = self._cluster.profile(row)
-            size.fit[changed] = _fit(profile, size.weights, offered[:fits], used[:fits])
+            whole, has = np.maximum(offered, 1.0), np.sign(offered)
+            size.fit[changed] = _fit(size, used[:fits], whole[:fits], has[:fits])
             if len(offered) > fits:
-                size.balance[changed] = self._balance(offered[fits:], used[fits:], free[fits:])
+                size.balance[changed] = _evenness(used[fits:], whole[fits:], has[fits:])
+                if self._scores_the_change:  # how much more even than it was
+                    held = offered - np.maximum(free, 0)
+                    before = _evenness(held[fits:], whole[fits:], has[fits:])
+                    size.balance[changed] = 50 + (50 + size.balance[changed] - before) // 2
             size.as_of = ledger.clock
         self._last = row, size
         return size
@@ -82,9 +87,10 @@ class ResourceScores:
             balanced = []
         resources = np.array([resource for resource, _ in weighted] + balanced, np.int64)
         return _Size(
+            profile,
             resources,
             amounts[resources, None],
-            np.array([weight for _, weight in weighted], np.float64)[:, None],
+            np.array([weight for _, weight in weighted], np.float64),
             *np.zeros((2, cluster.nodes.count)),
         )
 
@@ -97,34 +103,27 @@ class ResourceScores:
             return None
         return resource
 
-    def _balance(self, offered: Floats, used: Floats, free: Ints) -> Floats:
-        """How even the pod leaves a node. From 1.36, how much more even than it was."""
-        after = _evenness(offered, used)
-        if not self._scores_the_change:
-            return after
-        return 50 + (50 + after - _evenness(offered, offered - np.maximum(free, 0))) // 2
 
-
-def _fit(profile: SchedulerProfile, weights: Floats, offered: Floats, used: Floats) -> Floats:
+def _fit(size: _Size, used: Floats, whole: Floats, has: Floats) -> Floats:
+    """`has` is 1 where a node offers the resource. Where not, `whole` is 1 and `used` is 0."""
+    profile = size.profile
     is_least = profile.scoring_strategy == "LeastAllocated"
-    score = np.floor((offered - used if is_least else used) * 100 / np.maximum(offered, 1))
-    counts = offered > 0
+    score = np.floor((whole - used if is_least else used) * 100.0 / whole)
     if profile.scoring_shape:
         score = _along(profile.scoring_shape, score)
-        counts &= score > 0
-    weights = weights * counts
-    mean: Floats = np.add.reduce(score * weights) / np.maximum(np.add.reduce(weights), 1)
+        has = has * (score > 0)
+    mean: Floats = size.weights.dot(score * has) / np.maximum(size.weights.dot(has), 1.0)
     return np.floor(mean + 0.5 if profile.scoring_shape else mean)
 
 
-def _evenness(offered: Floats, used: Floats) -> Floats:
+def _evenness(used: Floats, whole: Floats, has: Floats) -> Floats:
     """100 * (1 - the standard deviation of the shares requested)."""
-    shares = used / np.maximum(offered, 1)
+    shares = used / whole
     if len(shares) == 2:
-        deviation = np.abs((shares[0] - shares[1]) / 2) * (offered[0] * offered[1] > 0)
+        deviation = np.abs(shares[0] - shares[1]) * 0.5 * has[0] * has[1]
     else:
-        deviation = np.ma.masked_array(shares, offered == 0).std(axis=0).filled(0)
-    score: Floats = np.floor((1 - deviation) * 100)
+        deviation = np.ma.masked_array(shares, has == 0).std(axis=0).filled(0)
+    score: Floats = np.floor((1.0 - deviation) * 100.0)
     return score
 
 

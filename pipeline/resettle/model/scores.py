@@ -7,7 +7,7 @@ far below 2**53, so flooring a quotient gives what Go's integer division does.
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from operator import and_, iadd
+from operator import and_
 
 import numpy as np
 
@@ -54,14 +54,16 @@ class Scores:
 
         `steered` has the nodes that match a preferred term which steering adds to the row's own.
         """
+        if len(nodes) < 2:
+            return {}
         scores, plugins = {}, self._plugins
         if steered is not None:
             plugins = plugins | {"NodeAffinity": partial(self._node_affinity, steered=steered)}
         weights = self._cluster.profile(row).weights
         for name, weight in (DEFAULT_WEIGHTS if weights is None else weights).items():
             plugin = plugins.get(name)
-            if plugin and len(nodes) > 1 and (score := plugin(row, nodes)) is not None:
-                scores[name] = score if weight == 1 else weight * score
+            if plugin and (score := plugin(row, nodes)) is not None:
+                scores[name] = score if weight == 1 else score * float(weight)
         return scores
 
     def _taints(self, row: int, nodes: Ints) -> Floats | None:
@@ -87,11 +89,13 @@ class Scores:
         scored = nodes if has_all is None else nodes[has_all]
         if not len(scored):
             return None
-        raw = reduce(iadd, (self._spread_cost(spread, scored) for spread in spreads))
+        raw = self._spread_cost(spreads[0], scored)
+        for spread in spreads[1:]:
+            raw += self._spread_cost(spread, scored)
         raw += 0.5
-        np.floor(raw, out=raw)
+        np.floor(raw, raw)
         if highest := most(raw):
-            scores = np.floor((100 * (highest + least(raw)) - 100 * raw) / highest)
+            scores = np.floor((highest + least(raw) - raw) * 100.0 / highest)
         else:
             scores = raw + 100
         if has_all is None:
@@ -101,16 +105,17 @@ class Scores:
         return everywhere
 
     def _spread_cost(self, spread: Spread, scored: Ints) -> Floats:
-        topology, placed = spread.topology, self._cluster.ledger.live.take(spread.counted)
+        topology, placed = spread.tally.topology, self._cluster.ledger.live.take(spread.tally.rows)
         if topology.key == HOSTNAME:
             counts = np.bincount(placed + 1, minlength=len(topology.of_node))[1:].take(scored)
-            cost: Floats = counts.astype(np.float64) * math.log(len(scored) + 2)
-            cost += spread.max_skew - 1
+            cost: Floats = counts * math.log(len(scored) + 2)
+            cost += spread.max_skew - 1.0
             return cost if topology.covers_all else cost * topology.covered.take(scored)
-        domains = topology.of_node.take(scored)
-        size = np.count_nonzero(np.bincount(domains))
-        costs: Floats = topology.count(placed).astype(np.float64) * math.log(size + 2)
-        costs[:-1] += spread.max_skew - 1
+        domains, is_scored = topology.of_node.take(scored), np.zeros(topology.size + 1, np.bool_)
+        is_scored[domains] = True
+        costs: Floats = topology.count(placed) * math.log(np.count_nonzero(is_scored) + 2)
+        costs += spread.max_skew - 1.0
+        costs[-1] = 0
         return costs.take(domains)
 
     def _pod_affinity(self, row: int, nodes: Ints) -> Floats | None:

@@ -10,7 +10,7 @@ from resettle.model.ledger import History, Ledger
 from resettle.model.nodes import Topology
 
 _ROWS_A_STEP = 500  # counting this many rows takes as long as following one change
-MANY_ROWS = 2000
+_FEW_ROWS, MANY_ROWS = 200, 2000
 
 
 class Tally:
@@ -20,7 +20,7 @@ class Tally:
         """`rows` are in ascending order."""
         self._ledger, self._rows, self.topology = ledger, rows, topology
         self.is_empty, self._is_large = not len(rows), len(rows) >= MANY_ROWS
-        self._items = rows.data
+        self.is_few, self._items = len(rows) <= _FEW_ROWS, rows.data
         self._kept: tuple[History, Ints] | None = None
 
     @property
@@ -39,6 +39,8 @@ class Tally:
 
     def counts(self) -> Ints:
         """As `Topology.count` gives them. They are shared, and not to be written to."""
+        if self.is_few:
+            return self.topology.count(self._ledger.live.take(self._rows))
         return self._ledger.while_live(self._count)
 
     def holding(self) -> Ints:
@@ -88,7 +90,7 @@ class Difference(Tally):
 
     def __init__(self, whole: Tally, part: Tally) -> None:
         self._whole, self._part, self.topology = whole, part, whole.topology
-        self.is_empty = len(whole.rows) == len(part.rows)
+        self.is_empty, self.is_few = len(whole.rows) == len(part.rows), False
 
     @property
     def rows(self) -> Ints:

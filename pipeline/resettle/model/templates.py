@@ -98,6 +98,9 @@ class Templates:
         self.group: Ints = np.array([ids[name] for name in table["node_group"].to_pylist()], int)
         self.is_sized: Mask = column(table, "is_sized", np.bool_)
         self.place: Ints = column(table, "place")  # equal for those that differ only in size
+        # Group by group, and in each the largest first.
+        self._order: Ints = np.lexsort((-np.arange(self.count), self.group))
+        self._largest: dict[bytes, list[int]] = {}
         self.selected = cache(lambda selection_id: self._mask(_SELECTED, selection_id))
         self.selected_on = cache(lambda *given: self._mask(_SELECTED_ON, *given))  # one key alone
         self._matching = cache(
@@ -112,6 +115,14 @@ class Templates:
 
     def run_by(self, autoscaler: str) -> Mask:
         return np.array([self.groups[each].autoscaler == autoscaler for each in self.group], bool)
+
+    def largest(self, among: Mask) -> list[int]:
+        """Of each place."""
+        if (key := among.tobytes()) not in self._largest:
+            ordered = self._order[among[self._order]]
+            firsts = np.unique(self.place[ordered], return_index=True)[1]
+            self._largest[key] = ordered[np.sort(firsts)].tolist()
+        return self._largest[key]
 
     def matching_any(self, selectors: Iterable[Selector]) -> Mask:
         return reduce(np.logical_or, map(self._matching, selectors), self.mask([]))

@@ -4,8 +4,6 @@ from collections.abc import Hashable, Iterator
 from functools import reduce
 from operator import or_
 
-import numpy as np
-
 from resettle.model.arrays import Mask
 from resettle.model.nodes import UNSCHEDULABLE
 from resettle.plan import refusals
@@ -61,7 +59,7 @@ class Remedies:
         if refusal.reason == Reason.NO_PLACE and refusal.filters:
             alike = self._cluster.equivalence_class(row), goal.first.is_hard
             if alike not in self._for_class:
-                self._for_class[alike] = [*self._tolerate(pod), *self._holders(goal, row)]
+                self._for_class[alike] = [*self._tolerate(pod), *self._holders(pod)]
             yield from self._for_class[alike]
         elif refusal.reason == Reason.NO_GAIN and not (refusal.filters or self._settings.steer):
             self._mover.appraiser.steers = True
@@ -89,12 +87,9 @@ class Remedies:
         for _, node, taints in sorted(usable)[:1]:
             yield f"have it tolerate {taints}, so that it can run on {cluster.nodes.names[node]}"
 
-    def _holders(self, goal: Goal, row: int) -> Iterator[str]:
+    def _holders(self, pod: int) -> Iterator[str]:
         cluster, pods = self._cluster, self._cluster.pods
-        if not self._state.scheduler.filters.after_preemption(row).any():
-            return
-        is_lesser = (pods.priority[: pods.count] < pods.priority[row]) & ~pods.is_daemon
-        if found := self._state.scheduler.preemption.fewest(row, np.flatnonzero(is_lesser)):
+        if found := self._state.scheduler.preemption.holders(pod):
             names = listed([*map(pods.key, found.rows)], MOST_NAMED)
             node = cluster.nodes.names[found.node]
             yield f"move the pods of lower priority that hold its room on {node}: {names}"
