@@ -14,6 +14,7 @@ from typing import Any, Self, get_type_hints
 import polars as pl
 
 from resettle.errors import InputError, ResettleError
+from resettle.memory import collector_paused
 from resettle.model.impact import Impact
 from resettle.planfile.verify import verify_plan
 from resettle.policy.load import load_policy
@@ -55,6 +56,7 @@ class Snapshots:
         session = self._session.narrowed(chosen.last)
         return _frame(session, chosen.sql, chosen.parameters(session, parameters))
 
+    @collector_paused()
     def simulate(
         self,
         *,
@@ -80,6 +82,7 @@ class Snapshots:
         ]
         return pl.DataFrame(rows, _KEYS | get_type_hints(Impact), orient="row")
 
+    @collector_paused()
     def simulate_manifests(
         self,
         path: StrPath,
@@ -107,6 +110,7 @@ class Snapshots:
         columns = dict.fromkeys(COLUMNS, str) | {"line": int}
         return pl.DataFrame(rows, _KEYS | columns, orient="row")
 
+    @collector_paused()
     def reserve(
         self,
         label: str,

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from resettle.memory import collector_paused
+
 if TYPE_CHECKING:
     from resettle.policy.model import Policy
 
@@ -60,12 +62,11 @@ def read_policy(file: Path | None) -> Policy:
 
 @contextmanager
 def without_cycle_collection() -> Iterator[None]:
-    """Export and plan make millions of lasting objects. Searching them costs a tenth more."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()  # these two make them old, without the search that would come next
-        gc.unfreeze()
-        gc.enable()
-        atexit.register(gc.freeze)  # nor is one needed at the end
+    """A command's objects are not searched afterwards either, nor when the process ends."""
+    atexit.register(gc.freeze)
+    with collector_paused():
+        try:
+            yield
+        finally:
+            gc.freeze()  # these two make them old
+            gc.unfreeze()

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 import click
 
 from resettle.cli.check import namespace_options
-from resettle.cli.common import PATH, note, read_policy, scheduler_option, warn
+from resettle.cli.common import (
+    PATH,
+    note,
+    read_policy,
+    scheduler_option,
+    warn,
+    without_cycle_collection,
+)
 from resettle.cli.query import cluster_option, source_policy_option
 from resettle.errors import InputError
 
@@ -40,6 +47,7 @@ if TYPE_CHECKING:
     help="Play out the loss of each zone. On a very large cluster that takes most of the time.",
 )
 @scheduler_option
+@without_cycle_collection()
 def command(
     source: str,
     out: Path,

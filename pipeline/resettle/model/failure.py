@@ -273,9 +273,9 @@ class Failure(Playout):
         waits_for_old = self._cluster.pods.waits_for_old.item
         for pod in self._unplaced():
             waits = pod in self._undeleted and waits_for_old(pod)
-            if pod in self.rows and not (waits or self._is_held_back(pod)):
-                if (row := self.rows[pod]) not in self._parked:
-                    yield [row]
+            is_made = pod in self.rows and not (waits or self._is_held_back(pod))
+            if is_made and (row := self.rows[pod]) not in self._parked:
+                yield [row]
 
     def _is_held_back(self, pod: int) -> bool:
         """Whether an OrderedReady StatefulSet has yet to make it."""

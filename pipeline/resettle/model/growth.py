@@ -6,13 +6,13 @@ limit may pay for another round.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, compress
 from operator import and_
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Groups, Ints, Mask, has_any
+from resettle.model.arrays import NOWHERE, Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 from resettle.model.growing import GrowingNodes
@@ -54,31 +54,46 @@ class Growth:
         row is in doubt that need not be.
         """
         self._skews.forget()
-
-        def grow(add: Callable[[int, bool], int], is_sure: bool) -> None:
-            def asked_for() -> Iterator[Sequence[int]]:
-                rows = chain.from_iterable(waiting())
-                return ([row] for row in rows if self._is_provided_for(row, is_sure))
-
-            def find(row: int) -> int:
-                return node if (node := make_room(row)) != NOWHERE else add(row, is_sure)
-
-            while True:
-                first = len(self._nodes.changes.added)
-                queue.schedule(asked_for, find)
-                if len(self._nodes.changes.added) == first:
-                    return
-                self._shrink(first)
-                if self._skews.keys:  # the others take what is left over
-                    queue.schedule(waiting, make_room)
-
-        if self._skews.keys:
-            grow(self._add_for_spread, True)
-        grow(self._add_for, True)
+        grow = partial(self._grow, queue, waiting, make_room)
+        if self._skews.keys and not grow(self._add_for_spread, True):
+            return
+        if not grow(self._add_for, True):
+            return
         before = self._cluster.ledger.bound_node.copy()
         grow(self._add_for, False)
         if self._nodes.changes.unsure:
             self._nodes.doubt(np.flatnonzero(self._cluster.ledger.bound_node != before).tolist())
+
+    def _grow(
+        self,
+        queue: Queue,
+        waiting: _Waiting,
+        make_room: Callable[[int], int],
+        add: Callable[[int, bool], int],
+        is_sure: bool,
+    ) -> bool:
+        """Add nodes until no more help, and tell whether any row is left."""
+        node_of, left = self._cluster.ledger.bound_node.item, list[int]()
+
+        def asked_for() -> Iterator[Sequence[int]]:
+            left.clear()
+            for row in chain.from_iterable(waiting()):
+                if node_of(row) == NOWHERE:
+                    left.append(row)
+                if self._is_provided_for(row, is_sure):
+                    yield [row]
+
+        def find(row: int) -> int:
+            return node if (node := make_room(row)) != NOWHERE else add(row, is_sure)
+
+        while True:
+            first = len(self._nodes.changes.added)
+            queue.schedule(asked_for, find)
+            if len(self._nodes.changes.added) == first:
+                return bool(left)
+            self._shrink(first)
+            if self._skews.keys:  # the others take what is left over
+                queue.schedule(waiting, make_room)
 
     def supplier(self, node: int) -> Group | None:
         """The group that added a node. None for one of the snapshot."""
@@ -255,15 +270,13 @@ class Growth:
         """Give the nodes from this place on their last size."""
         nodes, ledger, templates = self._nodes, self._cluster.ledger, self.templates
         added = list(nodes.changes.added)
-        rows = np.flatnonzero(ledger.bound_node >= nodes.listed + first)
-        rows_on = Groups(ledger.bound_node[rows], rows)
         for place, node in enumerate(range(nodes.listed + first, nodes.listed + len(added)), first):
             room = held = ledger.allocatable[:, node] - ledger.free[:, node]
             if templates.is_sized[added[place]]:
                 sizes = templates.place == templates.place[added[place]]
                 sizes &= (held[:SCORING_CPU] <= self._room[:SCORING_CPU].T).all(axis=1)
                 sizes &= self._limits.no_dearer_than(added[place])
-                for row in rows_on[node].tolist():
+                for row in ledger.rows_at(node):
                     sizes &= self.suiting(row)
                 added[place] = int(sizes.argmax()) if sizes.any() else added[place]
                 room = self._room[:, added[place]]

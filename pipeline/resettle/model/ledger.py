@@ -1,5 +1,7 @@
 """Where every pod is. One ledger serves all rules, so that room is promised only once."""
 
+import sys
+from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
@@ -44,6 +46,7 @@ class Ledger:
         self.history = History()  # its version says the same of `live`
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
+        self._log = array("i")  # the row of each change, undone ones too
         self._priority = pods.priority
         self._placeholders: Ints = np.flatnonzero(pods.is_placeholder)
         self._pods = pods
@@ -51,6 +54,7 @@ class Ledger:
         self._arrived: list[int] = []  # the node of each that has come since the snapshot
         self._levels: list[int] = []  # the priorities, once `_below` is kept for each and one more
         self._below = np.empty((0, *self.free.shape), np.int64)
+        self._counted: Follower | None = None  # what `_below` has yet to catch up with
         self.preemptor: int | None = None
         self._undo: list[tuple[int, int, int]] | None = None
         self._results = lru_cache(_RESULTS_KEPT)(lambda _, find, *given: find(*given))
@@ -102,12 +106,19 @@ class Ledger:
                 self._guests[self._arrived.pop()].popitem()
             self._undo, (self.version, self.history) = outer, versions
 
+    def touched(self, since: int) -> tuple[list[int], int]:
+        """The rows that may have changed since a mark, and the mark for now."""
+        return [*{*self._log[since:]}], len(self._log)
+
+    def rows_at(self, node: int) -> list[int]:
+        """Those that hold room on it."""
+        return self._rows_at(node, self.bound_node)
+
     def rows_on(self, nodes: Mask) -> list[int]:
         """Those that hold room on these nodes."""
         if np.count_nonzero(nodes) > _FEW_NODES:
             return [*np.flatnonzero(np.append(nodes, False)[self.bound_node]).tolist()]
-        found = (self._rows_at(node, self.bound_node) for node in np.flatnonzero(nodes).tolist())
-        return sorted(row for rows in found for row in rows)
+        return sorted(row for node in np.flatnonzero(nodes).tolist() for row in self.rows_at(node))
 
     def held_on(self, rows: Ints | list[int]) -> Ints:
         """The node on which each row holds room."""
@@ -125,7 +136,18 @@ class Ledger:
         if not self._levels:
             self._levels = distinct(self._priority).tolist()
             self._below = np.zeros((len(self._levels) + 1, *self.free.shape), np.int64)
-            self._count_below(np.arange(len(self.live)), 1)
+            self._counted = Follower(self)
+            self._count_below(np.arange(len(self.live)), self.live, 1)
+        assert self._counted
+        moves = self._counted.moves()
+        if len(moves) > _FEW_CHANGES:
+            rows, sources, targets = np.array(moves).T
+            self._count_below(rows, sources, -1)
+            self._count_below(rows, targets, 1)
+        else:
+            for row, source, target in moves:
+                above = bisect_right(self._levels, self._priority.item(row))
+                self._shift(self._below[above:], row, source, target)
         return self._below
 
     def lowest_level(self, nodes: Ints) -> Ints:
@@ -168,20 +190,17 @@ class Ledger:
         before, live_before = self.bound_node.item(row), self.live.item(row)
         if self._undo is not None:
             self._undo.append((row, before, live_before))
-        self.clock += 1
+        self._log.append(row)
+        self.clock = self.changed_at[before] = self.changed_at[bound_node] = self.clock + 1
         if before != bound_node:
             self.version = self.clock
             self._shift(self.free, row, bound_node, before)
-            self.changed_at[before] = self.changed_at[bound_node] = self.clock
         if live_before != live:
             last = self.history
             if last.before and last.row == row and last.source == live:
                 self.history = last.before
             else:
                 self.history = History(self.clock, row, live_before, live, last)
-            if self._levels:
-                above = bisect_right(self._levels, self._priority.item(row))
-                self._shift(self._below[above:], row, live_before, live)
         self.bound_node[row], self.live[row] = bound_node, live
         (self.terminating.discard if bound_node == live else self.terminating.add)(row)
 
@@ -193,23 +212,38 @@ class Ledger:
             is_placed = nodes != NOWHERE
             np.add.at(self.free.T, nodes[is_placed], sign * self._specs.amounts(rows[is_placed]))
             self.changed_at[nodes] = self.clock
-        self._count_below(rows, -1)
+        self._log.extend(rows.tolist())
         self.bound_node[rows], self.live[rows] = bound_node, live
-        self._count_below(rows, 1)
         self.terminating.difference_update(rows.tolist())
         self.terminating.update(rows[bound_node != live].tolist())
 
-    def _count_below(self, rows: Ints, sign: int) -> None:
-        if self._levels:
-            rows = rows[self.live[rows] != NOWHERE]
-            nodes, places = np.unique(self.live[rows], return_inverse=True)
-            held = np.zeros((len(self._below), len(nodes), len(self.free)), np.int64)
-            above = np.searchsorted(self._levels, self._priority[rows], "right")
-            np.add.at(held, (above, places), sign * self._specs.amounts(rows))
-            self._below[..., nodes] += held.cumsum(axis=0).transpose(0, 2, 1)
+    def _count_below(self, rows: Ints, homes: Ints, sign: int) -> None:
+        rows, homes = rows[homes != NOWHERE], homes[homes != NOWHERE]
+        nodes, places = np.unique(homes, return_inverse=True)
+        held = np.zeros((len(self._below), len(nodes), len(self.free)), np.int64)
+        above = np.searchsorted(self._levels, self._priority[rows], "right")
+        np.add.at(held, (above, places), sign * self._specs.amounts(rows))
+        self._below[..., nodes] += held.cumsum(axis=0).transpose(0, 2, 1)
 
     def _shift(self, amounts: Ints, row: int, source: int, target: int) -> None:
         if source != NOWHERE:
             amounts[..., source] -= self._specs.amounts(row)
         if target != NOWHERE:
             amounts[..., target] += self._specs.amounts(row)
+
+
+class Follower:
+    """Tells where rows have moved since it was last asked, at a cost in proportion to that."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._live = ledger, ledger.live.copy()
+        self._mark = ledger.touched(sys.maxsize)[1]
+
+    def moves(self) -> list[tuple[int, int, int]]:
+        """Each row that is now live elsewhere, with the node before and the one now."""
+        rows, self._mark = self._ledger.touched(self._mark)
+        then, now = self._live.data, self._ledger.live.data
+        moves = [(row, then[row], now[row]) for row in rows if then[row] != now[row]]
+        for row, _, node in moves:
+            then[row] = node
+        return moves

@@ -18,7 +18,7 @@ class Parked:
 
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler, self._cluster = scheduler, scheduler.cluster
-        # By equivalence class: the counted rows, and where they were. None if it has no such spread.
+        # By class: the counted rows, and where they were. None for one with no such spread.
         self._known: dict[Hashable, tuple[Ints, bytes] | None] = {}
 
     def __contains__(self, row: int) -> bool:

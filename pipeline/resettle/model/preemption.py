@@ -1,6 +1,7 @@
 """Whose leaving would let a row fit on their node: the scheduler's choice, and the planner's."""
 
 from collections.abc import Callable, Container, Hashable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from operator import ge, sub
 from typing import NamedTuple
@@ -29,13 +30,13 @@ class _Host(NamedTuple):
     node: int
     sizes: dict[int, list[int]]  # what each of them requests, of what the row does
     room: list[int]  # what is left once the row is placed
-    is_contested: bool  # another filter than that of resources rejects it, or may come to
 
 
 class Preemption:
     def __init__(self, cluster: ClusterModel, filters: Filters) -> None:
         self._cluster, self._filters = cluster, filters
         self._examples: dict[Hashable, int] = {}
+        self._lesser_on = lru_cache(2**12)(self._find_lesser_on)
 
     def by_scheduler(
         self,
@@ -47,18 +48,20 @@ class Preemption:
         if not has_any(nodes := self._filters.after_preemption(row)):
             return None
         ledger, priority = self._cluster.ledger, self._cluster.pods.priority
-        own, contested = priority.item(row), self._contested(row)
+        example, contested = self._example(row), self._contested(row)
 
         def choices() -> Iterator[Victims]:
             (hosts,) = nodes.nonzero()
             order = 2 * ledger.lowest_level(hosts) + contested.take(hosts)
             for node in map(int, hosts.take(order.argsort(kind="stable"))):
-                lesser = [each for each in ledger.live_on(node) if priority.item(each) < own]
-                if not (host := self._host(row, node, lesser, contested)):
+                host = self._lesser_on(example, node, ledger.changed_at.item(node), started)
+                if contested[node] and not self._fits_without(row, node, {*host.sizes}):
                     continue
-                ranked = sorted(lesser, key=lambda each: (-priority.item(each), started(each)))
+                ranked = [*host.sizes]
                 guarded = beyond_budget(ranked)
-                gone = self._reprieve(row, host, sorted(ranked, key=lambda r: r not in guarded))
+                gone = self._reprieve(
+                    row, host, sorted(ranked, key=lambda r: r not in guarded), contested
+                )
                 if rows := [each for each in ranked if each in gone]:
                     broken, ranks = sum(each in guarded for each in rows), priority[rows].tolist()
                     total = sum(ranks) + len(rows) * 2**31
@@ -67,6 +70,23 @@ class Preemption:
 
         most = None if self._cluster.nodes.listed <= _ALL_COMPARED else _PROMISING
         return min(islice(choices(), most), default=None)
+
+    def _example(self, row: int) -> int:
+        """The first row seen that needs the same room, and has the same priority."""
+        alike = self._filters.room_key(row), self._cluster.pods.priority.item(row)
+        return self._examples.setdefault(alike, row)
+
+    def _find_lesser_on(
+        self, row: int, node: int, changed_at: int, started: Callable[[int], float]
+    ) -> _Host:
+        """With the rows of lower priority taken off, in order of importance."""
+        priority = self._cluster.pods.priority.data
+        lesser = [
+            each for each in self._cluster.ledger.live_on(node) if priority[each] < priority[row]
+        ]
+        return self._host(
+            row, node, sorted(lesser, key=lambda each: (-priority[each], started(each)))
+        )
 
     def fewest(self, row: int, pods: Ints, most: int = _ANY_NUMBER) -> Victims | None:
         """The fewest of these pods, and of as many the least important."""
@@ -82,15 +102,11 @@ class Preemption:
             ledger.delete(pod)
             if not has_any(nodes := self._filters.after_preemption(row)):
                 return None
-        alike = self._filters.room_key(row), pods.priority.item(row)
-        example, state = (
-            self._examples.setdefault(alike, row),
-            (ledger.version, cluster.nodes.changes),
-        )
-        bounds = ledger.while_live(self._least_among_lesser, example, state)
+        state, own = (ledger.version, cluster.nodes.changes), pods.priority[row]
+        bounds = ledger.while_live(self._least_among_lesser, self._example(row), state)
 
         def may_go(each: int) -> bool:
-            return each < pods.count and pods.priority[each] < alike[1] and not pods.is_daemon[each]
+            return each < pods.count and pods.priority[each] < own and not pods.is_daemon[each]
 
         with ledger.what_if():
             ledger.delete(pod)
@@ -110,9 +126,9 @@ class Preemption:
             if best and tuple(bound) > best.loss:
                 break
             pods = [*filter(may_go, self._cluster.ledger.live_on(node))]
-            if host := self._host(row, node, pods, contested):
-                for order in self._orders(host):
-                    if 0 < len(rows := sorted(self._reprieve(row, host, order))) <= most:
+            if not contested[node] or self._fits_without(row, node, {*pods}):
+                for order in self._orders(host := self._host(row, node, pods)):
+                    if 0 < len(rows := sorted(self._reprieve(row, host, order, contested))) <= most:
                         found = Victims(self._loss(rows), node, rows)
                         best = min(found, best or found)
         return best
@@ -140,8 +156,9 @@ class Preemption:
     def _least_losses(self, row: int, pods: Ints, most: int) -> Ints:
         """A line for each node with room once `most` of these pods have left, in ascending order.
 
-        It has a `_loss` that no victims there are below, and then the node. Were all pods as large
-        as the largest, some number would do. As few can do only if each makes up what the rest lack.
+        It has a `_loss` that no victims there are below, and then the node. The fewest victims are
+        as many as would do were all as large as the largest. Each of so few must be large enough
+        to make up what the others leave short.
         """
         cluster, ledger, known = self._cluster, self._cluster.ledger, self._cluster.pods
         pods = pods[np.append(self._filters.suitable(row), False)[ledger.live[pods]]]
@@ -168,29 +185,27 @@ class Preemption:
         return ordered
 
     def _contested(self, row: int) -> Mask:
+        """The nodes that another filter than that of resources rejects, or may come to."""
         terms = self._cluster.constraints.terms_of(row)
         if any(not each.is_anti and each.weight is None for each in terms):
             return self._cluster.nodes.all  # its partner may be among the victims
         return ~self._filters.but_for_room(row)
 
-    def _host(self, row: int, node: int, rows: list[int], contested: Mask) -> _Host | None:
-        """None if the row would not fit even without these rows, which hold enough room."""
-        if contested[node] and not self._fits_without(row, node, set(rows)):
-            return None
+    def _host(self, row: int, node: int, rows: list[int]) -> _Host:
         cluster, resources = self._cluster, self._filters.checked_resources(row)
         own, *sizes = cluster.specs.amounts(np.array([row, *rows])).take(resources, 1).tolist()
         room = [
             cluster.ledger.free.item(resource, node) - wanted + sum(held)
             for resource, wanted, *held in zip(resources, own, *sizes, strict=True)
         ]
-        return _Host(node, dict(zip(rows, sizes, strict=True)), room, contested[node])
+        return _Host(node, dict(zip(rows, sizes, strict=True)), room)
 
-    def _reprieve(self, row: int, host: _Host, order: Sequence[int]) -> set[int]:
+    def _reprieve(self, row: int, host: _Host, order: Sequence[int], contested: Mask) -> set[int]:
         """Put back, in this order, each pod that still leaves a place. The rest are the victims."""
-        gone, room = set(order), host.room
+        gone, room, is_contested = set(order), host.room, contested[host.node]
         for each in order:
             if all(map(ge, room, host.sizes[each])) and (
-                not host.is_contested or self._fits_without(row, host.node, gone - {each})
+                not is_contested or self._fits_without(row, host.node, gone - {each})
             ):
                 room = list(map(sub, room, host.sizes[each]))
                 gone.remove(each)

@@ -4,6 +4,7 @@ import numpy as np
 
 from resettle.model.arrays import NO_ROWS, Ints
 from resettle.model.cluster import ClusterModel
+from resettle.model.ledger import Follower
 from resettle.plan.agenda import Agenda
 from resettle.plan.measures import Measure
 
@@ -20,7 +21,7 @@ class Benefits:
             if goal.ties_workloads and not goal.names_its_pod
         }
         self._stale = set(self._shares)
-        self._live, self._version = cluster.ledger.live.copy(), cluster.ledger.history.version
+        self._follower = Follower(cluster.ledger)
 
     def beyond(self, measure: Measure, pods: Ints) -> Ints:
         """For each pod, the sum of its benefits to the measures other than this one."""
@@ -32,12 +33,9 @@ class Benefits:
         return others
 
     def _catch_up(self) -> None:
-        ledger, pods = self._cluster.ledger, self._cluster.pods
-        if self._version != ledger.history.version:
-            moved = np.flatnonzero(self._live != ledger.live)
-            self._live[moved], self._version = ledger.live[moved], ledger.history.version
-            for pod in set((moved % pods.count).tolist()):
-                self._stale.update(m for m in self._agenda.touched_by(pod) if m in self._shares)
+        pods = self._cluster.pods
+        for pod in {pods.pod_of(row) for row, _, _ in self._follower.moves()}:
+            self._stale.update(m for m in self._agenda.touched_by(pod) if m in self._shares)
         while self._stale:
             helped, share = self._shares[measure := self._stale.pop()]
             self._total[helped] -= share

@@ -45,6 +45,9 @@ class Supply:
         self._context, self._scope = context, scope
         self._waiting: list[Step] = []
         self._booked: list[Step] = []  # those of them that have their node in the second model
+        self._rows: dict[int, None] = {}  # of their replacements
+        self._marks = [0, 0]  # in the two ledgers, at the last catching up
+        self._unsynced: set[int] = set()  # rows that no longer wait
 
     @cached_property
     def knows_groups(self) -> bool:
@@ -53,12 +56,14 @@ class Supply:
     def record(self, step: Step, sign: int) -> None:
         if step.waits_for_node and sign > 0:
             self._waiting.append(step)
+            self._rows[self._context.cluster.pods.replacement(step.pod)] = None
         elif step.waits_for_node:
             self._waiting.pop()
+            self._unsynced.add(self._rows.popitem()[0])
 
     def rows(self) -> list[int]:
         """The replacements that wait for a new node."""
-        return [self._context.cluster.pods.replacement(step.pod) for step in self._waiting]
+        return [*self._rows]
 
     def offer(self, pod: int, action: Action) -> Offer | Refusal | None:
         """None if no group would help, for a cause that the filters already give."""
@@ -98,7 +103,9 @@ class Supply:
     def _catch_up(self) -> None:
         cluster, plan = self._twin.cluster, self._context.cluster.ledger
         booked, ledger = self._booked, cluster.ledger
-        if booked and not any(step is booked[-1] for step in self._waiting[len(booked) - 1 :][:1]):
+        if booked and not any(
+            step is booked[-1] for step in self._waiting[len(booked) - 1 : len(booked)]
+        ):
             for step in booked:
                 ledger.delete(cluster.pods.replacement(step.pod))
             self._growth.take_back()
@@ -106,11 +113,15 @@ class Supply:
         for step in self._waiting[len(booked) :]:
             self._place(step.pod, step.action)
             booked.append(step)
-        differs = (ledger.bound_node != plan.bound_node) | (ledger.live != plan.live)
-        differs[self.rows()] = False
-        for row in np.flatnonzero(differs).tolist():
-            ledger.place(row, plan.bound_node.item(row))
-            ledger.revive(row, plan.live.item(row))
+        for index, each in enumerate((plan, ledger)):
+            rows, self._marks[index] = each.touched(self._marks[index])
+            self._unsynced.update(rows)
+        for row in sorted(row for row in self._unsynced if row not in self._rows):
+            node, live = plan.bound_node.item(row), plan.live.item(row)
+            if (node, live) != (ledger.bound_node.item(row), ledger.live.item(row)):
+                ledger.place(row, node)
+                ledger.revive(row, live)
+        self._unsynced.clear()
 
     def _place(self, pod: int, action: Action) -> int:
         ledger, row = self._twin.cluster.ledger, self._twin.cluster.pods.replacement(pod)
