@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Groups, Ints, distinct
+from resettle.model.arrays import NOWHERE, Groups, Ints
+from resettle.model.avoiders import Avoiders
 from resettle.model.ledger import Ledger
 from resettle.model.memo import memo
 from resettle.model.nodes import NodeChanges, Nodes, Topology
@@ -112,8 +113,12 @@ class Constraints:
         self.declaring = cache(self._declaring)
         self.terms_selecting = memo(self._find_terms_selecting, len)
         self.barring = memo(self._find_barring, len)
-        self._required = memo(lambda selectors: frozenset(self.barring(selectors)), len)
-        self._avoiding = memo(self._find_avoiding, lambda found: sum(len(t.rows) for t in found))
+        repelling = {
+            term.term_id: (term.selector_id, term.topology_key)
+            for term in self.terms.values()
+            if term.is_anti and term.weight is None
+        }
+        self.avoiding = Avoiders(nodes, pods, ledger, repelling, self.declaring).of
         self.tally, self._shared = lru_cache(_KEPT)(self._tally), cache(self._tally)
         self._known: dict[tuple[int, bool], _Spreads] = {}
 
@@ -138,11 +143,6 @@ class Constraints:
             if term.is_anti and term.weight is None
         ]
         return own + self.avoiding(row)
-
-    def avoiding(self, row: int) -> list[Tally]:
-        """By topology, the rows whose required anti-affinity matches this one."""
-        found = self._avoiding(self._required(self._pods.selectors(row)))
-        return [each.over(self._nodes.topology(each.topology.key)) for each in found]
 
     def spreads(
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
@@ -172,9 +172,7 @@ class Constraints:
         shape = self._pods.shape_id.item(row)
         if (is_tied := self._is_tied.get(shape)) is None:
             has_own = any(term.weight is None for term in self.terms_of(row))
-            is_tied = self._is_tied[shape] = has_own or bool(
-                self.barring(self._pods.selectors(row))
-            )
+            is_tied = self._is_tied[shape] = has_own or bool(self.avoiding(row))
         return is_tied
 
     def _as_of_now(self, known: _Spreads) -> _Spreads:
@@ -251,15 +249,6 @@ class Constraints:
             for term in self.terms_selecting(selectors)
             if term.is_anti and term.weight is None
         }
-
-    def _find_avoiding(self, term_ids: frozenset[int]) -> list[Tally]:
-        by_key: dict[str, list[Ints]] = defaultdict(list)
-        for term_id in sorted(term_ids):
-            by_key[self.terms[term_id].topology_key].append(self.declaring(term_id))
-        return [
-            Tally(self._ledger, distinct(np.concatenate(rows)), self._nodes.topology(key))
-            for key, rows in by_key.items()
-        ]
 
     def _declaring(self, term_id: int) -> Ints:
         """The rows that declare a term, once for each time that they do."""

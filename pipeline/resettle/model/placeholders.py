@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from resettle.model.arrays import Ints, Mask
+from resettle.model.arrays import Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 
@@ -31,14 +31,14 @@ class Placeholders:
         if not len(self.pods) or self._have_budget:
             return none
         candidates = self._filters.after_preemption(row)
-        if np.append(candidates, False)[ledger.live[self._as_low]].any():
+        if has_any(np.append(candidates, False)[ledger.live[self._as_low]]):
             return none
         room = ledger.free + ledger.held_below(min(self._above, cluster.pods.priority.item(row)))
         hosts = candidates.copy()
         for resource in self._filters.checked_resources(row):
             hosts &= room[resource] >= cluster.specs.amounts(row)[resource]
         is_sure = np.count_nonzero(candidates & ~hosts) < _CANDIDATES
-        return hosts if is_sure and (hosts & self._filters.but_for_room(row)).any() else none
+        return hosts if is_sure and has_any(hosts & self._filters.but_for_room(row)) else none
 
     def make_way(self, row: int, node: int) -> None:
         """Delete those on the node, the lowest priority first, until the row fits."""

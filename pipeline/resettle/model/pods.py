@@ -94,6 +94,7 @@ class Pods:
             for part, selectors in zip(parts, self._with_part, strict=True):
                 selectors[part].append(selector)
         self._matching_part = cache(self._find_matching_part)
+        self._parts_of = cache(lambda label_set_id: frozenset(self._parts[label_set_id].tolist()))
         self._selectors_of = memo(self._find_selectors, len)
 
     @cached_property
@@ -124,6 +125,10 @@ class Pods:
         """The selectors, and the parts of selectors, that match this row."""
         return self._selectors_of(self.label_set_id.item(row))
 
+    def parts(self, row: int) -> frozenset[int]:
+        """As `selectors`, but for those that are one part less another."""
+        return self._parts_of(self.label_set_id.item(row))
+
     def placed(self, among: Mask) -> Ints:
         """Per row, the node of these pods, and NOWHERE for the rest."""
         return np.concatenate([np.where(among, self.node, NOWHERE), np.full(self.count, NOWHERE)])
@@ -142,10 +147,10 @@ class Pods:
         return np.sort(self._of_label_set.of_all(self._label_sets[part_id]), kind="stable")
 
     def _find_selectors(self, label_set_id: int) -> frozenset[int]:
-        parts, (wholes, exceptions) = self._parts[label_set_id].tolist(), self._with_part
-        if not self.differences:
-            return frozenset(parts)
-        found = frozenset(parts).union(*(wholes.get(part, ()) for part in parts))
+        parts, (wholes, exceptions) = self._parts_of(label_set_id), self._with_part
+        if wholes.keys().isdisjoint(parts):
+            return parts
+        found = parts.union(*(wholes.get(part, ()) for part in parts))
         return found.difference(*(exceptions.get(part, ()) for part in parts))
 
     def _identity(self, pod: int) -> Identity:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import NOWHERE, Ints, Mask
+from resettle.model.arrays import NOWHERE, Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
 from resettle.model.filters import Filters
 from resettle.model.growing import GrowingNodes
@@ -74,7 +74,7 @@ class Scheduler:
     def predict_beside(self, pod: int, find_target: Callable[[], Target]) -> Prediction | Refusal:
         """Whether the replacement of a pod that goes on running lands on a wanted node."""
         row = self.cluster.pods.replacement(pod)
-        if not (feasible := self.filters.feasible(row)).any():
+        if not has_any(feasible := self.filters.feasible(row)):
             return self._displacing(row, find_target, feasible)
         target = find_target()
         best = self._unwanted(row, feasible, target) or self._best(row, feasible, target)
@@ -95,20 +95,20 @@ class Scheduler:
         row, early = self.cluster.pods.replacement(pod), None
         if not self.cluster.pods.waits_for_old[pod]:
             early = self.filters.feasible(row)
-            if not early.any():
+            if not has_any(early):
                 early = None
-                if self.filters.after_preemption(row).any():
+                if has_any(self.filters.after_preemption(row)):
                     with self.without(pod):
                         late = self.filters.feasible(row)
                     return self._displacing(row, find_target, late)
         if early is None:
             with self.without(pod):
-                if not (late := self.filters.feasible(row)).any():
+                if not has_any(late := self.filters.feasible(row)):
                     return self._displacing(row, find_target, late)
         target = find_target()
         with self.without(pod):
             late = self.filters.feasible(row)
-            if not late.any():
+            if not has_any(late):
                 return self._no_place(row)
             if refusal := self._unwanted(row, late, target):
                 return refusal
@@ -134,10 +134,10 @@ class Scheduler:
         self, row: int, find_target: Callable[[], Target], others: Mask
     ) -> Prediction | Refusal:
         """No score sways where it preempts, and `others` may come free before its victims go."""
-        if not (hosts := self.placeholders.hosts(row)).any():
+        if not has_any(hosts := self.placeholders.hosts(row)):
             return self._no_place(row)
         target = find_target()
-        if (unwanted := (hosts | others) & ~target.wanted).any():
+        if has_any(unwanted := (hosts | others) & ~target.wanted):
             node = int(unwanted.argmax())
             message = "its replacement would take a placeholder's room, and may land on "
             message += f"{self.cluster.nodes.names[node]}, where it {target.effect_at(node)}"
@@ -145,7 +145,7 @@ class Scheduler:
         return Prediction(np.flatnonzero(hosts), hosts | others, True, displaces=True)
 
     def _unwanted(self, row: int, feasible: Mask, target: Target) -> Refusal | None:
-        if (feasible & target.promised).any():
+        if has_any(feasible & target.promised):
             return None
         node = int(feasible.argmax())
         effect = f"it {target.effect_at(node)}, as on {self.cluster.nodes.names[node]}"
@@ -159,7 +159,7 @@ class Scheduler:
 
     def _no_place(self, row: int) -> Refusal:
         filters = self.filters.rejections(row, self.cluster.nodes.all)
-        if not self.filters.after_preemption(row).any():
+        if not has_any(self.filters.after_preemption(row)):
             return no_place(filters, may_wait_pending=True)
         message = "its replacement would preempt other pods"
         remedy = "add a node, or free room on one that suits it"

@@ -28,7 +28,10 @@ class Tally:
         return self._rows
 
     def over(self, topology: Topology) -> "Tally":
-        return self if topology is self.topology else Tally(self._ledger, self.rows, topology)
+        return self if topology is self.topology else self._over(topology)
+
+    def _over(self, topology: Topology) -> "Tally":
+        return Tally(self._ledger, self._rows, topology)
 
     def __contains__(self, row: int) -> bool:
         after = bisect_right(self._items, row)
@@ -95,6 +98,9 @@ class Difference(Tally):
     @property
     def rows(self) -> Ints:
         return without(self._whole.rows, self._part.rows)
+
+    def _over(self, topology: Topology) -> Tally:
+        return Difference(self._whole.over(topology), self._part.over(topology))
 
     def __contains__(self, row: int) -> bool:
         return row not in self._part and row in self._whole

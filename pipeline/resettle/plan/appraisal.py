@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Ints, Mask
+from resettle.model.arrays import Ints, Mask, has_any
 from resettle.model.nodes import Topology
 from resettle.model.scheduler import Prediction, Target, no_place
 from resettle.plan import refusals
@@ -108,7 +108,7 @@ class Appraiser:
             return None
         with self._scheduler.without(pod) if action.disrupts else nullcontext():
             feasible = filters.feasible(row)
-        if not feasible.any():
+        if not has_any(feasible):
             return None
         with cluster.ledger.what_if():
             cluster.ledger.terminate(pod)
@@ -133,7 +133,7 @@ class Appraiser:
         effects: _Effects,
     ) -> Step | Refusal:
         fitting = self._cluster.nodes.selected(self._fit_nodes[goal.first.profile])
-        if not (landing.places & fitting).any():
+        if not has_any(landing.places & fitting):
             return no_place({"DefaultEvictor nodeSelector": int(landing.places.sum())})
         if self._settings.certain_moves_only and not landing.is_certain:
             return refusals.NOT_CERTAIN
@@ -219,7 +219,7 @@ class Appraiser:
         cluster, filters = self._cluster, self._scheduler.filters
         row, home = cluster.pods.replacement(pod), cluster.pods.node.item(pod)
         like = filters.but_for_room(row) & cluster.nodes.is_ready
-        if (like & wanted).any() and wanted[like & ~cluster.nodes.mask(home)].all():
+        if has_any(like & wanted) and wanted[like & ~cluster.nodes.mask(home)].all():
             return True
         rejected = filters.rejected(row).items() if is_drain(goal.first) else None
         return rejected is not None and not any(n[home] for name, n in rejected if name in _LASTING)
@@ -281,9 +281,9 @@ class Appraiser:
         """A short cut for a full cluster: no suitable node has room, and its own is unsuitable."""
         cluster, filters = self._cluster, self._scheduler.filters
         row = cluster.pods.replacement(pod)
-        if filters.suitable(row)[cluster.pods.node[pod]] or filters.roomy(row).any():
+        if filters.suitable(row)[cluster.pods.node[pod]] or has_any(filters.roomy(row)):
             return None
-        if goal.may_strand or self._scheduler.placeholders.hosts(row).any():
+        if goal.may_strand or has_any(self._scheduler.placeholders.hosts(row)):
             return None
         if self._may_call_for_node(goal, EVICT):
             return None

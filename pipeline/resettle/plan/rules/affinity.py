@@ -112,7 +112,7 @@ class _Distant(Measure):
     def change(self, cluster: ClusterModel, pod: int) -> Change:
         hosts = cluster.nodes.topology(HOSTNAME)
         tallies = cluster.constraints.avoiding(cluster.pods.replacement(pod))
-        counts = next(tally.counts() for tally in tallies if tally.topology is hosts).copy()
+        counts = np.sum([tally.counts() for tally in tallies if tally.topology is hosts], axis=0)
         counts[hosts.of_node[cluster.pods.node[pod]]] = 0  # those have measures of their own
         return Change(hosts, counts)
 
