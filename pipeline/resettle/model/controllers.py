@@ -149,7 +149,7 @@ class Controllers:
         # By pod, for sorting many.
         self.ordinals = np.zeros(max(self.members, default=0) + 1, np.int64)
         for member in chain(*self._ordered.values()):
-            self.ordinals[member.pod_id] = member.ordinal
+            self.ordinals[member.pod_id] = member.ordinal or 0
         self.is_new = np.zeros(len(self.ordinals), np.bool_)
         self.is_new[[pod for pod, each in self.members.items() if each.is_new]] = True
 

@@ -1,7 +1,7 @@
 """What if nodes fail or go: pods are lost, controllers make new ones, the scheduler places them."""
 
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum, auto
 from typing import NamedTuple
@@ -117,7 +117,7 @@ class Failure(Playout):
         self._last = last
         self._late: dict[int, Refusal] = {}
         self._undeleted: set[int] = set()
-        self._parked: Container[int] = Parked(scheduler)
+        self._is_parked: Callable[[int], bool] = Parked(scheduler).has
 
     def play(self, waiting: Sequence[int] = ()) -> None:
         """The pods of a node that does not answer are evicted, but only someone else ends them.
@@ -147,7 +147,7 @@ class Failure(Playout):
         rows = [*waiting, *(cluster.pods.replacement(cluster.pods.pod_of(row)) for row in gone)]
         if 2 * len(rows) > cluster.nodes.listed or cluster.nominated or self._interact(rows):
             return None
-        self._parked = ()  # so few are soon tried
+        self._is_parked = lambda row: False  # so few are soon tried
         with self._scheduler.queue.unscored(len(rows)):
             self.play(waiting)
         return self.fates()
@@ -274,7 +274,7 @@ class Failure(Playout):
         for pod in self._unplaced():
             waits = pod in self._undeleted and waits_for_old(pod)
             is_made = pod in self.rows and not (waits or self._is_held_back(pod))
-            if is_made and (row := self.rows[pod]) not in self._parked:
+            if is_made and not self._is_parked(row := self.rows[pod]):
                 yield [row]
 
     def _is_held_back(self, pod: int) -> bool:

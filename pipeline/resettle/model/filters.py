@@ -121,7 +121,7 @@ class Filters:
         ):
             return ~cluster.nodes.all
         known = self._known_room()
-        key = self.room_key(row), priority, cluster.ledger.history.version
+        key = self.room_key(row), priority, cluster.ledger.live_version
         if (hosts := known.get(key)) is None:
             hosts = (cluster.ledger.held_below(priority)[PODS] > 0) & self.suitable(row)
             with cluster.ledger.preempted_by(priority):
@@ -203,7 +203,7 @@ class Filters:
 
     def _known_spread(self, row: int) -> list[tuple[str, Mask]]:
         """Both phases of a termination ask for the same spread."""
-        state = row, self._cluster.ledger.history.version, self._cluster.nodes.changes
+        state = row, self._cluster.ledger.live_version, self._cluster.nodes.changes
         if self._last_spread[0] != state:
             self._last_spread = state, self._spread(row)
         return self._last_spread[1]

@@ -1,6 +1,5 @@
 """Where every pod is. One ledger serves all rules, so that room is promised only once."""
 
-import sys
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Iterator
@@ -20,14 +19,13 @@ _RESULTS_KEPT = 1024  # each may be as long as there are nodes
 _FEW_CHANGES, _FEW_NODES = 40, 10
 
 
-class History(NamedTuple):
-    """The last change of where a row is live, and those before it that were not taken back."""
+class _Step(NamedTuple):
+    """The last change of where a row is live."""
 
     version: int = 0
     row: int = NOWHERE
     source: int = NOWHERE
-    target: int = NOWHERE
-    before: "History | None" = None
+    version_before: int = 0
 
 
 class Ledger:
@@ -41,9 +39,8 @@ class Ledger:
         offered = [nodes.allocatable(resource) for resource in specs.resources]
         self.allocatable: Ints = np.array([*offered, offered[CPU], offered[MEMORY]])
         self.free: Ints = self.allocatable - self.held_by(np.flatnonzero(self.bound_node >= 0))
-        self.terminating = set(np.flatnonzero(self.bound_node != self.live).tolist())
         self.version = 0  # equal versions mean that `bound_node` and `free` are the same
-        self.history = History()  # its version says the same of `live`
+        self._step = _Step()
         self.clock = 0  # counts changes, undone ones too
         self.changed_at: Ints = np.zeros(nodes.count, np.int64)  # per node, by that clock
         self._log = array("i")  # the row of each change, undone ones too
@@ -59,9 +56,19 @@ class Ledger:
         self._undo: list[tuple[int, int, int]] | None = None
         self._results = lru_cache(_RESULTS_KEPT)(lambda _, find, *given: find(*given))
 
+    @property
+    def live_version(self) -> int:
+        """Equal versions mean that `live` is the same."""
+        return self._step.version
+
+    @property
+    def mark(self) -> int:
+        """For `touched`."""
+        return len(self._log)
+
     def while_live(self, find: Callable[..., _Result], *given: Hashable) -> _Result:
         """Call a function of `live` alone, unless its result for this `live` is still known."""
-        result: _Result = self._results(self.history.version, find, *given)
+        result: _Result = self._results(self._step.version, find, *given)
         return result
 
     def place(self, row: int, node: int) -> None:
@@ -90,7 +97,7 @@ class Ledger:
     @contextmanager
     def what_if(self) -> Iterator[None]:
         """Undo, on leaving, whatever was changed inside."""
-        outer, versions = self._undo, (self.version, self.history)
+        outer, versions = self._undo, (self.version, self._step)
         changes, arrived = list[tuple[int, int, int]](), len(self._arrived)
         self._undo = changes
         try:
@@ -104,11 +111,11 @@ class Ledger:
                     self._set(*change)
             while len(self._arrived) > arrived:
                 self._guests[self._arrived.pop()].popitem()
-            self._undo, (self.version, self.history) = outer, versions
+            self._undo, (self.version, self._step) = outer, versions
 
-    def touched(self, since: int) -> tuple[list[int], int]:
-        """The rows that may have changed since a mark, and the mark for now."""
-        return [*{*self._log[since:]}], len(self._log)
+    def touched(self, since: int) -> set[int]:
+        """The rows that may have changed since a mark."""
+        return {*self._log[since:]}
 
     def rows_at(self, node: int) -> list[int]:
         """Those that hold room on it."""
@@ -196,13 +203,12 @@ class Ledger:
             self.version = self.clock
             self._shift(self.free, row, bound_node, before)
         if live_before != live:
-            last = self.history
-            if last.before and last.row == row and last.source == live:
-                self.history = last.before
+            last = self._step
+            if last.row == row and last.source == live:  # it is taken back
+                self._step = _Step(last.version_before)
             else:
-                self.history = History(self.clock, row, live_before, live, last)
+                self._step = _Step(self.clock, row, live_before, last.version)
         self.bound_node[row], self.live[row] = bound_node, live
-        (self.terminating.discard if bound_node == live else self.terminating.add)(row)
 
     def _restore(self, changes: Ints) -> None:
         """Put each row back as it was before the first of its changes."""
@@ -214,8 +220,6 @@ class Ledger:
             self.changed_at[nodes] = self.clock
         self._log.extend(rows.tolist())
         self.bound_node[rows], self.live[rows] = bound_node, live
-        self.terminating.difference_update(rows.tolist())
-        self.terminating.update(rows[bound_node != live].tolist())
 
     def _count_below(self, rows: Ints, homes: Ints, sign: int) -> None:
         rows, homes = rows[homes != NOWHERE], homes[homes != NOWHERE]
@@ -236,12 +240,11 @@ class Follower:
     """Tells where rows have moved since it was last asked, at a cost in proportion to that."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger, self._live = ledger, ledger.live.copy()
-        self._mark = ledger.touched(sys.maxsize)[1]
+        self._ledger, self._live, self._mark = ledger, ledger.live.copy(), ledger.mark
 
     def moves(self) -> list[tuple[int, int, int]]:
         """Each row that is now live elsewhere, with the node before and the one now."""
-        rows, self._mark = self._ledger.touched(self._mark)
+        rows, self._mark = self._ledger.touched(self._mark), self._ledger.mark
         then, now = self._live.data, self._ledger.live.data
         moves = [(row, then[row], now[row]) for row in rows if then[row] != now[row]]
         for row, _, node in moves:

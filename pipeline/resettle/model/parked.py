@@ -21,7 +21,7 @@ class Parked:
         # By class: the counted rows, and where they were. None for one with no such spread.
         self._known: dict[Hashable, tuple[Ints, bytes] | None] = {}
 
-    def __contains__(self, row: int) -> bool:
+    def has(self, row: int) -> bool:
         cluster, live = self._cluster, self._cluster.ledger.live
         if (alike := cluster.equivalence_class(row)) in self._known:
             if (known := self._known[alike]) is None:

@@ -108,12 +108,13 @@ class Scores:
         topology, placed = spread.tally.topology, self._cluster.ledger.live.take(spread.tally.rows)
         if topology.key == HOSTNAME:
             counts = np.bincount(placed + 1, minlength=len(topology.of_node))[1:].take(scored)
-            cost: Floats = counts * math.log(len(scored) + 2)
+            cost: Floats = np.multiply(counts, math.log(len(scored) + 2))
             cost += spread.max_skew - 1.0
             return cost if topology.covers_all else cost * topology.covered.take(scored)
         domains, is_scored = topology.of_node.take(scored), np.zeros(topology.size + 1, np.bool_)
         is_scored[domains] = True
-        costs: Floats = topology.count(placed) * math.log(np.count_nonzero(is_scored) + 2)
+        size = np.count_nonzero(is_scored)
+        costs: Floats = np.multiply(topology.count(placed), math.log(size + 2))
         costs += spread.max_skew - 1.0
         costs[-1] = 0
         return costs.take(domains)

@@ -1,15 +1,15 @@
 """How many of a fixed set of rows are live in each domain."""
 
-from bisect import bisect_right
+from bisect import bisect_left
 from functools import cached_property
 
 import numpy as np
 
 from resettle.model.arrays import Ints, Mask, among, without
-from resettle.model.ledger import History, Ledger
+from resettle.model.ledger import Ledger
 from resettle.model.nodes import Topology
 
-_ROWS_A_STEP = 500  # counting this many rows takes as long as following one change
+_ROWS_A_STEP = 100  # counting this many rows takes as long as following one change
 _FEW_ROWS, MANY_ROWS = 200, 2000
 
 
@@ -21,7 +21,6 @@ class Tally:
         self._ledger, self._rows, self.topology = ledger, rows, topology
         self.is_empty, self._is_large = not len(rows), len(rows) >= MANY_ROWS
         self.is_few, self._items = len(rows) <= _FEW_ROWS, rows.data
-        self._kept: tuple[History, Ints] | None = None
 
     @property
     def rows(self) -> Ints:
@@ -34,58 +33,72 @@ class Tally:
         return Tally(self._ledger, self._rows, topology)
 
     def __contains__(self, row: int) -> bool:
-        after = bisect_right(self._items, row)
-        return after > 0 and self._items[after - 1] == row
+        return _place_of(row, self._items) is not None
 
     def has(self, rows: Ints) -> Mask:
         return self._mask[rows] if self._is_large and len(rows) > 100 else among(rows, self._rows)
 
     def counts(self) -> Ints:
         """As `Topology.count` gives them. They are shared, and not to be written to."""
-        if self.is_few:
-            return self.topology.count(self._ledger.live.take(self._rows))
-        return self._ledger.while_live(self._count)
+        if self._is_large:
+            return self._live.counts()
+        return self._count() if self.is_few else self._ledger.while_live(self._count)
 
     def holding(self) -> Ints:
         """As `counts`, with the rows that are terminating, and without those that are preempted."""
-        ledger = self._ledger
-        if not self._is_large or ledger.preemptor is not None:
-            return self.topology.count(ledger.held_on(self._rows))
-        return ledger.while_live(self._holding, ledger.version)
-
-    def _holding(self, version: int) -> Ints:
-        rows = np.fromiter(self._ledger.terminating, np.int64)
-        return self.counts() + self.topology.count(self._ledger.bound_node[rows[self.has(rows)]])
+        if self._is_large and self._ledger.preemptor is None:
+            return self._bound.counts()
+        return self.topology.count(self._ledger.held_on(self._rows))
 
     def _count(self) -> Ints:
-        counts = self._caught_up(*self._kept) if self._kept else None
-        if counts is None:
-            counts = self.topology.count(self._ledger.live.take(self._rows))
-        if self._is_large:
-            self._kept = self._ledger.history, counts
-        return counts
+        return self.topology.count(self._ledger.live.take(self._rows))
 
-    def _caught_up(self, then: History, counts: Ints) -> Ints | None:
-        """Follows both histories back to where they part, unless counting is quicker."""
-        now, counts, domain = self._ledger.history, counts.copy(), self.topology.of_node.item
-        for _ in range(len(self._rows) // _ROWS_A_STEP):
-            if now is then:
-                counts[-1] = 0
-                return counts
-            if now.version > then.version:
-                change, sign, now = now, 1, now.before or now
-            else:
-                change, sign, then = then, -1, then.before or then
-            if change.row in self:
-                counts[domain(change.source)] -= sign
-                counts[domain(change.target)] += sign
-        return None
+    @cached_property
+    def _live(self) -> "_Running":
+        return _Running(self._ledger, self._ledger.live, self._rows, self.topology)
+
+    @cached_property
+    def _bound(self) -> "_Running":
+        return _Running(self._ledger, self._ledger.bound_node, self._rows, self.topology)
 
     @cached_property
     def _mask(self) -> Mask:
         mask = np.zeros(len(self._ledger.live), np.bool_)
         mask[self._rows] = True
         return mask
+
+
+class _Running:
+    """Counts of many rows, which follow the ledger's changes unless counting anew is quicker."""
+
+    _mark: int
+    _counts: Ints
+
+    def __init__(self, ledger: Ledger, nodes: Ints, rows: Ints, topology: Topology) -> None:
+        self._ledger, self._nodes, self._rows, self._topology = ledger, nodes, rows, topology
+        self._count()
+
+    def counts(self) -> Ints:
+        if self._ledger.mark - self._mark > len(self._rows) // _ROWS_A_STEP:
+            self._count()
+        rows, was, now = self._rows.data, self._was.data, self._nodes.data
+        for row in self._ledger.touched(self._mark):
+            if (place := _place_of(row, rows)) is not None and was[place] != now[row]:
+                counts = self._counts = self._counts.copy()
+                counts[self._topology.of_node[was[place]]] -= 1
+                counts[self._topology.of_node[now[row]]] += 1
+                counts[-1], was[place] = 0, now[row]
+        self._mark = self._ledger.mark
+        return self._counts
+
+    def _count(self) -> None:
+        self._was, self._mark = self._nodes.take(self._rows), self._ledger.mark
+        self._counts = self._topology.count(self._was)
+
+
+def _place_of(row: int, rows: memoryview) -> int | None:
+    place = bisect_left(rows, row)
+    return place if place < len(rows) and rows[place] == row else None
 
 
 class Difference(Tally):

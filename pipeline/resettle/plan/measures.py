@@ -112,7 +112,7 @@ class OfLivePods(Measure):
     _known_cost = 0, -1  # and the version of the ledger that it is of
 
     def cost(self) -> int:
-        version = self.cluster.ledger.history.version
+        version = self.cluster.ledger.live_version
         if self._known_cost[1] != version:
             self._known_cost = self.count_cost(), version
         return self._known_cost[0]

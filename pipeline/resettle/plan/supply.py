@@ -114,8 +114,8 @@ class Supply:
             self._place(step.pod, step.action)
             booked.append(step)
         for index, each in enumerate((plan, ledger)):
-            rows, self._marks[index] = each.touched(self._marks[index])
-            self._unsynced.update(rows)
+            self._unsynced |= each.touched(self._marks[index])
+            self._marks[index] = each.mark
         for row in sorted(row for row in self._unsynced if row not in self._rows):
             node, live = plan.bound_node.item(row), plan.live.item(row)
             if (node, live) != (ledger.bound_node.item(row), ledger.live.item(row)):
