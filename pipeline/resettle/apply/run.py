@@ -19,7 +19,8 @@ from resettle.apply.lease import Leases
 from resettle.apply.metrics import MetricsFile
 from resettle.apply.options import Options
 from resettle.apply.patcher import Patcher
-from resettle.apply.rounds import Checks, Rounds
+from resettle.apply.pulse import Checks, Pulse
+from resettle.apply.rounds import Rounds
 from resettle.apply.stop import Signals, Stop, called_off, halt
 from resettle.apply.sweep import Swept, find_leftovers, sweep
 from resettle.errors import InputError, ResettleError
@@ -214,9 +215,8 @@ class Run:
         ):
             expected = Expectations(reviewed, options, journal, informer.lister, events)
             try:
-                self._rounds = Rounds(
-                    reviewed, options, journal, informer, sender, patcher, expected, labels, checks
-                )
+                parts = journal, informer, sender, patcher, expected, checks
+                self._rounds = Rounds(Pulse(reviewed, options, *parts), labels)
                 self._rounds.run()
             except Stop as stop:
                 if stop.reason == "nodes-left":  # which a missing role explains
