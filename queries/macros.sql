@@ -130,6 +130,9 @@ CREATE MACRO is_passing(key) AS matches_any(key, [
     'node.kubernetes.io/*', 'node.cloudprovider.kubernetes.io/*', '*ClusterAutoscaler', 'karpenter.sh/disrupt*'
 ]);
 
+-- Whether an image is Kubernetes' `pause`, which does nothing.
+CREATE MACRO is_pause(image) AS regexp_matches(image, '(^|/)(mirrored-)?pause(-amd64|-arm64)?([:@][^/]*)?$');
+
 CREATE MACRO is_primary(selectors, labels) AS
     coalesce(list_bool_or([selector_matches(marks, labels) FOR marks IN selectors]), false);
 

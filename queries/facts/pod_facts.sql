@@ -18,7 +18,7 @@ pausing AS (
     SELECT spec_id
     FROM (SELECT spec_id, unnest(images) AS image FROM pod_specs)
     GROUP BY spec_id
-    HAVING bool_and(regexp_matches(image, '(^|/)(mirrored-)?pause(-amd64|-arm64)?([:@][^/]*)?$'))
+    HAVING bool_and(is_pause(image))
 ),
 
 joined AS (

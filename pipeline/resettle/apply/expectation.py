@@ -4,23 +4,18 @@ import time
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
 from typing import NamedTuple, Self
 
 from resettle.apply.executors import Attempt
 from resettle.apply.lister import Lister
 from resettle.apply.objects import Object
 from resettle.planfile.document import Move
-from resettle.sql import catalog
-from resettle.sql.connection import connect
+from resettle.sql.connection import holds
 
 # The replacement of an unready pod may never be Ready. It gets this long to take its place, so
 # that the next recheck counts it there.
 PLACEMENT_SECONDS = 10.0
 NO_NODE = "no-node"
-_SPOT_LABELS = """
-    FROM (SELECT unnest(?::VARCHAR[][]) AS label) WHERE marks_spot(label[1], label[2])
-"""
 
 
 class Result(NamedTuple):
@@ -176,16 +171,8 @@ def _waiting_reasons(pod: Object) -> list[str]:
 
 def _is_ready_on_spot(pod: Object, lister: Lister) -> bool:
     nodes = (node.metadata for node in lister.nodes.values())
-    return _progress(pod) == _Progress.READY and any(
-        _is_spot(tuple(node.labels.items())) for node in nodes if node.name == pod.spec.node_name
-    )
-
-
-@cache
-def _is_spot(labels: tuple[tuple[str, str], ...]) -> bool:
-    with connect() as connection:
-        connection.execute(catalog.macros())
-        return bool(connection.execute(_SPOT_LABELS, [[*map(list, labels)]]).fetchall())
+    labels = (each for n in nodes if n.name == pod.spec.node_name for each in n.labels.items())
+    return _progress(pod) == _Progress.READY and any(holds("marks_spot", *each) for each in labels)
 
 
 def _progress(pod: Object) -> _Progress:

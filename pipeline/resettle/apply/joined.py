@@ -12,7 +12,6 @@ from resettle.planfile.verify import Reviewed
 from resettle.planfile.wording import listed
 from resettle.selectors import Selector
 from resettle.snapshot.arrow import table_of
-from resettle.sql import catalog
 from resettle.sql.connection import connect
 
 _NODES_NAMED = 5
@@ -65,5 +64,5 @@ def _marks(node: Object) -> tuple[dict[str, str], tuple[str, ...]]:
 def _selected(nodes: Sequence[Object], selectors: Sequence[Selector]) -> list[str]:
     pairs = [_Pair(node.metadata.name, *_marks(node), each) for node in nodes for each in selectors]
     with connect() as connection:
-        connection.execute(catalog.macros()).register("pairs", table_of(_Pair, pairs))
+        connection.register("pairs", table_of(_Pair, pairs))
         return [name for (name,) in connection.execute(_SELECTED).fetchall()]

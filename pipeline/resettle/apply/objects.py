@@ -1,11 +1,12 @@
 """The few fields of API objects that the applier reads for itself."""
 
-import re
 from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Struct, field
+
+from resettle.sql.connection import holds
 
 Json = bytes | msgspec.Raw
 
@@ -13,7 +14,6 @@ RELEASED = "resettle.io/released"  # the label of a pod that a surge has taken f
 PLAN = "resettle.io/plan"  # on such a pod, and on a cordoned node: the start of the plan's digest
 EMPTY = "resettle.io/empty"  # the label of a cordoned node that no pod keeps in use
 CALLED_OFF_PLANS = "resettle.io/called-off"  # on a node: the same of drains that were called off
-_PAUSE = re.compile(r"(^|/)(mirrored-)?pause(-amd64|-arm64)?([:@][^/]*)?$")  # as in pod_facts.sql
 
 
 class _Wire(Struct, rename="camel"):
@@ -154,7 +154,7 @@ class Object(_Wire):
     @property
     def is_placeholder(self) -> bool:
         containers = self.spec.containers + self.spec.init_containers
-        return self.spec.priority < 0 and all(_PAUSE.search(each.image) for each in containers)
+        return self.spec.priority < 0 and all(holds("is_pause", each.image) for each in containers)
 
     @property
     def is_being_scaled_down(self) -> bool:

@@ -60,7 +60,6 @@ class Session:
         self.policy = policy
         self.records = records
         self.connection = connect()
-        self.connection.execute(catalog.macros())
         self.connection.register(LISTING, _listing([part.key for part in parts]))
         self._whole = {LISTING}  # attached for every snapshot, and for good
         self._pruned: set[str] = set()  # attached for the last statement only
@@ -259,8 +258,7 @@ def _listing(keys: Sequence[Key]) -> pa.Table:
 
 def _keyed(database: Database, name: str) -> pa.Table:
     """One snapshot's table or view, with the snapshot's cluster and time in front."""
-    database.need(name)
-    table = database.connection.table(name).to_arrow_table()
+    table = database.table(f"FROM {name}")
     info = database.snapshot.info
     keys = [
         pa.repeat(pa.scalar(value, field.type), len(table))

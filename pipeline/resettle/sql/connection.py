@@ -1,10 +1,15 @@
 """Opening DuckDB."""
 
+from collections.abc import Hashable
+from functools import cache
+
 import duckdb
+
+from resettle.sql import catalog
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    """An in-memory database that never fetches an extension, nor reads Python's variables."""
+    """An in-memory database with the macros. It fetches no extension, and reads no Python name."""
     connection = duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
@@ -13,4 +18,15 @@ def connect() -> duckdb.DuckDBPyConnection:
         }
     )
     connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
-    return connection
+    return connection.execute(catalog.macros())
+
+
+_for_macros = cache(connect)
+
+
+@cache
+def holds(macro: str, *arguments: Hashable) -> bool:
+    """What a macro says of these values, for code that has no snapshot at hand."""
+    with _for_macros().cursor() as cursor:
+        call = f"SELECT {macro}({', '.join('?' * len(arguments))})"
+        return cursor.execute(call, arguments).fetchone() == (True,)

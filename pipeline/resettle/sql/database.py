@@ -1,7 +1,8 @@
 """A DuckDB database over one snapshot and one policy, which builds views as they are needed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -23,6 +24,7 @@ from resettle.sql.user_rules import USER_SELECTIONS, select_pods
 
 _Row = TypeVar("_Row", bound=NamedTuple)
 
+_COPIED_BYTES = 100_000
 _NO_FINDINGS = """
     SELECT 0::BIGINT AS strategy_id, '' AS kind, false AS is_hard, '' AS action, 0 AS pod_id,
         '' AS message
@@ -38,6 +40,8 @@ class Emptied(Struct):
 
 
 class Database:
+    _connect = staticmethod(connect)
+
     def __init__(
         self,
         snapshot: Snapshot,
@@ -48,8 +52,7 @@ class Database:
         self.snapshot = snapshot
         self.policy = policy = policy.for_cluster(snapshot.info.cluster)
         self.scheduler = scheduler or policy.settings.scheduler_config
-        self.connection = connect()
-        self.connection.execute(catalog.macros())
+        self.connection = self._connect()
         self._policy_tables = policy_tables(policy, self.scheduler)
         self._policy_tables["emptied_nodes"] = lambda: table_of(Emptied, emptied)
         self._built: set[str] = set()
@@ -117,26 +120,31 @@ class Database:
             if view := catalog.views().get(name):
                 graph[name] = [] if self._is_disabled(view) else view.sources
                 self._gather(graph[name], graph)
-            else:
+            elif name in self.names():
                 self._load(name)
                 self._built.add(name)
 
     def _load(self, name: str) -> None:
-        if name in self.snapshot.tables:
-            self._attach(name)
-        elif name in self._policy_tables:
-            self.connection.from_arrow(self._policy_tables[name]()).create(name)
-        elif name == USER_SELECTIONS:
-            self.connection.from_arrow(select_pods(self)).create(name)
+        """A small table is copied in, since each view that reads it is then quicker to plan."""
+        table = self._source(name)
+        with _reading():
+            size = table.stat().st_size if isinstance(table, Path) else table.nbytes
+            if size > _COPIED_BYTES and name in self.snapshot.tables:
+                self._relation(table).create_view(name)
+            else:
+                self._relation(table).create(name)
 
-    def _attach(self, name: str) -> None:
-        table = self.snapshot.tables[name]
-        if isinstance(table, Path):
-            # A folder's name is neither a glob nor a partition.
-            literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(table.absolute()))
-            self.connection.read_parquet(literal, hive_partitioning=False).create_view(name)
-        else:
-            self.connection.from_arrow(table).create_view(name)
+    def _relation(self, table: pa.Table | Path) -> duckdb.DuckDBPyRelation:
+        if not isinstance(table, Path):
+            return self.connection.from_arrow(table)
+        # A folder's name is neither a glob nor a partition.
+        literal = "".join(f"[{c}]" if c in "*?[" else c for c in str(table.absolute()))
+        return self.connection.read_parquet(literal, hive_partitioning=False)
+
+    def _source(self, name: str) -> pa.Table | Path:
+        if name in self.snapshot.tables:
+            return self.snapshot.tables[name]
+        return select_pods(self) if name == USER_SELECTIONS else self._policy_tables[name]()
 
     def _is_disabled(self, view: catalog.View) -> bool:
         rules = [self._rule_is_enabled[s] for s in view.sources if s in self._rule_is_enabled]
@@ -145,10 +153,15 @@ class Database:
     def _materialize(self, name: str) -> str:
         view = catalog.views()[name]
         select = _NO_FINDINGS if self._is_disabled(view) else view.sql
-        try:
-            with self.connection.cursor() as cursor:
-                cursor.execute(f"CREATE TABLE {name} AS\n{select}")
-        except (duckdb.IOException, duckdb.InvalidInputException) as error:
-            raise InputError(f"cannot read the snapshot: {error}; export it again") from error
+        with _reading(), self.connection.cursor() as cursor:
+            cursor.execute(f"CREATE TABLE {name} AS\n{select}")
         self._built.add(name)
         return name
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, duckdb.IOException, duckdb.InvalidInputException) as error:
+        raise InputError(f"cannot read the snapshot: {error}; export it again") from error

@@ -77,7 +77,6 @@ def _run(database: _Views, strategy_id: int, rule: UserQuery) -> pa.Table:
 def _sandbox(database: _Views, rule: UserQuery) -> duckdb.DuckDBPyConnection:
     """A second database with copies of the views that the rule names, and no way out."""
     sandbox = connect()
-    sandbox.execute(catalog.macros())
     for name in sorted(catalog.words_in(rule.sql) & database.names()):
         if not _reads(name, USER_SELECTIONS):
             table = database.table(f"SELECT {_place_columns(database, name)} FROM {name}")

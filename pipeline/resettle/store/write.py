@@ -64,7 +64,7 @@ def _files(snapshot: Snapshot, policy: Policy) -> Iterator[tuple[str, pa.Buffer]
     document = to_document(database.policy)
     database.need(*stored_views())
     for name in stored_views():
-        yield name, _parquet(database.connection.table(name).to_arrow_table())
+        yield name, _parquet(database.table(f"FROM {name}"))
     database.connection.close()
     for name, source in snapshot.tables.items():
         table = in_memory(source)
