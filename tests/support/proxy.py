@@ -6,7 +6,6 @@ import socket
 import ssl
 import struct
 import threading
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -60,7 +59,10 @@ class CutShort:
 
 @dataclass
 class Stall:
-    """Hold the request back, then pass it on even if its sender has left."""
+    """Hold the request back, then pass it on even if its sender has left.
+
+    It is dropped if the proxy closes first, since the cluster is then another test's.
+    """
 
     seconds: float
 
@@ -88,6 +90,7 @@ class Proxy(ThreadingHTTPServer):
         self.requests = []
         self.flowing = threading.Event()  # clear it to hold back what watches deliver
         self.flowing.set()
+        self.closed = threading.Event()
         self.streams = set()
         self.upstream_port = cluster.port
         self.trust = ssl.create_default_context(cafile=cluster.authority)
@@ -101,6 +104,7 @@ class Proxy(ThreadingHTTPServer):
         return self
 
     def __exit__(self, *_):
+        self.closed.set()
         self.shutdown()
         self.server_close()
         self.flowing.set()
@@ -151,8 +155,8 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(fault)
         if fault == Reset():
             return self._reset()
-        if isinstance(fault, Stall):
-            time.sleep(fault.seconds)
+        if isinstance(fault, Stall) and self.server.closed.wait(fault.seconds):
+            return self._reset()
         self.upstream.request(self.command, self.path, body or None, dict(self.headers))
         response = self.upstream.getresponse()
         request.status = response.status
