@@ -4,8 +4,9 @@ BIN := .venv/bin
 # Tests spend much of their time waiting for a control plane, so four suit even two cores.
 JOBS ?= 4
 SPREAD := --dist loadfile --no-loadscope-reorder
-# DuckDB plans a query in very many small allocations. With larger caches glibc takes a tenth less time.
-MALLOC := GLIBC_TUNABLES=glibc.malloc.tcache_count=4000:glibc.malloc.top_pad=67108864
+# DuckDB plans a query in very many small allocations, for which jemalloc takes a sixth less time.
+# The servers, which are written in Go, collect their garbage less often and use one core each.
+THRIFT := LD_PRELOAD=$(firstword $(wildcard /usr/lib/*/libjemalloc.so.2)) GOGC=400 GOMAXPROCS=1
 
 .PHONY: demo test test-lowest differential lint format bench
 
@@ -15,7 +16,7 @@ demo: .venv/.installed
 test: .venv/.installed-dev
 	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
 	$(BIN)/python -m compileall -q pipeline
-	$(MALLOC) $(BIN)/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
+	$(THRIFT) $(BIN)/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
 
 # The same tests in a venv of their own, with each lower bound of pyproject.toml taken as a pin.
 LOWEST ?= build/lowest

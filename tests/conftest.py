@@ -1,9 +1,22 @@
+import os
 import signal
 
 import pytest
 
+from resettle.sql.database import Database
+from tests.support import memo
 from tests.support.cluster import Cluster
 from tests.support.kubelets import TERMINATION_SECONDS
+
+# These go first, so that none of them is left to run alone at the end.
+LONGEST = (
+    *("tests/workflows/", "tests/apply/test_fault_run.py", "tests/differential/"),
+    *("tests/propose/test_chart.py", "tests/propose/test_loop.py", "tests/query/test_report.py"),
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--afresh", action="store_true", help="remember no result of any SQL")
 
 
 def pytest_configure():
@@ -15,8 +28,13 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "control_plane" in item.fixturenames:
             item.add_marker(pytest.mark.cluster)
-    # The workflows take minutes in one test, which must not be left to run alone at the end.
-    items.sort(key=lambda item: item.path.parent.name != "workflows")
+    items.sort(key=lambda item: not item.nodeid.startswith(LONGEST))
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    is_afresh = item.config.getoption("afresh") or item.get_closest_marker("afresh")
+    memo.use(Database if is_afresh else memo.Remembering)
 
 
 @pytest.fixture(scope="session")
@@ -32,3 +50,9 @@ def cluster(control_plane):
     control_plane.wipe()
     control_plane.kubelets.termination_seconds = TERMINATION_SECONDS
     return control_plane
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_allocators():
+    """`make test` preloads jemalloc, for DuckDB. The programs that tests start keep their own."""
+    os.environ.pop("LD_PRELOAD", None)

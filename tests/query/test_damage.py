@@ -15,6 +15,8 @@ from resettle.store.location import MARKER
 from tests.builders import snapshot_of
 from tests.rules.leaving import leaving
 
+pytestmark = pytest.mark.afresh
+
 OF_SNAPSHOTS = [
     "check IT",
     "plan IT --out OUT",

@@ -4,10 +4,12 @@ from pathlib import Path
 import pytest
 
 from resettle import api
+from resettle.policy.model import Policy
 from resettle.query.describe import reference_markdown
 from resettle.query.reference import entries
-from resettle.snapshot.folder import write_snapshot
+from resettle.snapshot.folder import open_snapshot, write_snapshot
 from resettle.sql import catalog
+from resettle.sql.database import Database
 from tests.builders import (
     HOST,
     TAKEN_AT,
@@ -234,3 +236,12 @@ def test_a_node_costs_the_first_price_that_matches_it(folder_of, tmp_path):
         ("a2", "a", "web", False, 0.3, 219.0),
         ("b1", "b", None, False, None, None),
     ]
+
+
+@pytest.mark.afresh
+@pytest.mark.parametrize("copied_bytes", [0, 10**9])
+def test_a_folders_name_is_neither_a_glob_nor_a_partition(folder_of, monkeypatch, copied_bytes):
+    monkeypatch.setattr("resettle.sql.database._COPIED_BYTES", copied_bytes)
+    folder_of({"b1": {}}, name="name=1")
+    database = Database(open_snapshot(folder_of({"a1": {}}, name="name=[1]")), Policy())
+    assert database.values("SELECT name FROM nodes") == ["a1"]

@@ -304,26 +304,15 @@ class Cluster(Api):
             f"--initial-advertise-peer-urls={peer}",
             f"--initial-cluster=default={peer}",
         )
-        key = ["openssl", "genrsa", "-out", home / "accounts.key", "2048"]
-        subprocess.run(key, check=True, capture_output=True)
-        clients = [
-            "openssl",
-            "req",
-            "-x509",
-            "-newkey",
-            "rsa:2048",
-            "-nodes",
-            "-subj",
-            "/CN=clients",
-        ]
-        clients += ["-keyout", home / "clients.key", "-out", home / "clients.crt"]
-        subprocess.run(clients, check=True, capture_output=True)
+        for name in ("accounts", "clients", "apiserver"):
+            _certify(home, name)
         (home / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
         server = self._spawn(
             self._stack,
             "kube-apiserver",
             f"--etcd-servers={etcd}",
-            f"--cert-dir={home}",
+            f"--tls-cert-file={self.authority}",
+            f"--tls-private-key-file={home}/apiserver.key",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             f"--secure-port={self.port}",
@@ -333,7 +322,7 @@ class Cluster(Api):
             "--authorization-mode=RBAC",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://127.0.0.1",
-            f"--service-account-key-file={home}/accounts.key",
+            f"--service-account-key-file={home}/accounts.crt",
             f"--service-account-signing-key-file={home}/accounts.key",
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
@@ -352,6 +341,15 @@ class Cluster(Api):
         except (OSError, HTTPError, ApiError):
             return False
         return True
+
+
+def _certify(home, name):
+    """Make a key and its own certificate. An elliptic one makes each of many handshakes cheaper."""
+    command = ["openssl", "req", "-x509", "-nodes", "-subj", f"/CN={name}"]
+    command += ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1"]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1,DNS:kubernetes.default"]
+    command += ["-keyout", home / f"{name}.key", "-out", home / f"{name}.crt"]
+    subprocess.run(command, check=True, capture_output=True)
 
 
 def _orphan(manifests):
