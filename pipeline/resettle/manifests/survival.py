@@ -19,8 +19,9 @@ def failed_survival(
     database: Database, deploy: Deploy, loss: Question, *, only_new: bool
 ) -> tuple[list[Finding], int]:
     """The findings, and how many were left out as old. Other workloads count only if worse off."""
-    after = simulate(deploy.settled(), loss)
-    worse = after
+    settled = deploy.settled()
+    worse = after = simulate(settled, loss)
+    settled.connection.close()
     for baseline in _baselines(database, deploy):
         if any(_findings(worse)):
             worse = new_findings(baseline(), loss, worse)

@@ -19,6 +19,12 @@ def column(table: pa.Table, name: str, dtype: type[Any] = np.int64) -> NDArray[A
     return np.array(table[name].to_numpy(), dtype=dtype)
 
 
+def shared_values(table: pa.Table, name: str) -> list[Any]:
+    """A column as Python's values, in which equal ones are one object."""
+    encoded = table[name].combine_chunks().dictionary_encode(null_encoding="encode")
+    return [*map(encoded.dictionary.to_pylist().__getitem__, encoded.indices.to_numpy().tolist())]
+
+
 def has_any(mask: Mask) -> bool:
     """On a few thousand items, `any` takes five times as long. So do `max` and `min`."""
     return bool(np.count_nonzero(mask))

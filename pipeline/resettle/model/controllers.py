@@ -1,12 +1,11 @@
 """Whose each pod is, and what its controller does once it is gone."""
 
 from collections import defaultdict
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from resettle.model.arrays import Mask, column
+from resettle.model.arrays import Mask, column, shared_values
 from resettle.model.changes import NEW_POD
 from resettle.model.nodes import UNREACHABLE
 from resettle.refusal import Refusal
@@ -138,7 +137,9 @@ class Budget(NamedTuple):
 
 class Controllers:
     def __init__(self, database: Database) -> None:
-        self.members = {each.pod_id: each for each in database.rows(Member, _MEMBERS)}
+        table = database.table(_MEMBERS)
+        rows = zip(*(shared_values(table, name) for name in Member._fields), strict=True)
+        self.members = {each.pod_id: each for each in map(Member._make, rows)}
         self.workloads: dict[tuple[str, str], list[Member]] = defaultdict(list)
         self._ordered: dict[str | None, list[Member]] = defaultdict(list)
         for member in self.members.values():
@@ -147,11 +148,10 @@ class Controllers:
                 self._ordered[member.owner_uid].append(member)
 
         # By pod, for sorting many.
-        self.ordinals = np.zeros(max(self.members, default=0) + 1, np.int64)
-        for member in chain(*self._ordered.values()):
-            self.ordinals[member.pod_id] = member.ordinal or 0
-        self.is_new = np.zeros(len(self.ordinals), np.bool_)
-        self.is_new[[pod for pod, each in self.members.items() if each.is_new]] = True
+        pods = column(table, "pod_id")
+        self.ordinals, self.is_new = np.zeros((2, pods.max(initial=0) + 1), np.int64)
+        self.ordinals[pods] = table["ordinal"].fill_null(0).to_numpy()
+        self.is_new[pods] = column(table, "is_new")
 
         self.refusals: dict[int, Refusal] = {}  # why a pod would not be made
         self.doubts: dict[int, Refusal] = {}  # why the model cannot tell that it would run

@@ -30,13 +30,14 @@ class Placeholders:
         none = ~cluster.nodes.all
         if not len(self.pods) or self._have_budget:
             return none
-        candidates = self._filters.after_preemption(row)
+        if not has_any(candidates := self._filters.after_preemption(row)):
+            return none
         if has_any(np.append(candidates, False)[ledger.live[self._as_low]]):
             return none
-        room = ledger.free + ledger.held_below(min(self._above, cluster.pods.priority.item(row)))
+        held = ledger.held_below(min(self._above, cluster.pods.priority.item(row)))
         hosts = candidates.copy()
         for resource in self._filters.checked_resources(row):
-            hosts &= room[resource] >= cluster.specs.amounts(row)[resource]
+            hosts &= ledger.free[resource] + held[resource] >= cluster.specs.amounts(row)[resource]
         is_sure = np.count_nonzero(candidates & ~hosts) < _CANDIDATES
         return hosts if is_sure and has_any(hosts & self._filters.but_for_room(row)) else none
 

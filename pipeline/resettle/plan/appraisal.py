@@ -283,9 +283,9 @@ class Appraiser:
         row = cluster.pods.replacement(pod)
         if filters.suitable(row)[cluster.pods.node[pod]] or has_any(filters.roomy(row)):
             return None
-        if goal.may_strand or has_any(self._scheduler.placeholders.hosts(row)):
+        if goal.may_strand or self._may_call_for_node(goal, EVICT):
             return None
-        if self._may_call_for_node(goal, EVICT):
+        if has_any(self._scheduler.placeholders.hosts(row)):
             return None
         key = filters.room_key(row)
         row = self._example_rows.setdefault(key, row)

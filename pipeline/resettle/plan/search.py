@@ -86,14 +86,16 @@ class Search:
         state, self._turned_away = self.state, 0
         waiting: list[Turn] = []
         waiting_rank: dict[int, int] = {}
-        for turn in self._turns if turns is None else turns:
+        rest = iter(self._turns if turns is None else turns)
+        for turn in rest:
+            if self._turned_away > WAVE_PATIENCE + len(state.steps) - state.wave_start:
+                return [*waiting, turn, *rest]
             goal, group = turn
-            is_full = self._turned_away > WAVE_PATIENCE + len(state.steps) - state.wave_start
             is_early = goal.goes_last and bool(waiting) and not waiting[0].goal.goes_last
             if goal.follows:
                 later = (int(each.goal.pods[0]) for each in waiting if each.goal.names_its_pod)
                 is_early |= not {*goal.follows}.isdisjoint([*state.moving(), *later])
-            if is_full or is_early or goal.rank > waiting_rank.get(group, goal.rank):
+            if is_early or goal.rank > waiting_rank.get(group, goal.rank):
                 waiting.append(turn)
                 continue
             try:
