@@ -1,11 +1,12 @@
 """Losing nodes once the deploy is done, and which harm the snapshot would not come to."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from resettle.manifests.deploy import Deploy
 from resettle.manifests.findings import Check, Finding
+from resettle.manifests.untouched import worsened_nearby
 from resettle.manifests.workloads import Key, as_they_run
 from resettle.model.impact import Impact, Outcome
 from resettle.simulate.run import Question, new_findings, simulate
@@ -20,11 +21,14 @@ def failed_survival(
 ) -> tuple[list[Finding], int]:
     """The findings, and how many were left out as old. Other workloads count only if worse off."""
     settled = deploy.settled()
-    worse = after = simulate(settled, loss)
+    after = simulate(settled, loss)
+    nearby = worsened_nearby(database, settled, loss, after) if any(_findings(after)) else []
     settled.connection.close()
-    for baseline in _baselines(database, deploy):
-        if any(_findings(worse)):
-            worse = new_findings(baseline(), loss, worse)
+    worse = new_findings(database, loss, after) if nearby is None else nearby
+    # A rollout deals the pods out anew. What a mere restart would do is not the change's fault.
+    rolling = [each.key for each in deploy.workloads if each.rolls_out]
+    if rolling and any(_findings(worse)):
+        worse = new_findings(_restarted(database, rolling, deploy.grows), loss, worse)
     manifests = {each.key: each.manifest for each in deploy.workloads}
     own = _by_workload([each for each in _findings(after) if _key(each) in manifests])
     found = _by_workload(list(_findings(worse))) | ({} if only_new else own)
@@ -35,20 +39,11 @@ def failed_survival(
     return findings, len(own.keys() - found.keys())
 
 
-def _baselines(database: Database, deploy: Deploy) -> Iterator[Callable[[], Database]]:
-    """A rollout deals the pods out anew. What a mere restart would do is not the change's fault."""
-    yield lambda: database
-
-    def restarted() -> Database:
-        workloads = as_they_run(database, keys).values()
-        again = Deploy(
-            database, [replace(each, is_changed=True) for each in workloads], deploy.grows
-        )
-        again.together()
-        return again.settled()
-
-    if keys := [each.key for each in deploy.workloads if each.rolls_out]:
-        yield restarted
+def _restarted(database: Database, keys: Sequence[Key], grows: bool) -> Database:
+    workloads = as_they_run(database, keys).values()
+    again = Deploy(database, [replace(each, is_changed=True) for each in workloads], grows)
+    again.together()
+    return again.settled()
 
 
 def _key(impact: Impact) -> Key:

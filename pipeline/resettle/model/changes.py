@@ -208,6 +208,12 @@ def moved(database: Database, targets: Mapping[str, str | None], gone: Sequence[
     return _with(database, pods=pods)
 
 
+def narrowed(database: Database, namespaces: Collection[str]) -> Snapshot:
+    """With the pods of these namespaces alone."""
+    chosen = "FROM pods WHERE namespace IN (SELECT unnest(?::VARCHAR[]))"
+    return _with(database, pods=database.table(chosen, sorted(namespaces)))
+
+
 def grown(
     database: Database, added: Mapping[str, int], scaled: Mapping[str, int], peak: bool = False
 ) -> Snapshot:

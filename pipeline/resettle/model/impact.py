@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from resettle.model.controllers import Controllers, Member
 from resettle.model.failure import DISK_ATTACHED, Fate, State
-from resettle.model.pending import LACK_OF_NODES
+from resettle.model.pending import BEYOND_NODES, LACK_OF_NODES
 from resettle.refusal import Refusal
 
 Workload = tuple[str, str]  # its namespace, and Kind/name
@@ -68,6 +68,7 @@ class Outcome(NamedTuple):
     impacts: list[Impact]
     stranded: Counter[Workload]  # the pods that end Pending, and that more nodes would help
     unsure: Counter[Workload]  # those that are placed, but would not be in another order
+    hangs_on_room: bool  # with more room or with less, some harm might be different
 
     def total(self, name: str) -> int:
         return sum(getattr(impact, name) for impact in self.impacts)
@@ -88,10 +89,12 @@ class Outcomes:
         controllers = self._controllers
         touched: dict[Workload, list[tuple[Member, Fate]]] = defaultdict(list)
         stranded, unsure, charged = Counter[Workload](), Counter[Workload](), list[int]()
+        hangs_on_room = False
         for pod, fate in fates.items():
             if (member := controllers.members[pod]).is_placeholder:
                 continue
             key = member.namespace, member.workload
+            hangs_on_room = hangs_on_room or _hangs_on_room(fate)
             if fate.refusal and fate.refusal.reason in LACK_OF_NODES:
                 stranded[key] += 1
             elif fate.is_at_risk:
@@ -104,7 +107,7 @@ class Outcomes:
         budgets = controllers.budgets
         broken = {each for each, pods in Counter(charged).items() if pods > budgets[each].spare}
         impacts = (self._impact(failure, key, own, broken) for key, own in touched.items())
-        return Outcome(failure, nodes, list(filter(None, impacts)), stranded, unsure)
+        return Outcome(failure, nodes, list(filter(None, impacts)), stranded, unsure, hangs_on_room)
 
     def _find_standing(self, key: Workload) -> tuple[int, int]:
         """How many of its pods are Ready, and how many Pending, before the change."""
@@ -172,6 +175,13 @@ class Outcomes:
         elif (goes_dark or below) and not (lasting or DISK_ATTACHED in waits):
             causes.insert(0, Refusal("exposed", *_exposure(impact)))
         return _explained(impact, causes) if causes else impact
+
+
+def _hangs_on_room(fate: Fate) -> bool:
+    if fate.is_at_risk or fate.preemptor is not None or fate.state is State.UNKNOWN:
+        return True
+    why = fate.refusal if fate.state is State.PENDING else None
+    return why is not None and (why.reason not in BEYOND_NODES or why.limit is not None)
 
 
 def _was_pending(member: Member) -> bool:

@@ -26,6 +26,7 @@ _COUNTS_LOST_DOMAIN = Refusal(
     "its hard spread constraint still counts the lost nodes",
     "set nodeTaintsPolicy: Honor on it, or make it ScheduleAnyway",
 )
+BEYOND_NODES = (_DISK.reason, _COUNTS_LOST_DOMAIN.reason)  # no room anywhere would mend these
 # The cause is the first filter after which no node is left, so those that last longest lead.
 # A remedy starts with what can be done to the cluster, and has a change to the pod after ", or ".
 _BY_FILTER = {
