@@ -8,7 +8,7 @@ SPREAD := --dist loadfile --no-loadscope-reorder
 # The servers, which are written in Go, collect their garbage less often and use one core each.
 THRIFT := LD_PRELOAD=$(firstword $(wildcard /usr/lib/*/libjemalloc.so.2)) GOGC=400 GOMAXPROCS=1
 
-.PHONY: demo test test-lowest differential lint format bench
+.PHONY: demo test programs test-lowest differential lint format bench
 
 demo: .venv/.installed
 	$(BIN)/resettle demo
@@ -17,6 +17,10 @@ test: .venv/.installed-dev
 	@# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would compile the source again.
 	$(BIN)/python -m compileall -q pipeline
 	$(THRIFT) $(BIN)/pytest --numprocesses $(JOBS) $(SPREAD) $(ARGS)
+
+# Tests install each server on first use, and wait for it. This downloads all side by side.
+programs: .venv/.installed-dev
+	$(BIN)/python -m tests.support.programs
 
 # The same tests in a venv of their own, with each lower bound of pyproject.toml taken as a pin.
 LOWEST ?= build/lowest

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import platformdirs
@@ -88,3 +89,8 @@ async def _install(packages, prefix):
         cause = str(error).strip().splitlines()[0]
         unavailable(f"conda-forge has no build of {', '.join(packages)} here ({cause})")
     await rattler.install(records, prefix, show_progress=False, execute_link_scripts=False)
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(len(PACKAGES)) as pool:
+        list(pool.map(program, PACKAGES))
