@@ -292,7 +292,7 @@ class Cluster(Api):
     def _start_api(self):
         home = self.home
         etcd, peer = self.etcd_url, f"http://127.0.0.1:{free_port()}"
-        self._spawn(
+        store = self._spawn(
             self._stack,
             "etcd",
             f"--data-dir={home}/etcd",
@@ -330,11 +330,12 @@ class Cluster(Api):
             "--disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         )
-        wait_for(lambda: self._is_ready(server), "kube-apiserver", 300)
+        wait_for(lambda: self._is_ready({"etcd": store, "kube-apiserver": server}), "kube-apiserver", 300)
 
-    def _is_ready(self, server):
-        if server.poll() is not None:
-            raise RuntimeError((self.home / "kube-apiserver.log").read_text()[-2000:])
+    def _is_ready(self, servers):
+        for name, server in servers.items():
+            if server.poll() is not None:
+                raise RuntimeError((self.home / f"{name}.log").read_text()[-2000:])
         try:
             self.call("GET", "/readyz")
             self.get("Namespace", None, "default")

@@ -14,15 +14,16 @@ _CLAIMED = []  # the locks of this process's ports
 def free_port():
     """A port that stays free until its server starts, however many tests run at once.
 
-    Outgoing connections get higher ports, and a lock keeps other tests off this one.
+    Outgoing connections get higher ports, and a lock keeps other tests off this one. The lock comes
+    first: to probe another's port is to hold it, just when its server may want to listen.
     """
     folder = platformdirs.user_cache_path("resettle-tests", ensure_exists=True) / "ports"
     for port in range(20_000, 30_000):
         with suppress(OSError), socket.socket() as probe:  # a lock's timeout is one too
-            probe.bind(("127.0.0.1", port))
             lock = FileLock(folder / str(port), timeout=0)
             lock.acquire()
             _CLAIMED.append(lock)
+            probe.bind(("127.0.0.1", port))
             return port
     raise RuntimeError("no port is free")
 
