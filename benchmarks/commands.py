@@ -17,7 +17,8 @@ from tests import builders
 from tests.builders import ZONE
 
 _PLAIN = "plan --policy recommended"
-_DRAINED_SHARE = 0.03
+_DRAINED_SHARE, _LEAST_SHOWN = 0.03, 0.05
+_SHARES, _WAVE = "shares.json", Path(__file__).with_name("timed_replan.py")
 _MOST_MIB, _MOST_GROWTH = {1000: 1024, 5000: 2048}, 6 / 5
 _API = (
     "import sys; from resettle import api; api.open(sys.argv[1]).simulate(lose_each='zone').height"
@@ -35,8 +36,10 @@ def commands(bench: Workbench, options: Namespace) -> None:
     """Contenders without a target are left out unless they are asked for."""
     before: dict[tuple[str, str], tuple[int, Cost]] = {}
     for nodes in options.command_nodes:
-        rows = []
-        for (shape, name), (cost, usual, target) in _measured(bench, nodes, options).items():
+        rows, profiles = [], []
+        for (shape, name), (cost, usual, target, profile) in _measured(
+            bench, nodes, options
+        ).items():
             ratio, growth = cost.seconds / usual.seconds, 0.0
             if smaller := before.get((shape, name)):
                 growth = (cost.seconds / smaller[1].seconds) / (nodes / smaller[0])
@@ -49,39 +52,51 @@ def commands(bench: Workbench, options: Namespace) -> None:
             missed = ", ".join(what for what, is_missed in misses.items() if is_missed)
             ratios = f"{ratio:.1f}", f"{cost.processor / usual.processor:.1f}"
             rows.append((name, shape, *cost.cells(), *ratios, target or "", missed))
+            if missed:
+                profiles.append((name, shape, profile))
         columns = "command", "cluster", *COST_COLUMNS, "in plans", "processor, in plans"
         show(f"Beside `{_PLAIN}`: {nodes:,} nodes", (*columns, "target", "missed"), rows)
+        if profiles:
+            title = f"Where the time of each miss goes: {nodes:,} nodes"
+            show(title, ("command", "cluster", "profile"), profiles)
 
 
 def _measured(
     bench: Workbench, nodes: int, options: Namespace
-) -> dict[tuple[str, str], tuple[Cost, Cost, float | None]]:
-    """Each one's cost, that of a plain plan, and its target. They run by turns."""
+) -> dict[tuple[str, str], tuple[Cost, Cost, float | None, str]]:
+    """Each one's cost, that of a plain plan, its target and its profile. They run by turns."""
     chosen = [
         each
         for each in _contenders(bench, nodes, options)
         if each.target or options.every_command or each.name == _PLAIN
     ]
     costs: dict[tuple[str, str], list[Cost]] = defaultdict(list)
+    profiles, shares = {}, bench.folder / _SHARES
     for _ in range(options.runs):
         for each in chosen:
             plain = costs.get((each.shape, _PLAIN)) or costs.get(("drifted", _PLAIN))
             limit = ceil(PATIENCE * plain[0].processor) if plain else 0
+            shares.write_text("{}")
             try:
                 cost = bench.run(*each.words, limit=limit)
             except FailedError as error:
                 if not error.is_stopped:
                     raise
                 cost = error.cost
-            if each.words[0] == sys.executable and each.words[1] != "-c":  # it times itself
+            if _WAVE in each.words:  # it times itself
                 cost = Cost(*map(float, bench.log.read_text().split()[-2:]), cost.mebibytes)
             costs[each.shape, each.name].append(cost)
+            stages = msgspec.json.decode(shares.read_bytes()).items()
+            profiles[each.shape, each.name] = ", ".join(
+                f"{stage} {share:.0%}" for stage, share in stages if share >= _LEAST_SHOWN
+            )
             progress(f"{each.name}, {each.shape}: {cost}")
     return {
         (each.shape, each.name): (
             median(costs[each.shape, each.name]),
             median(costs.get((each.shape, _PLAIN)) or costs["drifted", _PLAIN]),
             each.target,
+            profiles[each.shape, each.name],
         )
         for each in chosen
     }
@@ -89,12 +104,13 @@ def _measured(
 
 def _contenders(bench: Workbench, nodes: int, options: Namespace) -> Iterator[Contender]:
     """A shape's plain plan comes first. One that has none is held to the drifted cluster's."""
-    folder, program = bench.folder, Path(sys.executable).with_name("resettle")
+    folder = bench.folder
+    program = sys.executable, "-P", Path(__file__).with_name("sampled.py"), folder / _SHARES
     each_zone, zone_a = ("--lose-each", "zone"), f"{ZONE}=a"
 
     def on(shape: str, name: str, command: str, *words: object, target: int | None = None):
         snapshot = snapshot_for(bench, shape, nodes, options)
-        return Contender(name, (program, command, snapshot, *words), target, shape)
+        return Contender(name, (*program, command, snapshot, *words), target, shape)
 
     def plan(shape: str, name: str, *words: object, out: str = "other", target: int | None = None):
         return on(shape, name, "plan", *words, "--out", folder / out, target=target)
@@ -132,7 +148,7 @@ def _contenders(bench: Workbench, nodes: int, options: Namespace) -> Iterator[Co
     yield Contender("api, simulate(lose_each=zone)", (sys.executable, "-c", _API, snapshot))
     few = [f"--drain={name}" for name in list(plain_nodes(nodes))[: ceil(nodes * _DRAINED_SHARE)]]
     yield plan("drifted", "plan --drain, 3% of the nodes", *few, "--until-empty", out="drain")
-    wave = sys.executable, Path(__file__).with_name("timed_replan.py"), snapshot, folder / "drain"
+    wave = sys.executable, _WAVE, snapshot, folder / "drain"
     yield Contender("one wave of that drain", wave)
     if options.every_command:
         yield plan("scaled", _PLAIN, "--policy", "recommended")

@@ -53,7 +53,6 @@ class Growth:
         Rows whose spread decides the zone go first. Nodes that may not come go last, so that no
         row is in doubt that need not be.
         """
-        self._skews.forget()
         grow = partial(self._grow, queue, waiting, make_room)
         if self._skews.keys and not grow(self._add_for_spread, True):
             return

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,17 @@ class Failures:
     def _outcomes(self) -> Outcomes:
         return Outcomes(self.controllers)
 
-    def play(self, failure: str, lost: Mask, removed: Mask, waiting: Sequence[int] = ()) -> Outcome:
-        *_, fates = self._fates(lost, removed, waiting)
+    def play(
+        self,
+        failure: str,
+        lost: Mask,
+        removed: Mask,
+        waiting: Sequence[int] = (),
+        *,
+        once: bool = False,
+    ) -> Outcome:
+        """With `once`, only one order of arrival is tried, so some pods at risk may be missed."""
+        *_, fates = islice(self._fates(lost, removed, waiting), 1 if once else None)
         return self._outcomes.of(failure, int(np.count_nonzero(lost | removed)), fates)
 
     def worsening(self, failure: str, lost: Mask, removed: Mask) -> Iterator[Outcome]:

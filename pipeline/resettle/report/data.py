@@ -197,7 +197,7 @@ def _zone_losses(database: Database, namespaces: Collection[str] | None) -> dict
     zones = database.values("SELECT DISTINCT zone FROM node_zones WHERE zone IS NOT NULL")
     outcomes = simulate(database, Question(lose_each="zone"), namespaces) if zones[1:] else []
     impacts = [each for outcome in outcomes for each in outcome.impacts]
-    fixed = Question(lose_each="zone", no_new_nodes=True)
+    fixed = Question(lose_each="zone", no_new_nodes=True, once=True)
     needs_nodes = any(each.waits_for_node for each in impacts)
     return {
         "zones": [("zone", "nodes"), *((each.failure, each.nodes) for each in outcomes)],

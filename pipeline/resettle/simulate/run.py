@@ -32,6 +32,7 @@ class Question:
     lose_each: str | None = None
     peak: bool = False
     no_new_nodes: bool = False
+    once: bool = False  # no option, but for callers that do not read `at_risk`
 
 
 def simulate(
@@ -104,7 +105,8 @@ class _Simulation:
                 if self.failures[failure] and (question.lose_each == "zone" or "=" in failure):
                     gone += [failure] if "=" in failure else [f"{key}={failure}" for key in _ZONES]
                 nodes.bar(parse_selector(each) for each in gone if each not in nodes.ids)
-            outcome = self._model.play(failure, lost, nodes.named(self._removed), self._waiting)
+            removed = nodes.named(self._removed)
+            outcome = self._model.play(failure, lost, removed, self._waiting, once=question.once)
         idle = [each._replace(failure=failure) for each in self._homeless]
         return outcome._replace(impacts=outcome.impacts + idle)
 
