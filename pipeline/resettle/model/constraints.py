@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, lru_cache, partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from resettle.model.arrays import NOWHERE, Groups, Ints
 from resettle.model.avoiders import Avoiders
 from resettle.model.ledger import Ledger
 from resettle.model.memo import memo
-from resettle.model.nodes import NodeChanges, Nodes, Topology
+from resettle.model.nodes import Nodes, Topology
 from resettle.model.pods import Pods
 from resettle.model.specs import Spec
 from resettle.model.tally import MANY_ROWS, Difference, Tally
@@ -71,17 +71,12 @@ class Spread(NamedTuple):
         return self.tally.rows
 
 
-class _Spreads(NamedTuple):
-    """Those of one shape and hardness. Only their topologies depend on what befalls the nodes."""
-
-    changes: NodeChanges
-    spreads: list[Spread]
-    sources: list["_Source"]
-
-
 class _Source(NamedTuple):
+    """A spread constraint but for its topology, which depends on what befalls the nodes."""
+
     topology: Callable[[], Topology]
     tally: Callable[[Topology], Tally]
+    rest: tuple[Any, ...]  # the further fields of a Spread
 
 
 class Term(NamedTuple):
@@ -120,12 +115,12 @@ class Constraints:
         }
         self.avoiding = Avoiders(nodes, pods, ledger, repelling, self.declaring).of
         self.tally, self._shared = lru_cache(_KEPT)(self._tally), cache(self._tally)
-        self._known: dict[tuple[int, bool], _Spreads] = {}
+        self._sources: dict[tuple[int, bool], list[_Source]] = {}
 
         self._is_tied: dict[int, bool] = {}
         self._services = frozenset(database.values("SELECT selector_id FROM service_selectors"))
         self._owner_selectors: dict[int, int] = database.mapping(_OWNERS)
-        self._peers = lru_cache(_KEPT)(self._find_peers)
+        self._peers = cache(self._find_peers)
 
     def terms_of(self, row: int) -> list[Term]:
         """The row's own terms."""
@@ -148,15 +143,16 @@ class Constraints:
         self, row: int, spec: Spec, profile: SchedulerProfile, *, hard: bool
     ) -> list[Spread]:
         """A pod that is live beside its replacement is being surged, and has lost its hash."""
-        known = self._known.get(key := (self._pods.shape_id.item(row), hard))
-        if known is None:
+        if (sources := self._sources.get(key := (self._pods.shape_id.item(row), hard))) is None:
             find = self._declared if spec.has_spread else self._defaults
-            known = self._known[key] = find(row, spec, profile, hard)
-        elif known.spreads and known.changes is not self._nodes.changes:
-            known = self._known[key] = self._as_of_now(known)
-        found = known.spreads
+            sources = self._sources[key] = find(row, spec, profile, hard)
+        if not sources:
+            return []
+        known = self._nodes.changes.remember(self._known_spreads)
+        if (found := known.get(key)) is None:
+            found = known[key] = [Spread(s.tally(s.topology()), *s.rest) for s in sources]
         pod = row - self._pods.count
-        if not found or pod < 0 or self._ledger.live.item(pod) == NOWHERE:
+        if pod < 0 or self._ledger.live.item(pod) == NOWHERE:
             return found
         return [
             each._replace(
@@ -175,57 +171,59 @@ class Constraints:
             is_tied = self._is_tied[shape] = has_own or bool(self.avoiding(row))
         return is_tied
 
-    def _as_of_now(self, known: _Spreads) -> _Spreads:
-        spreads = [
-            each
-            if (topology := source.topology()) is each.tally.topology
-            else Spread(source.tally(topology), *each[1:])
-            for each, source in zip(known.spreads, known.sources, strict=True)
-        ]
-        return _Spreads(self._nodes.changes, spreads, known.sources)
+    def _known_spreads(self) -> dict[tuple[int, bool], list[Spread]]:
+        """By shape and hardness."""
+        return {}
 
-    def _declared(self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool) -> _Spreads:
-        found = _Spreads(self._nodes.changes, [], [])
-        for each in self._spreads.get((self._pods.shape_id.item(row), hard), ()):
-            topology = partial(self._nodes.pool_topology, each.topology_key, each.pool_id)
-            tally = partial(self.tally, each.selector_id)
-            counts_itself = each.selector_id in self._pods.selectors(row)
-            limits, reads = (each.max_skew, each.min_domains), each[-2:]
-            found.sources.append(_Source(topology, tally))
-            found.spreads.append(
-                Spread(tally(topology()), counts_itself, *limits, each.selector_id, *reads)
+    def _declared(
+        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
+    ) -> list[_Source]:
+        return [
+            _Source(
+                partial(self._nodes.pool_topology, each.topology_key, each.pool_id),
+                partial(self.tally, each.selector_id),
+                (
+                    each.selector_id in self._pods.selectors(row),
+                    *(each.max_skew, each.min_domains, each.selector_id),
+                    *(each.has_empty_selector, each.reads_hash),
+                ),
             )
-        return found
+            for each in self._spreads.get((self._pods.shape_id.item(row), hard), ())
+        ]
 
-    def _defaults(self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool) -> _Spreads:
+    def _defaults(
+        self, row: int, spec: Spec, profile: SchedulerProfile, hard: bool
+    ) -> list[_Source]:
         """A pod with no constraints is spread among the pods of its Services and its owner."""
-        configured, found = profile.default_constraints, _Spreads(self._nodes.changes, [], [])
+        configured = profile.default_constraints
         given = [
             each
             for each in (SYSTEM_DEFAULTS if configured is None else configured)
             if (each.when_unsatisfiable == "DoNotSchedule") == hard
         ]
         if not given:
-            return found
+            return []
         pods = self._pods
         owner = pods.owner.item(row) if pods.is_replicated[pods.pod_of(row)] else None
         services = pods.selectors(row) & self._services
         if owner is None and not services:
-            return found
+            return []
         keys = () if configured is None else tuple(each.topology_key for each in given)
-        tally = partial(self._peers, owner, services)
-        for each in given:
-            topology = partial(
-                self._nodes.selected_topology,
-                each.topology_key,
-                spec.selection_id if each.node_affinity_policy == "Honor" else None,
-                spec.tolerations_id if each.node_taints_policy == "Honor" else None,
-                keys,
+        tally = partial(Tally, self._ledger, self._peers(owner, services))
+        return [
+            _Source(
+                partial(
+                    self._nodes.selected_topology,
+                    each.topology_key,
+                    spec.selection_id if each.node_affinity_policy == "Honor" else None,
+                    spec.tolerations_id if each.node_taints_policy == "Honor" else None,
+                    keys,
+                ),
+                tally,
+                (True, each.max_skew, each.min_domains, None),
             )
-            found.sources.append(_Source(topology, tally))
-            spread = Spread(tally(topology()), True, each.max_skew, each.min_domains, None)
-            found.spreads.append(spread)
-        return found
+            for each in given
+        ]
 
     def _tally(self, selector_id: int, topology: Topology) -> Tally:
         pods = self._pods
@@ -234,13 +232,13 @@ class Constraints:
             return Difference(self._shared(parts[0], topology), self.tally(parts[1], topology))
         return Tally(self._ledger, pods.matching(selector_id), topology)
 
-    def _find_peers(self, owner: int | None, services: frozenset[int], topology: Topology) -> Tally:
+    def _find_peers(self, owner: int | None, services: frozenset[int]) -> Ints:
         groups = [self._pods.matching(selector) for selector in services]
         if owner in self._owner_selectors:
             groups.append(self._pods.matching(self._owner_selectors[owner]))
         elif owner is not None:
             groups.append(self._pods.of_owner[owner])
-        return Tally(self._ledger, reduce(np.intersect1d, groups), topology)
+        return reduce(np.intersect1d, groups)
 
     def _find_barring(self, selectors: frozenset[int]) -> dict[int, int]:
         """Each required anti-affinity with such a selector, and how many nodes one pod can bar."""

@@ -16,12 +16,18 @@ FilterResults = Iterator[tuple[str, Mask]]
 _Stage = Callable[[int], Iterable[tuple[str, Mask]]]
 
 
+class _Room(NamedTuple):
+    """What decides the `roomy` nodes of a row. Rows that have the same share one."""
+
+    key: int
+    example: int  # the first row that the same nodes were found to suit
+    requests: tuple[tuple[int, int, str], ...]  # resource, amount and filter, if it is checked
+
+
 class _Demands(NamedTuple):
     """What the filters read of the rows of one equivalence class."""
 
-    example: int  # the first row that the same nodes were found to suit
-    requests: tuple[tuple[int, int, str], ...]  # resource, amount and filter, if it is checked
-    room_key: int
+    room: _Room
     rest: list[_Stage]  # the other filters that could reject a node
 
 
@@ -30,7 +36,7 @@ class Filters:
         self._cluster = cluster
         self.lowest_priority = int(cluster.pods.priority.min(initial=2**31))
         self._examples: dict[Hashable, int] = {}
-        self._room_keys: dict[Hashable, _Demands] = {}
+        self._rooms: dict[Hashable, _Room] = {}
         self._demands: dict[Hashable, _Demands] = {}
         self._roomy: dict[Hashable, Mask] = {}
         self._roomy_version: Hashable = None
@@ -66,7 +72,7 @@ class Filters:
 
     def rejected(self, row: int) -> dict[str, Mask]:
         """Each filter that rejects some node, with the nodes that it rejects."""
-        example = self._demands_of(row).example
+        example = self._demands_of(row).room.example
         unsuited = self._cluster.nodes.changes.remember(self._unsuited, example)
         return unsuited | _rejected(chain(self._resources(row), self._rest(row)))
 
@@ -85,17 +91,18 @@ class Filters:
 
     def suitable(self, row: int) -> Mask:
         """The nodes that pass the filters that no eviction can change."""
-        return self._cluster.nodes.changes.remember(self._suitable, self._demands_of(row).example)
+        example = self._demands_of(row).room.example
+        return self._cluster.nodes.changes.remember(self._suitable, example)
 
     def _suitable(self, row: int) -> Mask:
         return _all_of(self._suitability(row), self._cluster.nodes.all)
 
     def roomy(self, row: int) -> Mask:
         """The suitable nodes that have the resources."""
-        known, demands = self._known_room(), self._demands_of(row)
-        if (nodes := known.get(demands.room_key)) is None:
-            suitable = self._cluster.nodes.changes.remember(self._suitable, demands.example)
-            nodes = known[demands.room_key] = _all_of(self._resources(row), suitable)
+        known, room = self._known_room(), self._demands_of(row).room
+        if (nodes := known.get(room.key)) is None:
+            suitable = self._cluster.nodes.changes.remember(self._suitable, room.example)
+            nodes = known[room.key] = _all_of(self._resources(row), suitable)
         return nodes
 
     def _known_room(self) -> dict[Hashable, Mask]:
@@ -106,19 +113,18 @@ class Filters:
         return self._roomy
 
     def checked_resources(self, row: int) -> list[int]:
-        return [resource for resource, _, _ in self._demands_of(row).requests]
+        return [resource for resource, _, _ in self._demands_of(row).room.requests]
 
     def room_key(self, row: int) -> Hashable:
         """Equal for rows that have the same `roomy` nodes."""
-        return self._demands_of(row).room_key
+        return self._demands_of(row).room.key
 
     def after_preemption(self, row: int) -> Mask:
         """The nodes that hold pods of lower priority, and would pass once those were deleted."""
         cluster = self._cluster
-        priority, spec = cluster.pods.priority.item(row), cluster.specs[row]
-        if priority <= self.lowest_priority or not (
-            spec.preempts and cluster.profile(row).preempts
-        ):
+        if (priority := cluster.pods.priority.item(row)) <= self.lowest_priority:
+            return ~cluster.nodes.all
+        if not (cluster.specs[row].preempts and cluster.profile(row).preempts):
             return ~cluster.nodes.all
         known = self._known_room()
         key = self.room_key(row), priority, cluster.ledger.live_version
@@ -148,29 +154,26 @@ class Filters:
 
     def _demands_of(self, row: int) -> _Demands:
         if (found := self._demands.get(alike := self._cluster.equivalence_class(row))) is None:
-            found = self._demands[alike] = _Demands(*self._of_room(row)[:3], self._stages(row))
+            found = self._demands[alike] = _Demands(self._room_of(row), self._stages(row))
         return found
 
-    def _of_room(self, row: int) -> _Demands:
+    def _room_of(self, row: int) -> _Room:
         cluster, spec = self._cluster, self._cluster.specs[row]
         suits = spec.selection_id, spec.tolerations_id, spec.scheduler_name
         example = self._examples.setdefault((*suits, cluster.pods.pins.get(row)), row)
-        if (key := (example, spec.requests)) not in self._room_keys:
+        if (key := (example, spec.requests)) not in self._rooms:
             names, profile = cluster.specs.resources, cluster.profile(row)
             requests = tuple(
                 (resource, amount, f"NodeResourcesFit ({names[resource]})")
                 for resource, amount in spec.requests
                 if not _is_ignored(names[resource], profile)
             )
-            self._room_keys[key] = _Demands(example, requests, len(self._room_keys), [])
-        return self._room_keys[key]
+            self._rooms[key] = _Room(len(self._rooms), example, requests)
+        return self._rooms[key]
 
     def _stages(self, row: int) -> list[_Stage]:
-        cluster, constraints, spec = (
-            self._cluster,
-            self._cluster.constraints,
-            self._cluster.specs[row],
-        )
+        cluster, spec = self._cluster, self._cluster.specs[row]
+        constraints = cluster.constraints
         stages: dict[_Stage, object] = {
             self._ports: spec.ports,
             cluster.volumes.filters: cluster.volumes.claims(row),
@@ -194,7 +197,7 @@ class Filters:
 
     def _resources(self, row: int) -> FilterResults:
         free = self._cluster.ledger.free
-        for resource, amount, name in self._demands_of(row).requests:
+        for resource, amount, name in self._demands_of(row).room.requests:
             yield name, free[resource] >= amount
 
     def _rest(self, row: int) -> FilterResults:
