@@ -28,9 +28,8 @@ def use_up_budget(stage, name):
 BUDGETED = {"pods": {"a1": 1, "b1": 2}, "budget": {"maxUnavailable": 1}}
 
 
-def test_a_budget_is_waited_for_until_the_deadline_and_holds_up_no_other_workload(stage):
-    stage.prepare({"shut": BUDGETED, "opens": BUDGETED, "web": on_a1(2)})
-    use_up_budget(stage, "shut")
+def test_a_budget_is_waited_for_and_holds_up_no_other_workload(stage):
+    stage.prepare({"opens": BUDGETED, "web": on_a1(2)})
     heal = use_up_budget(stage, "opens")
     once = threading.Lock()
 
@@ -39,9 +38,16 @@ def test_a_budget_is_waited_for_until_the_deadline_and_holds_up_no_other_workloa
             heal()
 
     stage.proxy.fault = heal_after_web
-    result = stage.apply("--budget-timeout", "8")
+    stage.apply()
 
     assert stage.evicted[2:] == ["opens-0"]
+
+
+def test_a_budget_is_waited_for_until_the_deadline(stage):
+    stage.prepare({"shut": BUDGETED})
+    use_up_budget(stage, "shut")
+    result = stage.apply("--budget-timeout", "3")
+
     assert stage.outcomes["shut-0"] == ("skipped", "budget")
     assert "shop/shut-0: waiting (budget)" in result.stderr
     assert any(request.status == 429 for request in stage.proxy.requests)

@@ -293,10 +293,14 @@ def test_a_released_pod_stays_while_it_is_the_last_that_serves(stage, fewest):
     stage.veto("web-0")
     release_by_hand(stage)
     stage.change_template("web", "Deployment", metadata={"annotations": {BEHAVIOUR: "unready"}})
-    wait_for(
-        lambda: not cluster.get("Deployment", "shop", "web")["status"].get("availableReplicas"),
-        "the rollout to take the replacement",
-    )
+
+    def has_rolled():
+        """Before the replacement is counted, no pod is available either."""
+        status = cluster.get("Deployment", "shop", "web")["status"]
+        is_gone = cluster.get("ReplicaSet", "shop", "web")["spec"]["replicas"] == 0
+        return is_gone and status["observedGeneration"] > 1 and "availableReplicas" not in status
+
+    wait_for(has_rolled, "the rollout to take the replacement")
     assert "Deployment web has no available pod" in stage.apply().stderr
     assert is_ready(cluster.get("Pod", "shop", "web-0"))
 

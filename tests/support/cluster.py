@@ -330,7 +330,8 @@ class Cluster(Api):
             "--disable-admission-plugins="
             "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
         )
-        wait_for(lambda: self._is_ready({"etcd": store, "kube-apiserver": server}), "kube-apiserver", 300)
+        servers = {"etcd": store, "kube-apiserver": server}
+        wait_for(lambda: self._is_ready(servers), "kube-apiserver", 300)
 
     def _is_ready(self, servers):
         for name, server in servers.items():
