@@ -65,12 +65,8 @@ class Remembering(Database):
         with _LOCK, self.connection.cursor() as cursor:
             sources = self._sources(_words_in(text))
             try:
-                read = (
-                    (sources, pickle.dumps(parameters))
-                    if parameters
-                    else self._shelf.read(text, sources)
-                )
-                if (key := (run, text, read)) not in self._shelf.results:
+                read = sources if parameters else self._shelf.read(text, sources)
+                if (key := (run, text, pickle.dumps(parameters), read)) not in self._shelf.results:
                     self._shelf.show(sources)
                     self._shelf.results[key] = run(cursor, text, parameters)
             except duckdb.CatalogException:  # it reads a temporary table, which no cursor sees
@@ -163,6 +159,7 @@ class _Shelf:
                 if table := step["extra_info"].get("Table"):
                     words = re.findall(r"\w+", str(step["extra_info"]).lower())
                     found[re.findall(r"\w+", table)[-1]] |= frozenset(words)
+            assert found.keys() <= {each.name for each in sources}, "a source would not be built"
             self._columns[key] = dict(found)
         return self._columns[key]
 
