@@ -5,9 +5,10 @@ SELECT
     'reserve-too-small' AS kind,
     false AS is_hard,
     'report' AS action,
-    'the reserve is too small: losing ' || label || '=' || domain || ' would leave at least ' || pods_short
+    'losing ' || label || '=' || domain || ' would leave at least ' || pods_short
         || if(pods_short = 1, ' pod', ' pods') || ' without room'
-        || if(pending_placeholders > 0, ', and ' || pending_placeholders || ' of its placeholders have no node', '')
+        || if(pending_placeholders > 0, ', and ' || pending_placeholders || if(pending_placeholders = 1, ' placeholder has', ' placeholders have')
+            || ' no node', '')
         AS message
 FROM reserve_coverage
 WHERE pods_short > 0

@@ -1,5 +1,5 @@
 -- One row per reserve and domain whose loss it is for.
--- It compares totals of requests and room, so `simulate` may find more pods short, but no fewer.
+-- It compares totals, so `simulate` may find more pods short. Only placeholders are taken to yield.
 --
 -- Key: label, domain
 -- label: The node label of `advise --reserve`.
