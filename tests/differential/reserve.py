@@ -6,9 +6,9 @@ Then it is stopped, and the fullest zone is lost. Room would help every pod of t
 
 import json
 import random
+import shutil
 import subprocess
 import sys
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from resettle import api
 from resettle.quantities import parse_milli
 from tests import builders
 from tests.builders import ZONE
+from tests.differential.autoscaled.records import deploy, dump, kubectl
 from tests.support.autoscalers import (
     AUTOSCALERS,
     HOURLY_PER_CPU,
@@ -28,7 +29,6 @@ from tests.support.autoscalers import (
     instance_type,
     labels,
 )
-from tests.support.programs import program
 
 QUIET = {"karpenter": 40, "cluster-autoscaler": 20}  # Karpenter thinks twice, 15 s apart
 SPREAD = {"topologyKey": "zone", "nodeTaintsPolicy": "Honor"}
@@ -72,13 +72,6 @@ def _on(pool, zone=None):
     }
 
 
-def deploy(cluster, workloads, pause=0.0):
-    for made in builders.manifests({}, workloads):
-        if made["kind"] in ("Namespace", "Deployment"):
-            cluster.create({key: value for key, value in made.items() if key != "status"})
-            time.sleep(pause)  # so that the cluster grows in steps, and not all in one zone
-
-
 def rule_of_thumb(cluster, pools, workloads):
     """Half of each pool's load again, in placeholders of one cpu, evenly over the zones."""
     cluster.create(builders.manifest("scheduling.k8s.io/v1", "PriorityClass", "spare", value=-10))
@@ -99,11 +92,6 @@ def rule_of_thumb(cluster, pools, workloads):
                 "spec": _on(pool, zone) | {"priorityClassName": "spare"},
             }
     deploy(cluster, spare)
-
-
-def kubectl(cluster, *arguments):
-    command = [program("kubectl"), "--kubeconfig", cluster.kubeconfig, *arguments]
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def advised(cluster, folder):
@@ -140,7 +128,8 @@ def lose_fullest_zone(cluster, autoscaler):
 
 
 def _workload_pods(cluster):
-    return [pod for pod in cluster.items("Pod") if pod["metadata"]["namespace"] == "shop"]
+    pods = (pod for pod in cluster.items("Pod") if "deletionTimestamp" not in pod["metadata"])
+    return [pod for pod in pods if pod["metadata"]["namespace"] == "shop"]
 
 
 def play(name, seed, kind, keep):
@@ -148,7 +137,7 @@ def play(name, seed, kind, keep):
     with autoscaled(name) as (cluster, autoscaler):
         folder = (keep or cluster.home) / f"{name}-{seed}-{kind}"
         autoscaler.start(pools, shrinks=True)
-        deploy(cluster, workloads, pause=0.5)
+        deploy(cluster, workloads, pause=0.5)  # so that it grows in steps, and not in one zone
         autoscaler.rest(QUIET[name])
         if kind == "thumb":
             rule_of_thumb(cluster, pools, workloads)
@@ -158,10 +147,8 @@ def play(name, seed, kind, keep):
         _stop_at_rest(cluster, autoscaler, pools)
         if keep:
             folder.mkdir(parents=True, exist_ok=True)
-            kinds = "nodes,pods,deploy,rs,ns,cm,pc" + ",nodepools,nodeclaims" * (
-                name == "karpenter"
-            )
-            (folder / "cluster.json").write_text(kubectl(cluster, "get", "-A", "-ojson", kinds))
+            (folder / "cluster.json").write_bytes(dump(autoscaler))
+            shutil.copy(autoscaler.log, folder)
         nodes = cluster.items("Node")
         result |= {"pods": len(_workload_pods(cluster)), "nodes": len(nodes)}
         result |= {"hourly": round(HOURLY_PER_CPU * sum(map(cpus_of, nodes)), 2)}
@@ -169,7 +156,10 @@ def play(name, seed, kind, keep):
             a_node_a_zone = len(ZONES) * HOURLY_PER_CPU * max(map(cpus_of, nodes))
             most = max(1.1 * result["least_hourly"], result["least_hourly"] + a_node_a_zone)
             result["is_too_dear"] = result["hourly"] > round(most, 2)
-        return result | {"stranded": lose_fullest_zone(cluster, autoscaler)}
+        result["stranded"] = lose_fullest_zone(cluster, autoscaler)
+        if keep:
+            (folder / "after-the-loss.json").write_bytes(dump(autoscaler))
+        return result
 
 
 def _stop_at_rest(cluster, autoscaler, pools):
@@ -186,17 +176,19 @@ def _stop_at_rest(cluster, autoscaler, pools):
 
 
 def _follow_advice(cluster, autoscaler, folder):
-    """Twice. A third run only tells whether it would change anything more."""
-    rounds = []
+    """Twice. If the second run changes anything, a third tells whether that is all."""
+    rounds, before = [], {pod["metadata"]["uid"] for pod in _workload_pods(cluster)}
     for number in (1, 2, 3):
         rounds.append(advised(cluster, folder / str(number)))
-        if number < 3 and rounds[-1]["changed"]:
-            kubectl(cluster, "apply", "-f", folder / str(number) / "advice/reserve.yaml")
-            autoscaler.rest(QUIET[autoscaler.name])
+        if number == 3 or not rounds[-1]["changed"]:
+            break
+        kubectl(cluster, "apply", "-f", folder / str(number) / "advice/reserve.yaml")
+        autoscaler.rest(QUIET[autoscaler.name])
     return {
         "least_hourly": round(rounds[0]["least_hourly"], 2),
         "foretold_hourly": round(rounds[0]["hourly"], 2),
         "changed": [each["changed"] for each in rounds],
+        "moved": sum(pod["metadata"]["uid"] not in before for pod in _workload_pods(cluster)),
     }
 
 
@@ -207,7 +199,8 @@ def _follow_advice(cluster, autoscaler, folder):
 @click.option("--seed", default=0, help="The first cluster's seed. The others count up from it.")
 @click.option("--keep", type=Path, help="A folder for the dumps and the advice.")
 def main(names, kinds, clusters, seed, keep):
-    """Print a line for each cluster, and exit 1 if the advice strands a pod or costs too much."""
+    """Print a line for each cluster, and exit 1 if the advice strands a pod, costs too much, or
+    changes when it is asked for again."""
     has_failed = False
     for name in names or AUTOSCALERS:
         for kind in kinds or ("none", "thumb", "advised"):
@@ -215,7 +208,10 @@ def main(names, kinds, clusters, seed, keep):
             for each in range(seed, seed + clusters):
                 click.echo(json.dumps(result := play(name, each, kind, keep)))
                 sums.update({key: result[key] for key in ("pods", "nodes", "hourly", "stranded")})
-                has_failed |= kind == "advised" and (result["stranded"] or result["is_too_dear"])
+                if kind == "advised":
+                    has_failed |= any(
+                        (result["stranded"], result["is_too_dear"], *result["changed"][1:])
+                    )
             click.echo(f"{name}, {kind}: {dict(sums)}")
     sys.exit(1 if has_failed else 0)
 

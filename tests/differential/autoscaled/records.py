@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 from datetime import UTC, datetime
 
 from resettle import api
@@ -9,21 +10,26 @@ from tests import builders
 from tests.query.fleet import run
 from tests.support.programs import program
 
-_KINDS = "namespaces,nodes,pods,deployments,replicasets,statefulsets,daemonsets,jobs,pdb"
+_KINDS = "namespaces,nodes,pods,deployments,replicasets,statefulsets,daemonsets,jobs,pdb,pc"
 _OWN_KINDS = {"karpenter": "nodepools,nodeclaims", "cluster-autoscaler": "configmaps"}
 
 
-def deploy(cluster, workloads):
+def deploy(cluster, workloads, pause=0.0):
     """Create these workloads of tests/builders.py. Their controllers make the pods."""
     for item in builders.manifests({}, workloads):
         if item["kind"] not in ("Pod", "ReplicaSet"):
             cluster.create({key: value for key, value in item.items() if key != "status"})
+            time.sleep(pause)
+
+
+def kubectl(cluster, *arguments):
+    command = [program("kubectl"), "--kubeconfig", cluster.kubeconfig, *arguments]
+    return subprocess.run(command, check=True, capture_output=True).stdout
 
 
 def dump(autoscaler):
     kinds = f"{_KINDS},{_OWN_KINDS[autoscaler.name]}"
-    command = [program("kubectl"), "--kubeconfig", autoscaler.cluster.kubeconfig, "get", kinds]
-    return subprocess.run([*command, "-A", "-o", "json"], check=True, capture_output=True).stdout
+    return kubectl(autoscaler.cluster, "get", kinds, "-A", "-o", "json")
 
 
 def recorded(folder, play):
