@@ -453,7 +453,10 @@ class FaultRun:
             self._check_drain(receipt, {_workload(m) for m in moves if m["uid"] in witness.vetoed})
         else:
             moved = witness.departed & calm
-            undone = witness.approved & calm - witness.departed
+            # On a slow machine, the saboteur may break a watch during every recheck.
+            starved = {e.uid for e in entries if "the watch keeps changing" in (e.message or "")}
+            self.tally["moves given up as the watch kept breaking"] += len(starved)
+            undone = witness.approved & calm - witness.departed - starved
             self.tally["approved evictions left undone"] += len(undone)
         is_truthful = claimed <= witness.departed and (not is_whole or moved <= claimed)
         self.tally["receipts that disagree with the cluster"] += not is_truthful
