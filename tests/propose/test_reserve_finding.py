@@ -20,5 +20,8 @@ def test_the_dashboard_says_that_the_reserve_is_too_small(team, tmp_path):
     write_snapshot(snapshot_of(items, "prod", datetime.now(UTC)), tmp_path / "snapshot")
     run("plan", tmp_path / "snapshot", "--out", tmp_path / "plan")
     body = dashboard(team, read_plan(tmp_path / "plan")).body
-    assert f"The reserve is too small:** losing {ZONE}=a would leave at least 1 pod without room" in body
+    assert (
+        f"The reserve is too small:** losing {ZONE}=a would leave at least 1 pod without room"
+        in body
+    )
     assert "resettle advise --reserve" in body
