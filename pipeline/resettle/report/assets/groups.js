@@ -26,7 +26,7 @@ function reserve(view) {
   return [
     quiet(
       "Placeholders hold room for the pods of a lost domain, in case the cloud has no new nodes. ",
-      "This compares totals, so ", code("resettle simulate --no-new-nodes"), " may find more pods short, but no fewer.",
+      "This compares totals, so ", code("resettle simulate --no-new-nodes"), " may find more pods short. Only placeholders are taken to yield.",
     ),
     unplaced > 0 && sentence(alarm(`${counted(unplaced, "placeholder")} ${unplaced > 1 ? "have" : "has"} no node, and so ${unplaced > 1 ? "hold" : "holds"} no room.`)),
     table(view, "coverage", {
