@@ -69,6 +69,7 @@ def _measured(
         each
         for each in _contenders(bench, nodes, options)
         if each.target or options.every_command or each.name == _PLAIN
+        if each.shape in ("drifted", *options.shapes)
     ]
     costs: dict[tuple[str, str], list[Cost]] = defaultdict(list)
     profiles, shares = {}, bench.folder / _SHARES
