@@ -45,6 +45,7 @@ def commands(bench: Workbench, options: Namespace) -> None:
                 growth = (cost.seconds / smaller[1].seconds) / (nodes / smaller[0])
             before[shape, name] = nodes, cost
             misses = {
+                "unfinished": cost.processor >= PATIENCE * usual.processor,
                 "time": target is not None and ratio > target,
                 "memory": cost.mebibytes > _MOST_MIB.get(nodes, cost.mebibytes),
                 "growth": growth > _MOST_GROWTH,

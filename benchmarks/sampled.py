@@ -46,6 +46,12 @@ def main() -> None:
         seconds[stage or REST] += now - last
         last = now
 
+    def write() -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        shares = {stage: each / seconds.total() for stage, each in seconds.most_common()}
+        Path(sys.argv[1]).write_text(json.dumps(shares))
+
+    signal.signal(signal.SIGXCPU, lambda *_: write())  # it is about to be stopped
     signal.signal(signal.SIGALRM, note)
     signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
     try:
@@ -53,9 +59,7 @@ def main() -> None:
 
         resettle(sys.argv[2:], "resettle")
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        shares = {stage: each / seconds.total() for stage, each in seconds.most_common()}
-        Path(sys.argv[1]).write_text(json.dumps(shares))
+        write()
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ import time
 if __name__ == "__main__":
     log, limit, *command = sys.argv[1:]
     if int(limit):
-        resource.setrlimit(resource.RLIMIT_CPU, (int(limit), int(limit)))
+        resource.setrlimit(resource.RLIMIT_CPU, (int(limit), int(limit) + 5))
         resource.setrlimit(resource.RLIMIT_DATA, (8 * 2**30, 8 * 2**30))
     redirections = [
         (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
