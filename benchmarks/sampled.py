@@ -1,6 +1,6 @@
 """Runs `resettle ARGUMENTS`, and writes to a file the share of its time that each stage took.
 
-A hundred times a second it notes the innermost stage on the stack, which costs under 1%.
+A hundred times a second it notes the innermost stage on the stack.
 """
 
 import json

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """The model is millions of lasting objects. Searching them costs up to a fifth more."""
+    """The model is millions of lasting objects. Searching them again and again is slow."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from resettle.model.arrays import NOWHERE, Ints, Mask, has_any
 from resettle.model.cluster import ClusterModel
+from resettle.model.constraints import Spread
 from resettle.model.specs import PODS
 from resettle.policy.scheduler.model import SchedulerProfile
 
@@ -251,8 +252,8 @@ class Filters:
             if nominees and spread.has_empty_selector:
                 counted, itself = self._in_namespace_of(row, nominees), True
                 counts = topology.count(cluster.ledger.live[counted])
-            most = global_minimum(counts[:-1], spread.min_domains) + spread.max_skew - itself
-            passing, keyed = topology.per_node(counts <= most), cluster.nodes.topology(topology.key)
+            passing = topology.per_node(within_skew(spread, counts, itself))
+            keyed = cluster.nodes.topology(topology.key)
             results.append(
                 ("PodTopologySpread", passing if keyed.covers_all else passing & keyed.covered)
             )
@@ -280,6 +281,11 @@ class Filters:
     def _anti_affinity(self, row: int) -> FilterResults:
         for tally in self._cluster.constraints.repelling(row):
             yield "InterPodAntiAffinity", tally.topology.per_node(tally.holding() == 0)
+
+
+def within_skew(spread: Spread, counts: Ints, itself: bool) -> Mask:
+    """Per domain, whether a row may land there. With `itself`, the row adds to the count."""
+    return counts <= global_minimum(counts[:-1], spread.min_domains) + spread.max_skew - itself
 
 
 def global_minimum(counts: Ints, min_domains: int) -> int:

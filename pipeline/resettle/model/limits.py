@@ -57,16 +57,19 @@ class Limits:
 
     def affordable(self, row: int) -> Mask:
         """The templates of which one more node, with this row on it, is within the limits."""
-        asked = self._cluster.specs.amounts(row).take(self._asked).tolist()
-        return self._nodes.changes.remember(self._affordable, *asked)
+        return self._nodes.changes.remember(self._affordable, *self._asked_by(row))
+
+    def _asked_by(self, row: int) -> list[int]:
+        """Its requests of the limited resources."""
+        asked: list[int] = self._cluster.specs.amounts(row).take(self._asked).tolist()
+        return asked
 
     def _affordable(self, *asked: int) -> Mask:
         return np.asarray(~self._exceeded(asked).any(axis=0))
 
     def reached(self, row: int, template: int) -> str:
         """In words, the limit that this template is not within."""
-        asked = self._cluster.specs.amounts(row).take(self._asked).tolist()
-        resource = self._resources[self._exceeded(asked)[:, template].argmax()]
+        resource = self._resources[self._exceeded(self._asked_by(row))[:, template].argmax()]
         limit = self._templates.groups[self._templates.group[template]].limits[resource]
         return self._templates.limit_text(resource, limit)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from resettle.model.arrays import Ints, has_any
 from resettle.model.constraints import HOSTNAME, Spread
-from resettle.model.filters import global_minimum
+from resettle.model.filters import within_skew
 from resettle.model.scheduler import Scheduler
 
 
@@ -41,13 +41,8 @@ class Parked:
         return False
 
     def _bars(self, row: int, spread: Spread) -> bool:
-        topology, counts, priority = (
-            spread.topology,
-            spread.tally.counts(),
-            self._cluster.pods.priority,
-        )
-        most = global_minimum(counts[:-1], spread.min_domains) + spread.max_skew
-        is_allowed = counts + spread.counts_itself <= most
+        topology, priority = spread.topology, self._cluster.pods.priority
+        is_allowed = within_skew(spread, spread.tally.counts(), spread.counts_itself)
         if has_any(topology.per_node(is_allowed) & self._scheduler.filters.suitable(row)):
             return False
         if growth := self._scheduler.growth:

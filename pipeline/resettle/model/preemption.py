@@ -92,7 +92,7 @@ class Preemption:
         """The fewest of these pods, and of as many the least important."""
         may_go = np.zeros(len(self._cluster.ledger.live), np.bool_)
         may_go[pods] = True
-        return self._fewest(row, may_go.item, self._least_losses(row, pods, most), most)
+        return self._fewest(row, may_go, self._least_losses(row, pods, most), most)
 
     def holders(self, pod: int) -> Victims | None:
         """As `fewest`, for the replacement of a pod that has gone, of lesser pods but daemons."""
@@ -102,30 +102,28 @@ class Preemption:
             ledger.delete(pod)
             if not has_any(nodes := self._filters.after_preemption(row)):
                 return None
-        state, own = (ledger.version, cluster.nodes.changes), pods.priority[row]
+        state = ledger.version, cluster.nodes.changes
         bounds = ledger.while_live(self._least_among_lesser, self._example(row), state)
-
-        def may_go(each: int) -> bool:
-            return each < pods.count and pods.priority[each] < own and not pods.is_daemon[each]
-
         with ledger.what_if():
             ledger.delete(pod)
-            return self._fewest(row, may_go, bounds[nodes[bounds[:, -1]]], _ANY_NUMBER)
+            return self._fewest(row, self._lesser(row), bounds[nodes[bounds[:, -1]]], _ANY_NUMBER)
 
     def _least_among_lesser(self, row: int, state: Hashable) -> Ints:
+        return self._least_losses(row, np.flatnonzero(self._lesser(row)), _ANY_NUMBER)
+
+    def _lesser(self, row: int) -> Mask:
+        """Per row, whether it is a pod of lower priority that is no daemon's."""
         pods = self._cluster.pods
         is_lesser = (pods.priority[: pods.count] < pods.priority[row]) & ~pods.is_daemon
-        return self._least_losses(row, np.flatnonzero(is_lesser), _ANY_NUMBER)
+        return np.pad(is_lesser, (0, pods.count))
 
-    def _fewest(
-        self, row: int, may_go: Callable[[int], bool], bounds: Ints, most: int
-    ) -> Victims | None:
+    def _fewest(self, row: int, may_go: Mask, bounds: Ints, most: int) -> Victims | None:
         best, contested = None, self._contested(row)
         needs_victims = ~self._filters.feasible(row)[bounds[:, -1]]
         for *bound, node in map(np.ndarray.tolist, bounds[needs_victims]):
             if best and tuple(bound) > best.loss:
                 break
-            pods = [*filter(may_go, self._cluster.ledger.live_on(node))]
+            pods = [*filter(may_go.item, self._cluster.ledger.live_on(node))]
             if not contested[node] or self._fits_without(row, node, {*pods}):
                 for order in self._orders(host := self._host(row, node, pods)):
                     if 0 < len(rows := sorted(self._reprieve(row, host, order, contested))) <= most:
