@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import sys
 import tempfile
@@ -80,7 +81,7 @@ class Runner:
             "--eventpath": payload,
             "--secret-file": self._secrets | self._scoped.get(scope, {}),
             "--var-file": self._variables,
-            "--env-file": self._environment | {"GITHUB_REF": ref},
+            "--env-file": self._environment | {"GITHUB_REF": ref, "BASH_ENV": _logging(home)},
         }.items():
             path = home / f"{flag.strip('-')}.yml"
             path.write_text(json.dumps(values, default=str))
@@ -95,6 +96,17 @@ class Runner:
         }
         with running(command, home / "log", cwd=home, env=environment) as act:
             yield act, home / "log"
+
+
+def _logging(home):
+    """A file for each step's bash to read first, by which the step writes to the log itself.
+
+    When a step fails, act closes its terminal without reading what is left there, so on a busy
+    machine the step's last words would be lost.
+    """
+    start = home / "start.sh"
+    start.write_text(f"unset BASH_ENV; exec >> {shlex.quote(str(home / 'log'))} 2>&1\n")
+    return start
 
 
 def _on_the_host(file):

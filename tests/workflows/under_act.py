@@ -346,7 +346,7 @@ def run_action(team, *inputs):
     (team.desk / team.workflow("theirs")).write_text(yaml.safe_dump(workflow))
     team.push("main")
     said = runner_for(team).run(team.workflow("theirs"), "workflow_dispatch")
-    return re.findall(r"(.*?)\| OUTCOME=(\w+)", said, re.DOTALL)
+    return re.findall(r"(.*?)\nOUTCOME=(\w+)", said, re.DOTALL)
 
 
 @on("action")
