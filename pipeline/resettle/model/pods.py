@@ -95,6 +95,7 @@ class Pods:
                 selectors[part].append(selector)
         self._matching_part = cache(self._find_matching_part)
         self._parts_of = cache(lambda label_set_id: frozenset(self._parts[label_set_id].tolist()))
+        self._differences_of = memo(self._find_differences, len)
         self._selectors_of = memo(self._find_selectors, len)
 
     @cached_property
@@ -129,6 +130,10 @@ class Pods:
         """As `selectors`, but for those that are one part less another."""
         return self._parts_of(self.label_set_id.item(row))
 
+    def wide(self, row: int) -> frozenset[int]:
+        """Those of `selectors` that are no `parts`. Many rows share one such set."""
+        return self._wide(self.parts(row))
+
     def placed(self, among: Mask) -> Ints:
         """Per row, the node of these pods, and NOWHERE for the rest."""
         return np.concatenate([np.where(among, self.node, NOWHERE), np.full(self.count, NOWHERE)])
@@ -147,11 +152,19 @@ class Pods:
         return np.sort(self._of_label_set.of_all(self._label_sets[part_id]), kind="stable")
 
     def _find_selectors(self, label_set_id: int) -> frozenset[int]:
-        parts, (wholes, exceptions) = self._parts_of(label_set_id), self._with_part
-        if wholes.keys().isdisjoint(parts):
-            return parts
-        found = parts.union(*(wholes.get(part, ()) for part in parts))
-        return found.difference(*(exceptions.get(part, ()) for part in parts))
+        parts = self._parts_of(label_set_id)
+        return parts | wide if (wide := self._wide(parts)) else parts
+
+    def _wide(self, parts: frozenset[int]) -> frozenset[int]:
+        wholes, less = (frozenset(each.keys() & parts) for each in self._with_part)
+        return self._differences_of((wholes, less))
+
+    def _find_differences(self, parts: tuple[frozenset[int], frozenset[int]]) -> frozenset[int]:
+        """The selectors that have one of the first parts as their whole, and except none of the
+        second."""
+        (wholes, less), (having, excepting) = parts, self._with_part
+        found = frozenset[int]().union(*map(having.__getitem__, wholes))
+        return found.difference(*map(excepting.__getitem__, less))
 
     def _identity(self, pod: int) -> Identity:
         return Identity(*[values[pod].as_py() for values in self._identities])

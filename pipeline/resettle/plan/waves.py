@@ -6,7 +6,7 @@ much in requests as those nodes have to spare. While either is out of their reac
 Siblings are no rivals: they are interchangeable, and the ledger has booked room for each.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -57,9 +57,8 @@ class Wave:
         # landing rests on scores, they must leave it one of its best nodes.
         self._late: list[set[int | None]] = []
         self._bits = np.zeros((2, 64), np.uint64)  # reach, blocks
-        self._numbers = np.zeros((5, 64))  # weight, places, room, rivals, their weight
+        self._numbers = np.zeros((6, 64))  # weight, places, room, rivals, their weight, class
         self._classes: dict[Hashable, int] = {}  # their numbers
-        self._of_class: dict[int, list[int]] = defaultdict(list)
         self._exerting: dict[Hashable, dict[int, int]] = defaultdict(dict)
         self._feeling: dict[Hashable, dict[int, int]] = defaultdict(dict)
 
@@ -73,7 +72,7 @@ class Wave:
         pod, new = step.pod, self._footprint(step.pod)
         own = self._classes.setdefault(new.equivalence_class, len(self._classes))
         reach, blocks = self._bits[:, : self._size]
-        weight, spots, room, rivals, load = self._numbers[:, : self._size]
+        weight, spots, room, rivals, load, classes = self._numbers[:, : self._size]
         barred = sum(
             new.feels[tag] * count
             for tag in new.feels.keys() & self._exerting.keys()
@@ -84,19 +83,22 @@ class Wave:
             return False
 
         threatened = (blocks & np.uint64(new.reach)) != 0
-        threatened[self._of_class[own]] = False
+        threatened &= classes != own
         more_rivals, more_load = rivals + threatened, load + threatened * new.weight
+        spans = Counter[int]()
         for tag in self._feeling.keys() & new.exerts:
             for other, span in self._feeling[tag].items():
-                if other != own:
-                    more_rivals[self._of_class[other]] += span
-                    more_load[self._of_class[other]] += span
+                spans[other] += span * (other != own)
+        if spans:
+            by_class = np.bincount([*spans], [*spans.values()], len(self._classes))
+            barring = by_class[classes.astype(np.int64)]
+            more_rivals, more_load = more_rivals + barring, more_load + barring
         if ((more_rivals >= spots) & (more_load >= room)).any():
             return False
 
         places = _Places() if step.places is None else self._places(pod, step.places)
         threatens = (reach & np.uint64(places.blocks)) != 0
-        threatens[self._of_class[own]] = False
+        threatens &= classes != own
         own_rivals, own_load = barred + np.count_nonzero(threatens), barred + weight @ threatens
         if own_rivals >= places.nodes and own_load >= places.room:
             return False
@@ -118,8 +120,7 @@ class Wave:
             self._bits = np.hstack([self._bits, self._bits])
             self._numbers = np.hstack([self._numbers, self._numbers])
         self._bits[:, self._size] = new.reach, places.blocks
-        self._numbers[:, self._size] = new.weight, places.nodes, places.room, rivals, load
-        self._of_class[own].append(self._size)
+        self._numbers[:, self._size] = new.weight, places.nodes, places.room, rivals, load, own
         self._size += 1
         for tag in new.exerts:
             counts = self._exerting[tag]
@@ -156,7 +157,9 @@ class Wave:
         cluster, constraints = self._cluster, self._cluster.constraints
         spec, everywhere = cluster.specs[row], cluster.nodes.count
         exerts: set[Hashable] = {*cluster.pods.selectors(pod), *cluster.pods.selectors(row)}
-        feels: dict[Hashable, int] = dict(constraints.barring(cluster.pods.selectors(row)).items())
+        feels: dict[Hashable, int] = {}
+        for selectors in (cluster.pods.parts(row), cluster.pods.wide(row)):
+            feels.update(constraints.barring(selectors).items())
 
         def feel(tag: Hashable, span: int) -> None:
             feels[tag] = max(span, feels.get(tag, 0))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from enum import StrEnum
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from resettle.check.findings import Finding
 from resettle.model.arrays import NO_ROWS, NOWHERE, Ints, Mask
 from resettle.model.cluster import ClusterModel
 from resettle.model.constraints import HOSTNAME, Term
+from resettle.model.memo import memo
 from resettle.model.tally import Tally
 from resettle.plan.goals import Context, Goal, Movable
 from resettle.plan.measures import Change, Measure, OfLivePods
@@ -270,7 +271,7 @@ class AffinityRules(Family):
         super().__init__(context)
         self._measure = cache(self._make_measure)
         self._distant = _Distant()
-        self._matching = lru_cache(2**10)(self._split_matching)
+        self._matching = memo(self._split_matching, lambda found: sum(map(len, found)) + 1)
         self._declared_on = cache(self._find_declared_on)
         self._keeps_preferences = any(
             (isinstance(rule, rules.PodAntiAffinity) and rule.include_preferred)
@@ -291,11 +292,12 @@ class AffinityRules(Family):
         pods, constraints = self.cluster.pods, self.cluster.constraints
         terms, declared = list[Term](), self._declared_on(pods.node.item(pod))
         for row in (pod, pods.replacement(pod)):
-            by_host, others = self._matching(pods.selectors(row))
-            near = [constraints.terms[each] for each in declared if each in by_host]
+            (own, some), (shared, more) = map(self._matching, (pods.parts(row), pods.wide(row)))
+            near = [constraints.terms[each] for each in declared if each in own or each in shared]
+            others = sorted(some + more, key=lambda term: term.selector_id)
             terms += (*constraints.terms_of(row), *others, *near)
         kept = (t for t in terms if t.weight is None or (t.is_anti and self._keeps_preferences))
-        return [*map(self._measure, kept), *[self._distant] * (len(near) < len(by_host))]
+        return [*map(self._measure, kept), *[self._distant] * (len(near) < len(own) + len(shared))]
 
     def _split_matching(self, selectors: frozenset[int]) -> tuple[set[int], list[Term]]:
         """The terms that match: the ids of the required anti-affinities by host, and the rest."""
