@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 
 import pytest
 import yaml
@@ -69,7 +70,10 @@ class Advice:
 
 
 @pytest.fixture
-def advise(tmp_path):
+def advise(tmp_path, monkeypatch):
+    """These pods are much alike, so a few orders of arrival tell as much as all."""
+    monkeypatch.setattr("resettle.advise.reserve.arrivals._MOST_ORDERS", 5)
+
     def ask(nodes, workloads, objects, *arguments, more=()):
         items = [*manifests(nodes, workloads, objects), *more]
         return Advice(tmp_path, items, *(arguments or ["zone"]))
@@ -103,7 +107,7 @@ def test_it_takes_a_node_a_zone_and_keeps_the_large_pods_room_longest(first):
         spec["containers"][0]["resources"]["requests"]["cpu"]: values[spec["priorityClassName"]]
         for spec in first.specs()
     }
-    assert ranks == {"5000m": -3, "500m": -10}
+    assert ranks == {"5000m": -1, "2400m": -9}
     assert first.replicas("large") == 3
     assert {spec["nodeSelector"][ZONE] for spec in first.specs()} == {*"abc"}
 
@@ -138,7 +142,7 @@ def test_what_is_no_longer_needed_is_scaled_to_zero(first, advise):
     names = [{each["metadata"]["name"] for each in one.deployments} for one in (first, shrunk)]
     assert names[0] <= names[1]
     assert shrunk.replicas("large") == 0
-    assert shrunk.replicas("small") > 0
+    assert shrunk.replicas() > 0
 
 
 def test_the_api_server_takes_it_and_the_scheduler_spares_the_large_placeholder(first, cluster):
@@ -162,6 +166,90 @@ def test_the_api_server_takes_it_and_the_scheduler_spares_the_large_placeholder(
         wait_for(lambda: bound(workload) - bound(f"-{workload}-") == count, workload)  # noqa: B023
 
 
+def test_the_scheduler_keeps_fillers_to_under_half_a_node_and_off_a_sides(advise, cluster):
+    """Cluster Autoscaler can then remove a node that fillers took before its block came."""
+    workloads = packed()
+    workloads["web"]["pods"] = dict.fromkeys(NODES, 2)
+    advice = advise(NODES, workloads, [MAIN])
+    cluster.load(manifests({"a8": {}, "a9": {}}))
+    for each in advice.objects:
+        if each["kind"] != "Deployment":
+            cluster.create(each)
+
+    def landed(role, replicas):
+        named = {each["metadata"]["name"]: each for each in advice.deployments}
+        (name,) = [each for each in named if re.fullmatch(f"zone-a.*-{role}", each)]
+        cluster.create(named[name] | {"spec": named[name]["spec"] | {"replicas": replicas}})
+
+        def tried():
+            pods = [pod for pod in cluster.items("Pod") if name in pod["metadata"]["name"]]
+            return sum(bool(pod["status"].get("conditions")) for pod in pods) == replicas and pods
+
+        return sum("nodeName" in pod["spec"] for pod in wait_for(tried, name))
+
+    assert (landed("side", 1), landed("small", 9)) == (1, 7)
+
+
+def test_the_last_room_of_each_zone_goes_in_steps_where_pods_are_tied_to_it(advise):
+    """Without the steps, the free pods could use up one zone before the tied ones arrive."""
+    nodes = {f"{zone}{number}": in_pool("main") for zone in "abc" for number in range(6)}
+    spread = [{"topologyKey": "zone", "nodeTaintsPolicy": "Honor"}]
+    free = {"pods": dict.fromkeys(nodes, 4), "cpu": 1}
+    advice = advise(nodes, {"free": free, "tied": free | {"spread": spread}}, [MAIN])
+    for zone in "abc":
+        own = [each for each in advice.specs() if each["nodeSelector"][ZONE] == zone]
+        assert sorted({each["priorityClassName"][-1] for each in own}) == [*"1234"]
+    assert "Every pod comes back, whichever zone is lost." in advice.readme
+    assert "18 today, 30 then; the lower bound is 27" in advice.printed  # with slack for the ties
+    untied = advise(nodes, {"free": free, "other": free}, [MAIN])
+    assert "18 today, 27 then" in untied.printed and not untied.replicas("last")
+
+
+def test_among_nodes_of_two_sizes_the_shapes_follow_the_larger(advise):
+    """Most of the cpu is on small nodes, but only until the reserve has added its own."""
+    nodes = {f"{zone}{number}": in_pool("main", cpu=4) for zone in "abc" for number in range(3)}
+    workloads = {
+        "web": {"pods": dict.fromkeys(nodes, 4) | {"a8": 8, "b8": 8, "c8": 8}, "cpu": 1},
+    }
+    nodes |= {f"{zone}8": in_pool("main") for zone in "abc"}
+    advice = advise(nodes, workloads, [MAIN])
+    assert advice.replicas("node-11") >= 3 and "2400m" in advice.text
+
+
+def test_each_size_of_large_pod_has_a_rank_of_its_own(advise):
+    """Or the lean pod could take the place of the one that needs the memory."""
+    workloads = packed()
+    workloads["large"] |= {"pods": dict.fromkeys(("a1", "b1", "c1"), 1), "memory": "1Gi"}
+    workloads["wide"] = {"pods": dict.fromkeys(("a2", "b2", "c2"), 1), "cpu": 5, "memory": "46Gi"}
+    ranks = {
+        spec["containers"][0]["resources"]["requests"]["memory"]: spec["priorityClassName"][-1]
+        for spec in advise(NODES, workloads, [MAIN]).specs()
+    }
+    assert (ranks["47104Mi"], ranks["1024Mi"]) == ("9", "8")
+
+
+def test_a_node_among_many_gaps_is_held_without_filling_them(advise):
+    """No gap has room for the pod of 2.5 cpu, and together they have twenty times as much."""
+    nodes = {f"a{number}": in_pool("main") for number in range(25)}
+    workloads = {
+        "stay": {"kind": "DaemonSet", "pods": dict.fromkeys(nodes, 1), "cpu": "100m"},
+        "fixed": {"kind": "Pod", "pods": dict.fromkeys(nodes.keys() - {"a0"}, 1), "cpu": "5900m"},
+        "lone": {"kind": "Pod", "pods": {"a0": 1}, "cpu": 5},
+        "web": {"pods": {"a0": 1}, "cpu": "2500m"},
+    }
+    advice = advise(nodes, workloads, [node_pool("main", "a")], "node")
+    assert "25 today, 26 then" in advice.printed
+    assert advice.replicas("node-11") == 1 and advice.replicas() <= 8
+
+
+def test_with_time_for_few_orders_it_adds_spare_nodes(advise, monkeypatch):
+    monkeypatch.setattr("resettle.advise.reserve.arrivals._PODS_PLAYED", 1)
+    nodes = {f"{zone}{number}": in_pool("main") for zone in "abc" for number in range(12)}
+    advice = advise(nodes, {"web": {"pods": dict.fromkeys(nodes, 4), "cpu": 2}}, [MAIN])
+    assert "36 today, 56 then; the lower bound is 54" in advice.printed
+    assert "arriving in 1 order." in advice.readme
+
+
 def test_placeholders_suit_the_pool_and_what_cannot_come_back_is_said(advise):
     gpu = in_pool("gpu", taints=["gpu"])
     tolerant = {
@@ -180,9 +268,9 @@ def test_placeholders_suit_the_pool_and_what_cannot_come_back_is_said(advise):
     }
     pools = [node_pool("main", "abc", limits={"cpu": "64"}), node_pool("gpu", taints=["gpu"])]
     advice = advise(NODES | {"a9": gpu}, workloads, pools)
-    (spec,) = [each for each in advice.specs() if "tolerations" in each]
-    assert spec["nodeSelector"] == {POOL: "gpu", ZONE: "b"}
-    assert spec["tolerations"] == [{"key": "gpu", "operator": "Equal", "effect": "NoSchedule"}]
+    own = [each for each in advice.specs() if "tolerations" in each]
+    assert {each["nodeSelector"][POOL] + each["nodeSelector"][ZONE] for each in own} == {"gpub"}
+    assert own[0]["tolerations"] == [{"key": "gpu", "operator": "Equal", "effect": "NoSchedule"}]
     for cause in ("its volume", "hard spread", "would have to exceed its limit of 64 cpu"):
         assert cause in advice.readme
     assert "7 today, 10 then" in advice.printed
@@ -216,7 +304,7 @@ def test_for_one_namespace_it_is_smaller_and_says_who_could_take_it(advise):
 def test_for_a_node_they_are_not_pinned(advise):
     advice = advise(NODES, packed(), [MAIN], "node")
     assert "6 today, 7 then; the lower bound is 7" in advice.printed
-    assert not any({"nodeSelector", "affinity"} & spec.keys() for spec in advice.specs())
+    assert "nodeSelector" not in advice.text and "nodeAffinity" not in advice.text
 
 
 def test_for_the_capacity_type_only_spot_is_lost(advise):
@@ -263,7 +351,7 @@ def test_room_that_no_failure_needs_is_not_held(advise):
     }
     advice = advise(nodes, workloads, [MAIN])
     assert "12 today, 13 then" in advice.printed
-    assert advice.replicas("small") <= 8
+    assert advice.replicas() <= 6
 
 
 def test_a_cluster_in_one_zone_needs_another(advise):

@@ -19,9 +19,10 @@ def lower_bound(site: Site, needs: Iterable[Need], cost: Floats) -> float:
     room = site.room(but_for=site.cluster.pods.is_placeholder)
     bounds: list[tuple[float, Mask]] = []
     for need in needs:
-        choices = site.offered(need.nodes) | (need.nodes & site.is_spare)
+        choices = site.offered(need.reach.nodes) | (need.reach.nodes & site.is_spare)
         held = need.nothing()
-        np.add.at(held, site.domain_of[need.nodes & stay], need.measure(room[need.nodes & stay]))
+        own = need.reach.nodes & stay
+        np.add.at(held, site.domain_of[own], need.measure(room[own]))
         lacking = np.maximum(need.wanted - held.sum(axis=0) + held[:-1], 0)
         added = _added(lacking, need.measure(room[choices]), cost[choices], site.domain_of[choices])
         bounds.append((max(added, default=0), choices))

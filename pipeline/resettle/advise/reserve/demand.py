@@ -1,48 +1,30 @@
 """The pods that each failure displaces and that room would help, by where they may go and size."""
 
-import hashlib
-import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from resettle.advise.reserve.placeholder import (
-    APART,
-    HIGHEST,
-    LARGE,
-    LOWEST_PRIORITY,
-    MEDIUM,
-    SMALL,
-    TIED,
-    Placeholder,
-    Placement,
-)
+from resettle.advise.reserve.placeholder import FILLER, HIGHEST, LOWEST_PRIORITY
 from resettle.advise.reserve.site import Site
 from resettle.model.arrays import Floats, Ints, Mask
 from resettle.model.constraints import HOSTNAME
 from resettle.model.failure import Failure
 from resettle.model.specs import CPU, MEMORY, PODS
-from resettle.selectors import NodeSelectorTerm, Requirement
-from resettle.snapshot import rows
+from resettle.selectors import Requirement
 
-_SMALL_SHARE, _MEDIUM_SHARE = 1 / 8, 1 / 4  # of a usual node
-_FILLER_SHARES = {SMALL: 1 / 16, TIED: 1 / 8}  # finer ones pack better, but take more pod slots
-_SIZES_PER_DOUBLING = 3  # of large pods
-_RANK_NAMES = {SMALL: "small", MEDIUM: "medium", TIED: "tied", APART: "apart"}
+_LARGE_SHARE = 1 / 3  # of a usual node
+# The half leaves some room for daemon pods to grow, and the same count on nodes that differ a bit.
+_FILLERS_IN_A_NODE = 16.5
+_SLACK_SHARE, _SLACK_NODES = 0.75, 1.5  # of what the tied pods request, and at most
 _VOLUME_SELECTIONS = (
     "SELECT volume_name, list(DISTINCT selection_id) FROM volume_terms GROUP BY ALL"
 )
 _UNLIMITED = 2**60
 _STEPS, _MOST_SIZES = 4000, 12  # that bound the work of _Packable
-
-Terms = tuple[NodeSelectorTerm, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +33,7 @@ class Reach:
 
     nodes: Mask
     devices: tuple[str, ...]
+    filler: Ints  # what each of its fillers holds
     is_automatic: bool  # a group adds such nodes, so placeholders are of use
     # Where a spread or an affinity ties the pods to one domain: that, and their reach otherwise.
     ties: tuple[Requirement, ...] = ()
@@ -61,30 +44,40 @@ class Reach:
     def whole(self) -> "Reach":
         return self.untied or self
 
+    def size_of(self, amounts: Ints) -> int:
+        """How many fillers hold as much."""
+        held = self.filler > 0
+        held[PODS] = False
+        return int(np.ceil(amounts[held] / self.filler[held]).max())
+
+    def __le__(self, other: "Reach") -> bool:
+        return not (self.nodes & ~other.nodes).any()
+
 
 class Tier(NamedTuple):
     """The pods that one shape of placeholder stands for."""
 
     reach: Reach
-    size: int  # its rank, which for the very largest goes on past the highest
+    size: int  # of a large pod, in fillers, and 0 for the others
 
     @property
     def rank(self) -> int:
-        return min(self.size, HIGHEST)
+        """The highest that its pods must be able to preempt."""
+        return HIGHEST if self.size else FILLER
 
 
 class Displaced(NamedTuple):
     domain: int
     pod: int
     tier: Tier
+    rivals: Hashable = None  # the same for pods that each need a node of their own
 
 
 class Sorter:
-    """Gives each pod its tier, and each tier its placeholders."""
+    """Gives each pod its tier."""
 
     def __init__(self, site: Site) -> None:
         self._site, self._cluster, database = site, site.cluster, site.trial.database
-        self._terms = database.mapping("SELECT selection_id, terms FROM node_selections")
         self._volume_selections = database.mapping(_VOLUME_SELECTIONS)
         self._reaches: dict[Hashable, Reach] = {}
         self._known: dict[Hashable, tuple[Reach, int, list[str]] | None] = {}
@@ -94,7 +87,7 @@ class Sorter:
         replacements = np.array(pods, np.int64) + self._cluster.pods.count
         return self._cluster.specs.amounts(replacements)[:, : len(self._site.resources)]
 
-    def tier(self, pod: int, node: int, *, is_apart: bool = False) -> Tier | None:
+    def tier(self, pod: int, node: int) -> Tier | None:
         """`node` is one that could take it. None if no room can be kept for it."""
         row = self._cluster.pods.replacement(pod)
         if (alike := self._cluster.equivalence_class(row)) not in self._known:
@@ -102,55 +95,13 @@ class Sorter:
         if (known := self._known[alike]) is None:
             return None
         reach, size, keys = known
-        if keys:
-            reach, size = self._tied(reach, keys, node), max(size, TIED)
-        tier = Tier(reach, APART if is_apart else size)
+        tier = Tier(self._tied(reach, keys, node) if keys else reach, size)
         return None if reach.is_automatic and not self.preempts(pod, tier.rank) else tier
 
     def preempts(self, pod: int, rank: int) -> bool:
         cluster, row = self._cluster, self._cluster.pods.replacement(pod)
         may = cluster.specs[row].preempts and cluster.profile(row).preempts
         return may and cluster.pods.priority.item(row) > LOWEST_PRIORITY + rank
-
-    def shape(self, tier: Tier, amounts: Ints) -> Ints:
-        """That of the largest pod, or for the smaller ranks their pods' mix."""
-        site, nodes = self._site, tier.reach.whole.nodes
-        room, shape = np.maximum(site.usual_room(nodes), 1), amounts.max(axis=0)
-        if tier.size < APART and not tier.reach.devices:
-            mean = amounts.mean(axis=0)
-            shares = mean / room
-            scarcest = shares.argmax()
-            share = _FILLER_SHARES.get(tier.size, shape[scarcest] / room[scarcest])
-            # Where pod slots run out first, each pod needs a placeholder of its own.
-            scale = 1 if scarcest == PODS else share / shares[scarcest]
-            steps = np.where(np.arange(len(room)) == CPU, 10, 2**20)
-            shape = ((mean * scale + 1e-6) // steps * steps).astype(np.int64)
-            shape[PODS] = 1
-        rooms = site.whole[site.offered(nodes) if site.offered(nodes).any() else nodes]
-        nearest = rooms[(shape / np.maximum(rooms, 1)).max(axis=1).argmin()]
-        return np.array(np.minimum(shape, nearest))
-
-    def placeholders(self, tier: Tier, shape: Ints) -> Iterator[Placeholder]:
-        """One for each domain that has nodes for it, or one for all where none can be pinned."""
-        site, label = self._site, self._site.scope.label
-        values = np.array([node.value if site.is_pinned else None for node in site.nodes], object)
-        for value in dict.fromkeys(values[tier.reach.nodes].tolist()):
-            nodes, pins = tier.reach.nodes & (values == value), tier.reach.ties
-            if site.is_pinned:
-                pins += (_requiring(label, value),)
-            placement = self._placement(tier.reach.whole, pins, nodes)
-            example = np.flatnonzero(site.offered(nodes) if site.offered(nodes).any() else nodes)
-            told = msgspec.json.encode((label, placement, tier.reach.devices))
-            words = (
-                "node" if label == HOSTNAME else label.rpartition("/")[2],
-                value or "",
-                min(site.nodes[at].pool for at in example.tolist()),
-                hashlib.sha256(told).hexdigest()[:6],
-                _RANK_NAMES.get(tier.size, f"large-{tier.size - LARGE + 1}"),
-            )
-            short = (re.sub("[^a-z0-9]+", "-", word.lower())[-14:].strip("-") for word in words)
-            name = "-".join(filter(None, short))
-            yield Placeholder(name, tier.rank, site.requests(shape), placement, shape, nodes)
 
     def _sort(self, pod: int, row: int) -> tuple[Reach, int, list[str]] | None:
         site, cluster = self._site, self._cluster
@@ -171,11 +122,7 @@ class Sorter:
         reach = self._reach(nodes, devices)
         reach.selections.add((spec.selection_id, *sorted(of_volumes)))
 
-        shares = amounts / np.maximum(site.usual_room(nodes), 1)
-        share = shares[[CPU, MEMORY, *wanted]].max()
-        size = SMALL if share <= _SMALL_SHARE and not devices else MEDIUM
-        if share > _MEDIUM_SHARE:
-            size = LARGE - 1 + math.ceil(_SIZES_PER_DOUBLING * math.log2(share / _MEDIUM_SHARE))
+        size = reach.size_of(amounts) if site.share(nodes, amounts) > _LARGE_SHARE else 0
         spreads = cluster.constraints.spreads(row, spec, cluster.profile(row), hard=True)
         keys = {each.topology.key for each in spreads}
         keys |= {t.topology_key for t in cluster.constraints.terms_of(row) if t.weight is None}
@@ -188,49 +135,32 @@ class Sorter:
         ties: tuple[Requirement, ...] = (),
         untied: Reach | None = None,
     ) -> Reach:
-        is_automatic = bool((nodes & self._site.is_sample & self._site.is_grouped).any())
-        key = nodes.tobytes(), devices, untied
-        return self._reaches.setdefault(key, Reach(nodes, devices, is_automatic, ties, untied))
+        site = self._site
+        if (key := (nodes.tobytes(), devices, untied)) not in self._reaches:
+            filler = untied.filler if untied else self._filler(site.usual_room(nodes), devices)
+            is_automatic = bool((nodes & site.is_sample & site.is_grouped).any())
+            self._reaches[key] = Reach(nodes, devices, filler, is_automatic, ties, untied)
+        return self._reaches[key]
+
+    def _filler(self, room: Ints, devices: tuple[str, ...]) -> Ints:
+        amounts = np.zeros_like(room)
+        for resource, step in ((CPU, 10), (MEMORY, 2**20)):
+            amounts[resource] = room[resource] / _FILLERS_IN_A_NODE // step * step
+        for resource in map(self._site.resources.index, devices):
+            amounts[resource] = max(room[resource] // _FILLERS_IN_A_NODE, 1)
+        amounts[PODS] = 1
+        return amounts
 
     def _tied(self, reach: Reach, keys: list[str], node: int) -> Reach:
         nodes, ties = reach.nodes, []
         for topology in map(self._cluster.nodes.topology, keys):
             if topology.covered[node]:
                 nodes = nodes & (topology.of_node[:-1] == topology.of_node[node])
-                ties.append(_requiring(topology.key, topology.names[topology.of_node[node]]))
+                ties.append(requiring(topology.key, topology.names[topology.of_node[node]]))
         return self._reach(nodes, reach.devices, tuple(ties), reach) if nodes.any() else reach
 
-    def _placement(self, reach: Reach, pins: tuple[Requirement, ...], nodes: Mask) -> Placement:
-        """The plainest selection of its pods. It tolerates only the taints that its nodes have."""
-        terms = min(
-            (self._joined(selections, pins) for selections in reach.selections),
-            key=lambda terms: (len(text := msgspec.json.encode(terms)), text),
-        )
-        taints = {
-            (taint["key"], taint["value"], taint["effect"])
-            for at in np.flatnonzero(nodes).tolist()
-            for taint in self._site.nodes[at].taints
-        }
-        tolerations = tuple(rows.Toleration(k, "Equal", v, e) for k, v, e in sorted(taints))
-        labels = {r.key: r.values[0] for r in terms[0].expressions if len(r.values) == 1}
-        plain = NodeSelectorTerm(tuple(_requiring(*label) for label in labels.items()))
-        if terms == (plain,):
-            return Placement(labels, None, tolerations)
-        return Placement({}, terms, tolerations)
 
-    def _joined(self, selections: tuple[int, ...], pins: tuple[Requirement, ...]) -> Terms:
-        """Terms that match where all the selections and the pins do."""
-        choices = [msgspec.convert(self._terms[each], Terms) for each in selections]
-        return tuple(
-            NodeSelectorTerm(
-                tuple(sorted({*pins, *(r for term in terms for r in term.expressions if r.key)})),
-                tuple(sorted({r for term in terms for r in term.fields})),
-            )
-            for terms in product(*choices)
-        )
-
-
-def _requiring(key: str, value: str | None) -> Requirement:
+def requiring(key: str, value: str | None) -> Requirement:
     return Requirement(key, "DoesNotExist") if value is None else Requirement(key, "In", (value,))
 
 
@@ -272,7 +202,7 @@ def displaced(site: Site, sorter: Sorter) -> list[Displaced]:
 class Need(NamedTuple):
     """Of some measure of room, what each failure needs outside its domain, on certain nodes."""
 
-    nodes: Mask
+    reach: Reach
     wanted: Floats  # a line for each domain
     pod: Ints  # a usual one of those that need it
     measure: Callable[[Ints], Floats]  # a line for each line of amounts
@@ -281,14 +211,20 @@ class Need(NamedTuple):
         """No room: a line for each domain, and a last one for the nodes that never fail."""
         return np.zeros((len(self.wanted) + 1, self.wanted.shape[1]))
 
+    def unit(self, site: Site) -> Floats:
+        """The measure of a usual node."""
+        unit: Floats = self.measure(site.usual_room(self.reach.nodes)[None])[0]
+        return np.maximum(unit, 1)
+
 
 def _as_they_are(amounts: Ints) -> Floats:
     return amounts.astype(float)
 
 
-def _places(place: Ints, amounts: Ints) -> Floats:
-    places: Floats = (amounts[:, place > 0] // place[place > 0]).min(axis=1, keepdims=True) * 1.0
-    return places
+def places(pod: Ints, amounts: Ints) -> Floats:
+    """For each line of amounts, how many such pods it holds."""
+    counts: Floats = (amounts[:, pod > 0] // pod[pod > 0]).min(axis=1, keepdims=True) * 1.0
+    return counts
 
 
 class _Packable:
@@ -317,51 +253,64 @@ class Demand:
     def __init__(self, site: Site, sorter: Sorter, pods: Iterable[Displaced]) -> None:
         self._site, self.pods = site, list(pods)
         self._domains = np.array([each.domain for each in self.pods], np.int64)
-        self._amounts = sorter.amounts([each.pod for each in self.pods])
+        self.amounts = sorter.amounts([each.pod for each in self.pods])
         members: dict[Tier, list[int]] = defaultdict(list)
         for index, each in enumerate(self.pods):
             members[each.tier].append(index)
         # The hardest to place come first. What they do not need in one failure serves the others.
-        ordered = sorted(members, key=lambda tier: (-tier.size, tier.reach.nodes.sum()))
+        ordered = sorted(members, key=lambda t: (-t.size, t.reach.nodes.sum()))
         self._members = {tier: np.array(members[tier]) for tier in ordered}
-        self.shapes = {tier: sorter.shape(tier, self._amounts[members[tier]]) for tier in ordered}
+        self.shapes = {tier: self._shape(tier) for tier in ordered}
 
-    def of_placeholders(self, tier: Tier, *, alone: bool = False) -> Need:
-        """For its pods and, unless `alone`, for all of no lower rank that have no other nodes."""
-        rivals = [tier] if alone else [t for t in self._members if t.size >= tier.size]
-        rivals = [each for each in rivals if _within(each.reach.nodes, tier.reach.nodes)]
-        members, shape = np.concatenate([self._members[t] for t in rivals]), self.shapes[tier]
-        if tier.size >= APART:
-            shapes = [np.tile(self.shapes[t], (len(self._members[t]), 1)) for t in rivals]
-            places = partial(_places, shape)
-            wanted = self._summed(members, places(np.concatenate(shapes)))
-            return Need(tier.reach.nodes, wanted, shape, places)
-        room = np.maximum(self._site.usual_room(tier.reach.whole.nodes), 1)
-        counts = shape > 0
-        counts[PODS] = (shape / room).argmax() == PODS
-        wanted = self._summed(members, self._amounts[members] * counts)
-        return Need(tier.reach.nodes, wanted, shape, _as_they_are)
+    def _shape(self, tier: Tier) -> Ints:
+        """What would hold any pod of that size, tied or not, cut down to the nearest kind of node
+        if none has that much."""
+        site, whole = self._site, tier.reach.whole
+        kin = [m for t, m in self._members.items() if (t.reach.whole, t.size) == (whole, tier.size)]
+        most, offered = self.amounts[np.concatenate(kin)].max(axis=0), site.offered(whole.nodes)
+        rooms = site.whole[offered if offered.any() else whole.nodes]
+        return np.array(np.minimum(most, rooms[(most / np.maximum(rooms, 1)).max(axis=1).argmin()]))
+
+    def of_tiers(self, reach: Reach, tiers: Sequence[Tier]) -> Need:
+        """For those that have no other nodes. A large pod counts as its tier's shape."""
+        wanted = np.zeros((len(self._site.domains), len(self._site.resources)))
+        for tier in (each for each in tiers if each.reach <= reach):
+            own = self._members[tier]
+            amounts = self.shapes[tier][None] if tier.size else self.amounts[own]
+            wanted += self._summed(own, amounts)
+        return Need(reach, wanted, self.shapes[tiers[-1]], _as_they_are)
 
     def of_nodes(self) -> Iterator[Need]:
         """What any answer must meet, the narrowest first: in all, and by size of large pod."""
         reaches = dict.fromkeys(tier.reach.whole for tier in self._members)
         for reach in sorted(reaches, key=lambda each: each.nodes.sum()):
-            rivals = [t for t in self._members if _within(t.reach.whole.nodes, reach.nodes)]
+            rivals = [t for t in self._members if t.reach.whole <= reach]
             members = np.concatenate([self._members[tier] for tier in rivals])
-            amounts = self._amounts[members]
+            amounts = self.amounts[members]
             usual = amounts.sum(axis=0) // len(amounts)
             packable = _Packable(amounts, self._site.whole.max(axis=0))
-            yield Need(reach.nodes, self._summed(members, packable(amounts)), usual, packable)
-            own = [t for t in rivals if t.reach.whole is reach and t.size >= LARGE]
-            for place in (self._amounts[self._members[tier]].min(axis=0) for tier in own):
-                places = partial(_places, place)
-                yield Need(reach.nodes, self._summed(members, places(amounts)), place, places)
+            yield Need(reach, self._summed(members, packable(amounts)), usual, packable)
+            own = [t for t in rivals if t.reach.whole is reach and t.size]
+            for place in (self.amounts[self._members[tier]].min(axis=0) for tier in own):
+                measure = partial(places, place)
+                yield Need(reach, self._summed(members, measure(amounts)), place, measure)
+
+    def with_slack(self) -> Iterator[Need]:
+        """Where pods are tied, the totals and some more. The scheduler preempts for many pods at
+        once, and so uses the domains less evenly than the model, which takes one at a time."""
+        for reach in dict.fromkeys(t.reach.whole for t in self._members if t.reach.ties):
+            rivals = {t: own for t, own in self._members.items() if t.reach.whole <= reach}
+            members = np.concatenate([*rivals.values()])
+            tied = np.concatenate([own for tier, own in rivals.items() if tier.reach.ties])
+            slack = np.minimum(
+                self._summed(tied, self.amounts[tied]) * _SLACK_SHARE,
+                self._site.usual_room(reach.nodes) * _SLACK_NODES,
+            )
+            amounts = self.amounts[members]
+            usual = amounts.sum(axis=0) // len(amounts)
+            yield Need(reach, self._summed(members, amounts) + slack, usual, _as_they_are)
 
     def _summed(self, members: Ints, amounts: Floats | Ints) -> Floats:
         sums = np.zeros((len(self._site.domains), amounts.shape[1]))
         np.add.at(sums, self._domains[members], amounts)
         return sums
-
-
-def _within(some: Mask, others: Mask) -> bool:
-    return not (some & ~others).any()

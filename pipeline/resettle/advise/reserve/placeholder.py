@@ -1,7 +1,8 @@
 """One Deployment of placeholders: its shape, its rank, and its manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Any
 
 import msgspec
@@ -13,12 +14,36 @@ from resettle.snapshot import rows
 
 NAMESPACE, IMAGE = "resettle-reserve", "registry.k8s.io/pause:3.10"
 LOWEST_PRIORITY = -10  # Cluster Autoscaler adds no node for a pod below it
-# The scheduler preempts the lowest rank first, so the pods that are hardest to place keep their
-# room longest. From LARGE on, each placeholder is one pod's place.
-SMALL, MEDIUM, TIED, APART, LARGE, HIGHEST = 0, 1, 2, 3, 4, 9
+# The scheduler preempts the lowest rank first, so the room that is hardest to replace goes last.
+FILLER, PLAIN, LAST, TIED, LARGE, HIGHEST = 0, 1, 4, 5, 6, 9
 
-_OWN_LABEL = "resettle.io/placeholder"
+_OWN_LABEL, HOLDS_LABEL = "resettle.io/placeholder", "resettle.io/holds"
 _PART_OF = {"app.kubernetes.io/part-of": NAMESPACE}
+_FREE_TO_EVICT = {
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "true",
+    # Karpenter then counts it as no pod, and first removes the nodes that hold only placeholders.
+    "controller.kubernetes.io/pod-deletion-cost": str(-(2**27)),
+}
+
+
+class Holds(StrEnum):
+    """The label by which placeholders keep off each other's nodes."""
+
+    NODE = "node"  # a block that leaves room for a side
+    WHOLE = "whole"  # a block that does not
+    SIDE = "side"
+    GAP = "gap"
+
+
+_BLOCKS = Holds.NODE, Holds.WHOLE
+AVOIDS: dict[Holds, tuple[Holds, ...]] = {
+    Holds.NODE: _BLOCKS,
+    Holds.WHOLE: _BLOCKS,
+    Holds.SIDE: (Holds.SIDE,),
+    Holds.GAP: (Holds.NODE, Holds.SIDE),
+}
+# Less than half a node. Cluster Autoscaler removes a node that has no more, if they fit elsewhere.
+MOST_FILLERS = 7
 
 
 class Placement(msgspec.Struct, frozen=True):
@@ -35,6 +60,7 @@ class Placeholder:
     rank: int
     requests: rows.Resources
     placement: Placement
+    holds: Holds | None
     amounts: Ints = field(repr=False)  # the requests, by the model's resources
     nodes: Mask = field(repr=False)  # those of the site that suit it
 
@@ -42,14 +68,19 @@ class Placeholder:
     def priority(self) -> int:
         return LOWEST_PRIORITY + self.rank
 
+    @property
+    def turn(self) -> tuple[int, bool, int, int, str]:
+        """The largest land first, so that they find the gaps that are large enough for them."""
+        stage = 2 if self.holds == Holds.GAP else int(self.holds == Holds.SIDE)
+        return stage, self.rank < LARGE, -self.requests.get("cpu", 0), -self.rank, self.name
+
 
 def class_name(rank: int) -> str:
     return f"{NAMESPACE}-{rank}"
 
 
 def manifests(replicas: Mapping[Placeholder, int], notes: rows.Labels) -> list[dict[str, Any]]:
-    """The largest come first, so that they find the gaps that are large enough for them."""
-    ordered = sorted(replicas, key=lambda each: (-each.rank, each.name))
+    ordered = sorted(replicas, key=lambda each: each.turn)
     security = {"pod-security.kubernetes.io/enforce": "restricted"}
     namespace = {"name": NAMESPACE, "labels": _PART_OF | security}
     return [
@@ -72,6 +103,7 @@ def _priority_class(rank: int) -> dict[str, Any]:
 
 def _deployment(placeholder: Placeholder, replicas: int, notes: rows.Labels) -> dict[str, Any]:
     own = {_OWN_LABEL: placeholder.name}
+    kin = {HOLDS_LABEL: placeholder.holds.value} if placeholder.holds else {}
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
@@ -89,23 +121,26 @@ def _deployment(placeholder: Placeholder, replicas: int, notes: rows.Labels) -> 
             "selector": {"matchLabels": own},
             "template": {
                 "metadata": {
-                    "labels": _PART_OF | own,
-                    "annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"},
+                    "labels": _PART_OF | own | kin,
+                    "annotations": _FREE_TO_EVICT,
                 },
-                "spec": _pod_spec(placeholder, own),
+                "spec": _pod_spec(placeholder),
             },
         },
     }
 
 
-def _pod_spec(placeholder: Placeholder, own: rows.Labels) -> dict[str, Any]:
+def _pod_spec(placeholder: Placeholder) -> dict[str, Any]:
     placement, required = placeholder.placement, "requiredDuringSchedulingIgnoredDuringExecution"
     affinity: dict[str, Any] = {}
     if terms := placement.required_node_affinity:
         affinity["nodeAffinity"] = {required: {"nodeSelectorTerms": list(map(_term, terms))}}
-    if placeholder.rank == APART:
-        apart = {"topologyKey": HOSTNAME, "labelSelector": {"matchLabels": own}}
-        affinity["podAntiAffinity"] = {required: [apart]}
+    spreads: list[dict[str, Any]] = []
+    if holds := placeholder.holds:
+        affinity["podAntiAffinity"] = {required: [_on_the_host(AVOIDS[holds])]}
+    if holds == Holds.GAP:  # with fewer nodes than minDomains, the skew is a node's own count
+        cap = {"maxSkew": MOST_FILLERS, "minDomains": 1_000_000}
+        spreads = [_on_the_host([holds]) | cap | {"whenUnsatisfiable": "DoNotSchedule"}]
     requests = {name: _quantity(name, amount) for name, amount in placeholder.requests.items()}
     # With a cpu limit too, a kubelet might set whole cores aside for it.
     limits = {name: amount for name, amount in requests.items() if name != "cpu"}
@@ -122,6 +157,7 @@ def _pod_spec(placeholder: Placeholder, own: rows.Labels) -> dict[str, Any]:
     where = {
         "nodeSelector": dict(sorted(placement.node_selector.items())),
         "affinity": affinity,
+        "topologySpreadConstraints": spreads,
         "tolerations": [
             _given({"key": t.key, "operator": t.operator, "value": t.value, "effect": t.effect})
             for t in placement.tolerations
@@ -139,6 +175,11 @@ def _pod_spec(placeholder: Placeholder, own: rows.Labels) -> dict[str, Any]:
         },
         "containers": [container],
     }
+
+
+def _on_the_host(kinds: Iterable[Holds]) -> dict[str, Any]:
+    among = {"key": HOLDS_LABEL, "operator": "In", "values": [each.value for each in kinds]}
+    return {"topologyKey": HOSTNAME, "labelSelector": {"matchExpressions": [among]}}
 
 
 def _term(term: NodeSelectorTerm) -> dict[str, Any]:

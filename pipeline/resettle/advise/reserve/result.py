@@ -88,7 +88,8 @@ class Reserve:
     changes_scope: bool  # the reserve that exists is for other namespaces
     additions: list[Addition]
     left_out: list[LeftOut]
-    is_lucky: bool  # in some orders of arrival, more pods may be left out
+    orders: int  # of arrival, in which each failure was played
+    is_lucky: bool  # in some of them, more pods are left out
     crowded_out: int  # the most pods that those of other namespaces could leave with no room
     rivals: list[str]  # those namespaces
     min_sizes: dict[str, int]  # that would do in its place
@@ -110,7 +111,7 @@ def reserve_for(database: Database, given: str, namespaces: Collection[str] | No
     replicas = dict(named[name] for name in sorted(named))
     today = {each.placeholder: each.replicas for each in site.existing}
     changes_scope = any(each.namespaces != scope.namespaces for each in site.existing)
-    needs, present = list(search.demand.of_nodes()), layout.like[layout.is_present]
+    needs, present = search.needs, layout.like[layout.is_present]
     prices = site.cost[site.is_real].sum(), layout.cost, lower_bound(site, needs, site.cost)
     hourly_today, hourly, least_hourly = (
         round(float(p), 6) if site.is_priced else None for p in prices
@@ -136,6 +137,7 @@ def reserve_for(database: Database, given: str, namespaces: Collection[str] | No
         changes_scope,
         _additions(site, layout),
         list(_left_out(site, search, tried)),
+        search.orders,
         tried.is_lucky,
         *_rivalry(site, search, tried),
         _min_sizes(site, search, layout),
@@ -154,17 +156,23 @@ def _label(database: Database, given: str) -> str:
 
 def _differs(placeholder: Placeholder, count: int, today: dict[Placeholder, int]) -> bool:
     return count != today.get(placeholder) and not any(
-        (old.name, old.requests, was) == (placeholder.name, placeholder.requests, count)
+        (old.name, old.rank, old.requests, was)
+        == (placeholder.name, placeholder.rank, placeholder.requests, count)
         for old, was in today.items()
     )
 
 
 def _additions(site: Site, layout: Layout) -> list[Addition]:
-    kinds = Counter[Addition]()
-    for sample in layout.like[layout.is_present & layout.is_added].tolist():
-        offer, group = site.offer_at[sample], site.group_of[sample]
-        size = offer.capacity.get("cpu", 0) / 1000, offer.capacity.get("memory", 0) / 2**30
-        kinds[Addition(group and group.title, offer.model, site.nodes[sample].zone, *size)] += 1
+    """But for those that are there already, with nothing but placeholders on them."""
+
+    def kind_of(at: int) -> Addition:
+        node, group, offer = site.nodes[at], site.group_of[at], site.offer_at.get(at)
+        cpu, memory = node.capacity.get("cpu", 0), node.capacity.get("memory", 0)
+        model = offer.model if offer else None
+        return Addition(group and group.title, model, node.zone, cpu / 1000, round(memory / 2**30))
+
+    kinds = Counter(map(kind_of, layout.kinds().elements()))
+    kinds -= Counter(map(kind_of, layout.gone))
     return [kind._replace(nodes=kinds[kind]) for kind in sorted(kinds, key=str)]
 
 
@@ -201,11 +209,7 @@ def _rivalry(site: Site, search: Search, tried: Tried) -> tuple[int, list[str]]:
         return 0, []
     trial, most, rivals = tried.trial, 0, set()
     cluster, members = trial.cluster, trial.controllers.members
-    own = {
-        cluster.equivalence_class(cluster.pods.replacement(pod))
-        for pod, member in members.items()
-        if site.scope.covers(member.namespace)
-    }
+    own = {pod: 0 for pod, member in members.items() if site.scope.covers(member.namespace)}
     for index, known in tried.missing.items():
         domain = site.domains[index]
         if (more := len(trial.missing(domain, own, with_others=True)) - len(known)) > 0:
@@ -222,7 +226,7 @@ def _min_sizes(site: Site, search: Search, layout: Layout) -> dict[str, int]:
     hosts = [site.group_of[at] for nodes in layout.landed.values() for at in layout.like[nodes]]
     if not hosts or any(group and group.autoscaler == "karpenter" for group in hosts):
         return {}
-    if (bare := search.without_placeholders(layout)) is None:
+    if (bare := search.without_placeholders()) is None:
         return {}
     zones: dict[str, Counter[str | None]] = defaultdict(Counter)
     for node in bare.like[bare.is_present].tolist():

@@ -10,8 +10,10 @@ import numpy as np
 from resettle.advise.reserve.offers import Offer, read_offers
 from resettle.advise.reserve.placeholder import (
     HIGHEST,
+    HOLDS_LABEL,
     LOWEST_PRIORITY,
     NAMESPACE,
+    Holds,
     Placeholder,
     Placement,
     class_name,
@@ -37,8 +39,12 @@ _EXISTING = f"""
     )
     SELECT
         name, replicas, namespaces, priority_class_name, requests, coalesce(pods, []) AS pods,
-        struct_pack(node_selector, required_node_affinity, tolerations) AS placement
-    FROM reserve_deployments
+        struct_pack(node_selector, required_node_affinity, tolerations) AS placement,
+        (
+            SELECT any_value(template_labels['{HOLDS_LABEL}']) FROM owners
+            WHERE kind = 'Deployment' AND namespace = '{NAMESPACE}' AND name = reserve.name
+        ) AS holds
+    FROM reserve_deployments AS reserve
     JOIN pod_specs ON spec_id = template_spec_id
     LEFT JOIN own USING (namespace, workload)
     WHERE label = ? AND namespace = '{NAMESPACE}' ORDER BY name
@@ -104,6 +110,9 @@ class Site:
             offer.node_group in labelled and scope.label not in offer.labels
             for offer in self.offers
         )
+        self.pins = np.array(
+            [node.value if self.is_pinned else None for node in self.nodes], object
+        )
         can_fail = self.is_real | (self.is_sample & self.is_pinned)
         self.domains: list[str] = []
         self.domain_of: Ints = np.full(cluster.nodes.count, -1)  # the last: one that never fails
@@ -147,14 +156,19 @@ class Site:
         return samples & self.is_grouped if (samples & self.is_grouped).any() else samples
 
     def usual_room(self, nodes: Mask) -> Ints:
-        """That of a new node of the size that holds most of these nodes' cpu."""
+        """That of a new node of one of their larger sizes: a quarter of their cpu is on nodes that
+        are no smaller. The reserve's own nodes do not count, or it would alter its own shapes."""
         return self.unit(nodes.tobytes())
+
+    def share(self, nodes: Mask, amounts: Ints) -> float:
+        """Of their usual room, in the resource of which that is most."""
+        return float((amounts / np.maximum(self.usual_room(nodes), 1)).max())
 
     def _unit(self, packed: bytes) -> Ints:
         nodes = np.frombuffer(packed, np.bool_)
         choice = self.offered(nodes) if self.offered(nodes).any() else nodes
-        cpus = np.sort(self.whole[nodes & self.is_real, 0])
-        usual = cpus[cpus.cumsum().searchsorted(cpus.sum() / 2)] if len(cpus) else 0
+        cpus = np.sort(self.whole[nodes & self.is_real & ~self.is_spare, 0])
+        usual = cpus[cpus.cumsum().searchsorted(cpus.sum() * 3 / 4)] if len(cpus) else 0
         rooms = self.whole[choice]
         room: Ints = rooms[np.abs(rooms[:, 0] - usual).argmin()]
         return room
@@ -182,7 +196,7 @@ class Site:
         self.is_own: Mask = np.zeros(pods.count, np.bool_)
         ranks = {class_name(rank): rank for rank in range(HIGHEST + 1)}
         listed = self.trial.database.sql(_EXISTING, [self.scope.label]).fetchall()
-        for name, replicas, namespaces, priority_class, requests, own, placement in listed:
+        for name, replicas, namespaces, priority_class, requests, own, placement, holds in listed:
             self.is_own[own] = True
             suits = self.trial.scheduler.filters.suitable(own[0]) if own else ~self.is_open
             placeholder = Placeholder(
@@ -190,6 +204,7 @@ class Site:
                 ranks.get(priority_class, 0),
                 requests,
                 msgspec.convert(placement, Placement),
+                next((each for each in Holds if each == holds), None),
                 self.amounts(requests),
                 suits & self.is_open,
             )

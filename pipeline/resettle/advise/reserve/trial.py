@@ -1,6 +1,6 @@
 """The loss of each domain, played out by the model on a snapshot with more nodes in it."""
 
-from collections.abc import Collection, Container, Hashable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +12,9 @@ from resettle.advise.reserve.placeholder import IMAGE, NAMESPACE, Placeholder
 from resettle.manifests.tables import with_rows
 from resettle.model.arrays import NOWHERE, Ints, Mask
 from resettle.model.constraints import HOSTNAME
+from resettle.model.controllers import Controllers
 from resettle.model.failure import Failure, State
+from resettle.model.scheduler import Scheduler
 from resettle.model.survival import Failures
 from resettle.refusal import Refusal
 from resettle.snapshot import rows
@@ -37,6 +39,8 @@ _OTHER_PODS = """
 _OTHER_NODES = "FROM nodes WHERE name NOT IN (SELECT unnest(?::VARCHAR[]))"
 _NOT_COVERED = Refusal("namespace", "the reserve is not for its namespace", "")
 
+Order = Mapping[int, int]  # for some pods: the lower, the earlier its replacement arrives
+
 
 class Scope(NamedTuple):
     """What a reserve is for."""
@@ -54,6 +58,22 @@ class Missing(NamedTuple):
     uid: str
     refusal: Refusal
     offers: Ints  # those of which a new node would take it
+
+
+class _Ordered(Failure):
+    def __init__(self, scheduler: Scheduler, controllers: Controllers, order: Order) -> None:
+        super().__init__(scheduler, controllers)
+        self._order, self._seed = order, hash((*order.values(),))
+
+    def _started(self, row: int) -> float:
+        """It decides between equal victims, and for placeholders it is a matter of chance."""
+        pods = self._cluster.pods
+        is_placeholder = row < pods.count and pods.is_placeholder[row]
+        return hash((self._seed, row)) if is_placeholder else super()._started(row)
+
+    def _unplaced(self) -> list[int]:
+        priority, rows, order = self._cluster.pods.priority.item, self.rows, self._order
+        return sorted(super()._unplaced(), key=lambda p: (-priority(rows[p]), order.get(p, -1)))
 
 
 class Trial:
@@ -99,12 +119,9 @@ class Trial:
             yield
         controllers.refusals = refusals
 
-    def missing(
-        self, domain: str, last: Container[Hashable], *, with_others: bool = False
-    ) -> list[Missing]:
-        """The equivalence classes in `last` arrive after the others."""
+    def missing(self, domain: str, order: Order, *, with_others: bool = False) -> list[Missing]:
         with self.losing(domain, with_others=with_others):
-            (failure := Failure(self.scheduler, self.controllers, last)).play()
+            (failure := _Ordered(self.scheduler, self.controllers, order)).play()
             members = self.controllers.members
             away = {
                 pod: fate
