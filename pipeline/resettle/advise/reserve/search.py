@@ -57,6 +57,7 @@ class Search:
         if self._has_time and not fresh.stranded:
             fresh = self._pruned(fresh, hold)
         if not fresh.stranded and (nodes := self._with_spares(fresh.layout)):
+            del fresh  # its model is large
             fresh = self._complete(nodes, hold, _MOST_ROUNDS)
         kept, bulk = self._existing(), fresh.layout.bulk
         if kept.landed and abs(kept.bulk - bulk) <= max(1, 0.1 * bulk):
@@ -118,6 +119,7 @@ class Search:
                 if not (gives_up and tried.stranded):
                     return tried
                 gives_up = False  # a pod that no node can be added for must not hide the others
+            del tried  # its model is large
         return self._try(hold(nodes))
 
     def _pruned(self, tried: Tried, hold: Hold) -> Tried:
