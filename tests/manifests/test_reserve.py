@@ -142,7 +142,7 @@ def test_what_is_no_longer_needed_is_scaled_to_zero(first, advise):
     names = [{each["metadata"]["name"] for each in one.deployments} for one in (first, shrunk)]
     assert names[0] <= names[1]
     assert shrunk.replicas("large") == 0
-    assert shrunk.replicas() > 0
+    assert shrunk.replicas("side") > 0
 
 
 def test_the_api_server_takes_it_and_the_scheduler_spares_the_large_placeholder(first, cluster):
@@ -269,8 +269,10 @@ def test_placeholders_suit_the_pool_and_what_cannot_come_back_is_said(advise):
     pools = [node_pool("main", "abc", limits={"cpu": "64"}), node_pool("gpu", taints=["gpu"])]
     advice = advise(NODES | {"a9": gpu}, workloads, pools)
     own = [each for each in advice.specs() if "tolerations" in each]
-    assert {each["nodeSelector"][POOL] + each["nodeSelector"][ZONE] for each in own} == {"gpub"}
-    assert own[0]["tolerations"] == [{"key": "gpu", "operator": "Equal", "effect": "NoSchedule"}]
+    assert own
+    for spec in own:
+        assert spec["nodeSelector"] == {POOL: "gpu", ZONE: "b"}
+        assert spec["tolerations"] == [{"key": "gpu", "operator": "Equal", "effect": "NoSchedule"}]
     for cause in ("its volume", "hard spread", "would have to exceed its limit of 64 cpu"):
         assert cause in advice.readme
     assert "7 today, 10 then" in advice.printed

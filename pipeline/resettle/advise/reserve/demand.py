@@ -44,10 +44,15 @@ class Reach:
     def whole(self) -> "Reach":
         return self.untied or self
 
+    @property
+    def measured(self) -> Mask:
+        """The resources by which sizes are counted in fillers."""
+        measured: Mask = (self.filler > 0) & (np.arange(len(self.filler)) != PODS)
+        return measured
+
     def size_of(self, amounts: Ints) -> int:
         """How many fillers hold as much."""
-        held = self.filler > 0
-        held[PODS] = False
+        held = self.measured
         return int(np.ceil(amounts[held] / self.filler[held]).max())
 
     def __le__(self, other: "Reach") -> bool:
@@ -267,8 +272,8 @@ class Demand:
         if none has that much."""
         site, whole = self._site, tier.reach.whole
         kin = [m for t, m in self._members.items() if (t.reach.whole, t.size) == (whole, tier.size)]
-        most, offered = self.amounts[np.concatenate(kin)].max(axis=0), site.offered(whole.nodes)
-        rooms = site.whole[offered if offered.any() else whole.nodes]
+        most = self.amounts[np.concatenate(kin)].max(axis=0)
+        rooms = site.whole[site.examples(whole.nodes)]
         return np.array(np.minimum(most, rooms[(most / np.maximum(rooms, 1)).max(axis=1).argmin()]))
 
     def of_tiers(self, reach: Reach, tiers: Sequence[Tier]) -> Need:
@@ -284,10 +289,8 @@ class Demand:
         """What any answer must meet, the narrowest first: in all, and by size of large pod."""
         reaches = dict.fromkeys(tier.reach.whole for tier in self._members)
         for reach in sorted(reaches, key=lambda each: each.nodes.sum()):
-            rivals = [t for t in self._members if t.reach.whole <= reach]
-            members = np.concatenate([self._members[tier] for tier in rivals])
+            rivals, members, usual = self._rivals(reach)
             amounts = self.amounts[members]
-            usual = amounts.sum(axis=0) // len(amounts)
             packable = _Packable(amounts, self._site.whole.max(axis=0))
             yield Need(reach, self._summed(members, packable(amounts)), usual, packable)
             own = [t for t in rivals if t.reach.whole is reach and t.size]
@@ -299,16 +302,20 @@ class Demand:
         """Where pods are tied, the totals and some more. The scheduler preempts for many pods at
         once, and so uses the domains less evenly than the model, which takes one at a time."""
         for reach in dict.fromkeys(t.reach.whole for t in self._members if t.reach.ties):
-            rivals = {t: own for t, own in self._members.items() if t.reach.whole <= reach}
-            members = np.concatenate([*rivals.values()])
-            tied = np.concatenate([own for tier, own in rivals.items() if tier.reach.ties])
+            rivals, members, usual = self._rivals(reach)
+            tied = np.concatenate([self._members[tier] for tier in rivals if tier.reach.ties])
             slack = np.minimum(
                 self._summed(tied, self.amounts[tied]) * _SLACK_SHARE,
                 self._site.usual_room(reach.nodes) * _SLACK_NODES,
             )
-            amounts = self.amounts[members]
-            usual = amounts.sum(axis=0) // len(amounts)
-            yield Need(reach, self._summed(members, amounts) + slack, usual, _as_they_are)
+            wanted = self._summed(members, self.amounts[members]) + slack
+            yield Need(reach, wanted, usual, _as_they_are)
+
+    def _rivals(self, reach: Reach) -> tuple[list[Tier], Ints, Ints]:
+        """The tiers that have no other nodes, their members, and what a usual one requests."""
+        tiers = [tier for tier in self._members if tier.reach.whole <= reach]
+        members = np.concatenate([self._members[tier] for tier in tiers])
+        return tiers, members, self.amounts[members].sum(axis=0) // len(members)
 
     def _summed(self, members: Ints, amounts: Floats | Ints) -> Floats:
         sums = np.zeros((len(self._site.domains), amounts.shape[1]))

@@ -53,7 +53,7 @@ class Shapes:
 
     def block(self, reach: Reach, like: int) -> Placeholder:
         """On a small node it leaves no room for a side."""
-        held = (reach.filler > 0) & (np.arange(len(reach.filler)) != PODS)
+        held = reach.measured
         size = max(int((self._site.whole[like, held] // reach.filler[held]).min()), 1)
         size -= _SIDE * (size > 2 * _SIDE)
         amounts = np.minimum(reach.filler * size, self._site.whole[like])
@@ -96,7 +96,7 @@ class Shapes:
         if site.is_pinned:
             nodes = nodes & (site.pins == value)
             pins += (requiring(site.scope.label, value),)
-        example = np.flatnonzero(site.offered(nodes) if site.offered(nodes).any() else nodes)
+        example = np.flatnonzero(site.examples(nodes))
         label, placement = site.scope.label, self._placement(reach.whole, pins, nodes)
         words = (
             "node" if label == HOSTNAME else label.rpartition("/")[2],

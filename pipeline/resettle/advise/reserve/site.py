@@ -155,6 +155,10 @@ class Site:
         samples = nodes & self.is_sample
         return samples & self.is_grouped if (samples & self.is_grouped).any() else samples
 
+    def examples(self, nodes: Mask) -> Mask:
+        """Those of them that are on offer, or all if none is."""
+        return offered if (offered := self.offered(nodes)).any() else nodes
+
     def usual_room(self, nodes: Mask) -> Ints:
         """That of a new node of one of their larger sizes: a quarter of their cpu is on nodes that
         are no smaller. The reserve's own nodes do not count, or it would alter its own shapes."""
@@ -166,10 +170,9 @@ class Site:
 
     def _unit(self, packed: bytes) -> Ints:
         nodes = np.frombuffer(packed, np.bool_)
-        choice = self.offered(nodes) if self.offered(nodes).any() else nodes
         cpus = np.sort(self.whole[nodes & self.is_real & ~self.is_spare, 0])
         usual = cpus[cpus.cumsum().searchsorted(cpus.sum() * 3 / 4)] if len(cpus) else 0
-        rooms = self.whole[choice]
+        rooms = self.whole[self.examples(nodes)]
         room: Ints = rooms[np.abs(rooms[:, 0] - usual).argmin()]
         return room
 
